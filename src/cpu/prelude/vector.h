@@ -1,0 +1,50 @@
+// Scalar and vector types of generated code. An instruction set's header defines TW_LANES, includes
+// this file, and defines the primitives it has instructions for; ops.h supplies the rest.
+//
+// Every vector has TW_LANES lanes, whatever its element: a 32-bit one fills a register.
+#ifndef TW_PRELUDE_VECTOR_H
+#define TW_PRELUDE_VECTOR_H
+
+#include <stdint.h>
+
+#define TW_INLINE static inline __attribute__((always_inline, unused))
+#define TW_EACH_LANE(lane) for (int lane = 0; (lane) < TW_LANES; (lane)++)
+#define TW_CONVERT __builtin_convertvector
+
+#define TW_ELEMENT_TYPE(name, type) \
+    typedef type name;              \
+    typedef type v##name __attribute__((vector_size(TW_LANES * sizeof(type))))
+
+TW_ELEMENT_TYPE(i8, int8_t);
+TW_ELEMENT_TYPE(i16, int16_t);
+TW_ELEMENT_TYPE(i32, int32_t);
+TW_ELEMENT_TYPE(i64, int64_t);
+TW_ELEMENT_TYPE(u8, uint8_t);
+TW_ELEMENT_TYPE(u16, uint16_t);
+TW_ELEMENT_TYPE(u32, uint32_t);
+TW_ELEMENT_TYPE(u64, uint64_t);
+TW_ELEMENT_TYPE(f32, float);
+TW_ELEMENT_TYPE(f64, double);
+// Narrow floats are only stored and converted, so they are held as bits.
+TW_ELEMENT_TYPE(f16, uint16_t);
+TW_ELEMENT_TYPE(bf16, uint16_t);
+TW_ELEMENT_TYPE(tf32, float);
+// A scalar truth value is 0 or 1; a lane of a vector one is 0 or -1.
+TW_ELEMENT_TYPE(i1, int32_t);
+
+// Half of a 64-bit vector: one register.
+typedef double hf64 __attribute__((vector_size(TW_LANES * 4)));
+typedef int64_t hi64 __attribute__((vector_size(TW_LANES * 4)));
+typedef uint64_t hu64 __attribute__((vector_size(TW_LANES * 4)));
+
+#define TW_BITCAST(to, from, x) \
+    (((union {                  \
+         from source;           \
+         to target;             \
+     }){.source = (x)})         \
+         .target)
+
+// Subtracting zero keeps the sign of a negative zero, which adding would lose.
+#define TW_SPLAT(vector, x) ((x) - (vector){0})
+
+#endif
