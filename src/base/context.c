@@ -1,0 +1,111 @@
+#include "base/context.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+// Under AddressSanitizer every allocation is its own chunk, so that overruns show.
+#ifdef __SANITIZE_ADDRESS__
+enum { CHUNK_BYTES = 0 };
+#else
+enum { CHUNK_BYTES = 64 << 10 };
+#endif
+
+struct tw_chunk {
+    struct tw_chunk *next;
+    max_align_t bytes[];
+};
+
+void tw_context_release(tw_context *context) {
+    while (context->chunks) {
+        struct tw_chunk *next = context->chunks->next;
+        free(context->chunks);
+        context->chunks = next;
+    }
+    *context = (tw_context){0};
+}
+
+tw_status tw_try(tw_context *context, tw_error *error, void (*work)(void *), void *argument) {
+    jmp_buf *outer_handler = context->on_failure;
+    tw_error *outer_error = context->error;
+    jmp_buf handler;
+    context->on_failure = &handler;
+    context->error = error;
+    error->status = TW_OK;
+    if (setjmp(handler) == 0) {
+        work(argument);
+    }
+    context->on_failure = outer_handler;
+    context->error = outer_error;
+    return error->status;
+}
+
+void tw_fail(tw_context *context, tw_status status, tw_location where, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    tw_set_error_list(context->error, status, where, format, arguments);
+    va_end(arguments);
+    longjmp(*context->on_failure, 1);
+}
+
+static _Noreturn void fail_allocation(tw_context *context) {
+    tw_fail(context, TW_ERROR_MEMORY, TW_NOWHERE, "out of memory");
+}
+
+static char *add_chunk(tw_context *context, size_t bytes) {
+    struct tw_chunk *chunk = calloc(1, sizeof *chunk + bytes);
+    if (!chunk) {
+        fail_allocation(context);
+    }
+    chunk->next = context->chunks;
+    context->chunks = chunk;
+    return (char *)chunk->bytes;
+}
+
+void *tw_allocate(tw_context *context, size_t count, size_t size) {
+    size_t bytes = 0;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2) {
+        fail_allocation(context);
+    }
+    if (4 * bytes >= CHUNK_BYTES) {
+        return add_chunk(context, bytes);
+    }
+    bytes = (size_t)tw_round_up(tw_max((int64_t)bytes, 1), _Alignof(max_align_t));
+    if (bytes > context->free_bytes) {
+        context->free = add_chunk(context, CHUNK_BYTES);
+        context->free_bytes = CHUNK_BYTES;
+    }
+    char *start = context->free;
+    context->free += bytes;
+    context->free_bytes -= bytes;
+    return start;
+}
+
+char *tw_copy_string(tw_context *context, const char *string, size_t length) {
+    return memcpy(tw_allocate(context, length + 1, 1), string, length);
+}
+
+void *tw_reserve(tw_context *context, void *items, int *capacity, int index, size_t size) {
+    if (index < *capacity) {
+        return items;
+    }
+    if (index > INT_MAX / 4) {
+        fail_allocation(context);
+    }
+    int larger = 2 * index + 4;
+    void *copy = tw_allocate(context, (size_t)larger, size);
+    if (items) {
+        memcpy(copy, items, (size_t)*capacity * size);
+    }
+    *capacity = larger;
+    return copy;
+}
+
+void *tw_table_at(tw_context *context, tw_table *table, int key, size_t size) {
+    table->records =
+        (void **)tw_reserve(context, (void *)table->records, &table->capacity, key, sizeof(void *));
+    if (!table->records[key]) {
+        table->records[key] = tw_allocate(context, 1, size);
+    }
+    return table->records[key];
+}

@@ -1,0 +1,25 @@
+#include "base/error.h"
+
+#include <stdio.h>
+
+tw_status tw_set_error_list(tw_error *error, tw_status status, tw_location where,
+                            const char *format, va_list arguments) {
+    error->status = status;
+    error->line = where.file ? where.line : 0;
+    snprintf(error->file, sizeof error->file, "%s", where.file ? where.file : "");
+    vsnprintf(error->message, sizeof error->message, format, arguments);
+    return status;
+}
+
+tw_status tw_set_error(tw_error *error, tw_status status, tw_location where, const char *format,
+                       ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    tw_set_error_list(error, status, where, format, arguments);
+    va_end(arguments);
+    return status;
+}
+
+tw_status tw_out_of_memory(tw_error *error) {
+    return tw_set_error(error, TW_ERROR_MEMORY, TW_NOWHERE, "out of memory");
+}

@@ -1,0 +1,251 @@
+// Ops on arrays. Every byte that is read or written goes through access_element.
+#include <inttypes.h>
+#include <string.h>
+
+#include "interp/element.h"
+#include "interp/machine.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+               "an element is the low bytes of its bits");
+
+typedef enum { READ, WRITE } direction;
+
+// An array operand of the op being run.
+typedef struct {
+    tw_machine *machine;
+    const tw_op *op;
+    const tw_type *type;
+    const tw_array *array;
+} target;
+
+static target target_of(tw_machine *machine, const tw_op *op, int operand) {
+    const tw_value *value = tw_operand(op, operand);
+    return (target){machine, op, &value->type, tw_array_of(machine, value)};
+}
+
+static void access_element(const target *t, uint64_t offset, direction way, uint64_t *bits) {
+    int64_t start = (int64_t)(t->array->offset + offset);
+    int bytes = tw_bytes(t->type->dtype);
+    if (start < 0 || start > t->array->buffer_bytes - bytes) {
+        tw_fail(t->machine->context, TW_ERROR_PROGRAM, t->op->location,
+                "%s reaches byte %" PRId64 " of a buffer of %" PRId64 " bytes",
+                tw_ops[t->op->opcode].name, start, t->array->buffer_bytes);
+    }
+    if (way == WRITE) {
+        memcpy(t->array->buffer + start, bits, (size_t)bytes);
+        return;
+    }
+    *bits = 0;
+    memcpy(bits, t->array->buffer + start, (size_t)bytes);
+    *bits = t->type->dtype == TW_I1 ? *bits != 0 : *bits;
+}
+
+// Accesses element origin + index, and does nothing if that is outside the array.
+static bool access_inside(const target *t, const int64_t *origin, const int64_t *index,
+                          direction way, uint64_t *bits) {
+    uint64_t offset = 0;
+    for (int axis = 0; axis < t->type->rank; axis++) {
+        int64_t position = 0;
+        if (__builtin_add_overflow(origin[axis], index[axis], &position) || position < 0 ||
+            position >= t->array->dim[axis]) {
+            return false;
+        }
+        offset += (uint64_t)position * (uint64_t)t->array->stride[axis];
+    }
+    access_element(t, offset, way, bits);
+    return true;
+}
+
+static const int64_t no_origin[TW_MAX_RANK];
+
+static void get_integers(const target *t, int first, int count, int64_t *integers) {
+    for (int i = 0; i < count; i++) {
+        integers[i] = tw_integer_of(t->machine, tw_operand(t->op, first + i));
+    }
+}
+
+static direction direction_of(const tw_op *op) {
+    return tw_ops[op->opcode].op_class == TW_WRITES ? WRITE : READ;
+}
+
+// The tile that an access fills or empties.
+static const tw_value *moved_tile(const tw_op *op) {
+    return direction_of(op) == WRITE ? tw_last_operand(op) : tw_result(op);
+}
+
+static void run_load_or_store(const target *t) {
+    const tw_value *tile = moved_tile(t->op);
+    uint64_t *element = tw_tile_of(t->machine, tile);
+    uint64_t padding = *tw_tile_of(t->machine, tw_last_operand(t->op));
+    direction way = direction_of(t->op);
+    int64_t origin[TW_MAX_RANK] = {0};
+    int64_t extents[TW_MAX_RANK] = {0};
+    int64_t index[TW_MAX_RANK] = {0};
+    get_integers(t, 1, t->type->rank, origin);
+    for (int axis = 0; axis < t->type->rank; axis++) {
+        extents[axis] = tile->type.shape[axis];
+    }
+    do {
+        if (!access_inside(t, origin, index, way, element) && way == READ) {
+            *element = padding;
+        }
+        element++;
+    } while (tw_next_index(index, extents, t->type->rank));
+}
+
+static bool access_indexed(const target *t, int64_t e, uint64_t *bits) {
+    int64_t index[TW_MAX_RANK] = {0};
+    for (int axis = 0; axis < t->type->rank; axis++) {
+        const tw_value *indices = tw_operand(t->op, 1 + axis);
+        index[axis] = tw_extend(indices->type.dtype, tw_tile_of(t->machine, indices)[e]);
+    }
+    return access_inside(t, no_origin, index, direction_of(t->op), bits);
+}
+
+static bool access_at_offset(const target *t, int64_t e, uint64_t *bits) {
+    const tw_value *offsets = tw_operand(t->op, 1);
+    const uint64_t *offset = tw_tile_of(t->machine, offsets);
+    access_element(
+        t, offsets->type.rank ? offset[e] : *offset + (uint64_t)(e * tw_bytes(t->type->dtype)),
+        direction_of(t->op), bits);
+    return true;
+}
+
+// gather, scatter, read and write.
+static void run_masked(const target *t) {
+    const tw_op *op = t->op;
+    bool is_indexed = op->opcode == TW_OP_GATHER || op->opcode == TW_OP_SCATTER;
+    const uint64_t *mask = is_indexed || op->operands.count == 4
+                               ? tw_tile_of(t->machine, tw_operand(op, op->operands.count - 2))
+                               : NULL;
+    const uint64_t *padding = tw_tile_of(t->machine, tw_last_operand(op));
+    uint64_t *tile = tw_tile_of(t->machine, moved_tile(op));
+    for (int64_t e = 0, count = tw_elements(&moved_tile(op)->type); e < count; e++) {
+        bool done = (!mask || mask[e]) && (is_indexed ? access_indexed(t, e, &tile[e])
+                                                      : access_at_offset(t, e, &tile[e]));
+        if (!done && direction_of(op) == READ) {
+            tile[e] = padding[e];
+        }
+    }
+}
+
+static void run_copy(const target *to) {
+    const tw_op *op = to->op;
+    int rank = to->type->rank;
+    target from = target_of(to->machine, op, 1);
+    bool is_padded = op->operands.count > 2 + rank;
+    int64_t origin[TW_MAX_RANK] = {0};
+    int64_t index[TW_MAX_RANK] = {0};
+    int64_t first[TW_MAX_RANK] = {0};
+    int64_t source[TW_MAX_RANK] = {0};
+    int64_t extents[TW_MAX_RANK] = {0};
+    get_integers(to, 2, rank, origin);
+    for (int axis = 0; axis < rank; axis++) {
+        // Unpadded, only the elements of `from` matter, however large `to` is.
+        if (!is_padded && origin[axis] < 0) {
+            first[axis] = -tw_max(origin[axis], -INT64_MAX);
+        }
+        source[axis] = origin[axis] + first[axis];
+        extents[axis] = tw_max(to->array->dim[axis], 0) - first[axis];
+        if (!is_padded) {
+            extents[axis] = tw_min(extents[axis], from.array->dim[axis]);
+        }
+        if (extents[axis] <= 0) {
+            return;
+        }
+    }
+    do {
+        uint64_t bits = is_padded ? *tw_tile_of(to->machine, tw_last_operand(op)) : 0;
+        if (access_inside(&from, source, index, READ, &bits) || is_padded) {
+            access_inside(to, first, index, WRITE, &bits);
+        }
+    } while (tw_next_index(index, extents, rank));
+}
+
+static tw_wide factor_element(const target *t, tw_dtype rounded, const int64_t *origin, int64_t row,
+                              int64_t column) {
+    uint64_t bits = 0;
+    access_inside(t, origin, (int64_t[]){row, column}, READ, &bits);
+    tw_wide element = tw_widen(t->type->dtype, bits);
+    return rounded ? tw_widen(rounded, tw_narrow(rounded, element)) : element;
+}
+
+static void run_gemm(const target *c) {
+    const tw_op *op = c->op;
+    target a = target_of(c->machine, op, TW_GEMM_A);
+    target b = target_of(c->machine, op, TW_GEMM_B);
+    int64_t numbers[5];
+    get_integers(c, TW_GEMM_A_ROW, 5, numbers);
+    tw_dtype dtype = c->type->dtype;
+    tw_dtype round_a = (tw_dtype)op->attrs[TW_ATTR_ROUND_A];
+    tw_dtype round_b = (tw_dtype)op->attrs[TW_ATTR_ROUND_B];
+    for (int64_t i = 0; i < c->array->dim[0]; i++) {
+        for (int64_t j = 0; j < c->array->dim[1]; j++) {
+            tw_wide sum = op->attrs[TW_ATTR_ACCUMULATE]
+                              ? factor_element(c, TW_NO_DTYPE, no_origin, i, j)
+                              : tw_widen(dtype, 0);
+            for (int64_t k = 0; k < numbers[4]; k++) {
+                tw_wide right = factor_element(&b, round_b, numbers + 2, k, j);
+                tw_add_scaled(dtype, &sum, factor_element(&a, round_a, numbers, i, k), &right, 1);
+            }
+            uint64_t bits = tw_narrow(dtype, sum);
+            access_inside(c, no_origin, (int64_t[]){i, j}, WRITE, &bits);
+        }
+    }
+}
+
+static void run_alloc(tw_machine *machine, const tw_op *op) {
+    const tw_value *result = tw_result(op);
+    tw_array *array = tw_array_of(machine, result);
+    array->buffer_bytes = tw_alloc_bytes(op);
+    array->buffer = op->attrs[TW_ATTR_PLACED]
+                        ? machine->scratch + op->attrs[TW_ATTR_OFFSET]
+                        : tw_table_at(machine->context, &machine->workspaces, result->id,
+                                      (size_t)array->buffer_bytes);
+    int64_t stride = tw_bytes(result->type.dtype);
+    for (int axis = result->type.rank - 1; axis >= 0; axis--) {
+        array->dim[axis] = result->type.shape[axis];
+        array->stride[axis] = stride;
+        stride *= array->dim[axis];
+    }
+}
+
+static void run_view(const target *t) {
+    int rank = tw_result(t->op)->type.rank;
+    tw_array *view = tw_array_of(t->machine, tw_result(t->op));
+    *view = *t->array;
+    view->offset += *tw_tile_of(t->machine, tw_operand(t->op, 1));
+    get_integers(t, 2, rank, view->dim);
+    get_integers(t, 2 + rank, rank, view->stride);
+}
+
+void tw_run_array_op(tw_machine *machine, const tw_op *op) {
+    if (op->opcode == TW_OP_ALLOC) {
+        run_alloc(machine, op);
+        return;
+    }
+    target t = target_of(machine, op, 0);
+    switch (op->opcode) {
+    case TW_OP_DIM:
+    case TW_OP_STRIDE: {
+        const int64_t *numbers = op->opcode == TW_OP_DIM ? t.array->dim : t.array->stride;
+        *tw_tile_of(machine, tw_result(op)) = (uint64_t)numbers[op->attrs[TW_ATTR_AXIS]];
+        break;
+    }
+    case TW_OP_VIEW:
+        run_view(&t);
+        break;
+    case TW_OP_LOAD:
+    case TW_OP_STORE:
+        run_load_or_store(&t);
+        break;
+    case TW_OP_COPY:
+        run_copy(&t);
+        break;
+    case TW_OP_GEMM:
+        run_gemm(&t);
+        break;
+    default:
+        run_masked(&t);
+    }
+}

@@ -1,0 +1,199 @@
+// Control flow. The position is an explicit stack of frames, so a run can stop after any step.
+#include <string.h>
+
+#include "interp/machine.h"
+
+_Static_assert((int)TW_VIEW_RANK == (int)TW_MAX_RANK, "a view holds an array of any rank");
+
+static size_t storage_bytes(const tw_value *value) {
+    return value->type.is_array ? sizeof(tw_array)
+                                : (size_t)tw_elements(&value->type) * sizeof(uint64_t);
+}
+
+static void *storage(tw_machine *machine, const tw_value *value) {
+    if (value->id < machine->values.capacity && machine->values.records[value->id]) {
+        return machine->values.records[value->id];
+    }
+    return tw_table_at(machine->context, &machine->values, value->id, storage_bytes(value));
+}
+
+uint64_t *tw_tile_of(tw_machine *machine, const tw_value *value) {
+    return storage(machine, value);
+}
+
+tw_array *tw_array_of(tw_machine *machine, const tw_value *value) {
+    return storage(machine, value);
+}
+
+int64_t tw_integer_of(tw_machine *machine, const tw_value *scalar) {
+    return tw_extend(scalar->type.dtype, *tw_tile_of(machine, scalar));
+}
+
+bool tw_next_index(int64_t *index, const int64_t *extents, int rank) {
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        if (++index[axis] < extents[axis]) {
+            return true;
+        }
+        index[axis] = 0;
+    }
+    return false;
+}
+
+static void assign(tw_machine *machine, const tw_value *to, const tw_value *from) {
+    memcpy(storage(machine, to), storage(machine, from), storage_bytes(to));
+}
+
+static uint64_t count_for_trips(tw_machine *machine, const tw_op *loop) {
+    int64_t start = tw_integer_of(machine, tw_operand(loop, TW_FOR_START));
+    int64_t end = tw_integer_of(machine, tw_operand(loop, TW_FOR_END));
+    int64_t step = tw_integer_of(machine, tw_operand(loop, TW_FOR_STEP));
+    bool runs = tw_dtype_in(tw_operand(loop, 0)->type.dtype, TW_SIGNED)
+                    ? start < end && step > 0
+                    : (uint64_t)start < (uint64_t)end && step != 0;
+    return runs ? ((uint64_t)end - (uint64_t)start - 1) / (uint64_t)step + 1 : 0;
+}
+
+static uint64_t count_trips(tw_machine *machine, const tw_op *loop) {
+    if (loop->opcode != TW_OP_PARALLEL) {
+        return loop->opcode == TW_OP_FOR ? count_for_trips(machine, loop) : UINT64_MAX;
+    }
+    uint64_t trips = 1;
+    for (int axis = 0; axis < loop->operands.count; axis++) {
+        trips *= (uint64_t)tw_max(tw_integer_of(machine, tw_operand(loop, axis)), 0);
+    }
+    return trips;
+}
+
+// A loop's results hold the carried values between trips, so `a, b = b, a` needs no more care.
+static void begin_trip(tw_machine *machine, const tw_op *loop, tw_frame *frame) {
+    const tw_values *arguments = &loop->regions[0]->arguments;
+    for (int i = 0; i < loop->results.count; i++) {
+        assign(machine, tw_carried(loop, i), loop->results.items[i]);
+    }
+    if (loop->opcode == TW_OP_FOR) {
+        uint64_t start = *tw_tile_of(machine, tw_operand(loop, TW_FOR_START));
+        uint64_t step = *tw_tile_of(machine, tw_operand(loop, TW_FOR_STEP));
+        const tw_value *index = arguments->items[0];
+        *tw_tile_of(machine, index) = tw_wrap(index->type.dtype, start + frame->trip * step);
+    } else if (loop->opcode == TW_OP_PARALLEL) {
+        uint64_t rest = frame->trip;
+        for (int axis = arguments->count - 1; axis >= 0; axis--) {
+            uint64_t extent = *tw_tile_of(machine, tw_operand(loop, axis));
+            *tw_tile_of(machine, arguments->items[axis]) = rest % extent;
+            rest /= extent;
+        }
+    }
+    frame->next = loop->regions[0]->first;
+}
+
+static void enter(tw_machine *machine, const tw_op *op) {
+    if (op->opcode == TW_OP_IF) {
+        int branch = *tw_tile_of(machine, tw_operand(op, 0)) ? 0 : 1;
+        machine->frames[++machine->depth] = (tw_frame){.next = op->regions[branch]->first};
+        return;
+    }
+    for (int i = 0; i < op->results.count; i++) {
+        assign(machine, op->results.items[i], tw_initial(op, i));
+    }
+    uint64_t trips = count_trips(machine, op);
+    if (trips > 0) {
+        machine->frames[++machine->depth] = (tw_frame){.trips = trips};
+        begin_trip(machine, op, &machine->frames[machine->depth]);
+    }
+}
+
+static void leave(tw_machine *machine, const tw_op *yield) {
+    const tw_op *owner = yield->block->owner;
+    tw_frame *frame = &machine->frames[machine->depth];
+    int first = yield->operands.count - owner->results.count;
+    for (int i = 0; i < owner->results.count; i++) {
+        assign(machine, owner->results.items[i], tw_operand(yield, first + i));
+    }
+    bool stops = owner->opcode == TW_OP_WHILE && !*tw_tile_of(machine, tw_operand(yield, 0));
+    if (!stops && ++frame->trip < frame->trips) {
+        begin_trip(machine, owner, frame);
+    } else {
+        machine->depth--;
+    }
+}
+
+static bool touches_arrays(const tw_op *op) {
+    return op->opcode == TW_OP_ALLOC ||
+           (op->operands.count > 0 && tw_operand(op, 0)->type.is_array);
+}
+
+// Runs one op. False at the end of the function.
+static bool step(tw_machine *machine) {
+    tw_frame *frame = &machine->frames[machine->depth];
+    const tw_op *op = frame->next;
+    if (!op) {
+        return false;
+    }
+    frame->next = op->next;
+    if (op->opcode == TW_OP_YIELD) {
+        leave(machine, op);
+    } else if (op->region_count > 0) {
+        enter(machine, op);
+    } else if (touches_arrays(op)) {
+        tw_run_array_op(machine, op);
+    } else {
+        tw_run_tile_op(machine, op);
+    }
+    return true;
+}
+
+void tw_view_span(const tw_view *view, const tw_type *type, int64_t *low, int64_t *high) {
+    *low = 0;
+    *high = tw_bytes(type->dtype);
+    for (int axis = 0; axis < type->rank; axis++) {
+        if (view->dim[axis] == 0) {
+            *low = *high = 0;
+            return;
+        }
+        *(view->stride[axis] < 0 ? low : high) += (view->dim[axis] - 1) * view->stride[axis];
+    }
+}
+
+static void bind(tw_machine *machine, const tw_value *parameter, const tw_argument *argument) {
+    if (!parameter->type.is_array) {
+        *tw_tile_of(machine, parameter) = argument->bits;
+        return;
+    }
+    const tw_view *view = &argument->array;
+    int64_t low = 0;
+    int64_t high = 0;
+    tw_view_span(view, &parameter->type, &low, &high);
+    tw_array *array = tw_array_of(machine, parameter);
+    *array = (tw_array){.buffer = low ? view->data + low : view->data,
+                        .buffer_bytes = high - low,
+                        .offset = (uint64_t)-low};
+    memcpy(array->dim, view->dim, (size_t)parameter->type.rank * sizeof(int64_t));
+    memcpy(array->stride, view->stride, (size_t)parameter->type.rank * sizeof(int64_t));
+}
+
+typedef struct {
+    tw_context context;
+    const tw_function *function;
+    const tw_argument *arguments;
+} run;
+
+static void run_to_end(void *argument) {
+    run *r = argument;
+    tw_machine *machine = TW_NEW(&r->context, tw_machine, 1);
+    machine->context = &r->context;
+    machine->scratch = TW_NEW(&r->context, char, tw_scratch_bytes(r->function));
+    const tw_block *body = r->function->body;
+    for (int i = 0; i < body->arguments.count; i++) {
+        bind(machine, body->arguments.items[i], &r->arguments[i]);
+    }
+    machine->frames[0].next = body->first;
+    while (step(machine)) {
+    }
+}
+
+tw_status tw_interpret(const tw_function *function, const tw_argument *arguments, tw_error *error) {
+    run r = {.function = function, .arguments = arguments};
+    tw_status status = tw_try(&r.context, error, run_to_end, &r);
+    tw_context_release(&r.context);
+    return status;
+}

@@ -1,0 +1,53 @@
+// The interpreter's state, shared by its control flow, tile ops and memory ops.
+#ifndef TW_INTERP_MACHINE_H
+#define TW_INTERP_MACHINE_H
+
+#include "interp/interp.h"
+
+typedef struct {
+    char *buffer;
+    int64_t buffer_bytes;
+    uint64_t offset; // wraps, since a view that is never accessed may point anywhere
+    int64_t dim[TW_MAX_RANK], stride[TW_MAX_RANK];
+} tw_array;
+
+// A region being run.
+typedef struct {
+    const tw_op *next;
+    uint64_t trip, trips;
+} tw_frame;
+
+typedef struct {
+    tw_context *context;
+    // By value id: a tw_array, or a tile's elements in row-major order.
+    tw_table values;
+    // By value id: memory that an op keeps between runs.
+    tw_table workspaces;
+    char *scratch; // holds the allocs that have been placed
+    tw_frame frames[TW_MAX_NESTING + 1];
+    int depth;
+} tw_machine;
+
+uint64_t *tw_tile_of(tw_machine *machine, const tw_value *value);
+tw_array *tw_array_of(tw_machine *machine, const tw_value *value);
+int64_t tw_integer_of(tw_machine *machine, const tw_value *scalar);
+
+// Steps a row-major index. False once it has wrapped round to zeros.
+bool tw_next_index(int64_t *index, const int64_t *extents, int rank);
+
+// A sum of products, exact for integers and in double for floats.
+typedef union {
+    double real;
+    uint64_t integer;
+} tw_wide;
+
+tw_wide tw_widen(tw_dtype dtype, uint64_t bits);
+uint64_t tw_narrow(tw_dtype dtype, tw_wide value);
+// sums[j] += factor * row[j]
+void tw_add_scaled(tw_dtype dtype, tw_wide *sums, tw_wide factor, const tw_wide *row,
+                   int64_t count);
+
+void tw_run_tile_op(tw_machine *machine, const tw_op *op);
+void tw_run_array_op(tw_machine *machine, const tw_op *op);
+
+#endif

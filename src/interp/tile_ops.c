@@ -1,0 +1,159 @@
+// Ops that make a tile or a scalar from others.
+#include <string.h>
+
+#include "interp/element.h"
+#include "interp/machine.h"
+
+tw_wide tw_widen(tw_dtype dtype, uint64_t bits) {
+    return tw_dtype_in(dtype, TW_FLOATS) ? (tw_wide){.real = tw_decode(dtype, bits)}
+                                         : (tw_wide){.integer = (uint64_t)tw_extend(dtype, bits)};
+}
+
+uint64_t tw_narrow(tw_dtype dtype, tw_wide value) {
+    return tw_dtype_in(dtype, TW_FLOATS) ? tw_encode(dtype, value.real)
+                                         : tw_wrap(dtype, value.integer);
+}
+
+void tw_add_scaled(tw_dtype dtype, tw_wide *sums, tw_wide factor, const tw_wide *row,
+                   int64_t count) {
+    if (tw_dtype_in(dtype, TW_FLOATS)) {
+        for (int64_t j = 0; j < count; j++) {
+            sums[j].real += factor.real * row[j].real;
+        }
+    } else {
+        for (int64_t j = 0; j < count; j++) {
+            sums[j].integer += factor.integer * row[j].integer;
+        }
+    }
+}
+
+static void run_elementwise(tw_machine *machine, const tw_op *op, uint64_t *result) {
+    const tw_type *type = &tw_result(op)->type;
+    tw_element_op element_op = {op->opcode, op->attrs, tw_last_operand(op)->type.dtype,
+                                type->dtype};
+    const uint64_t *tiles[3];
+    for (int i = 0; i < 3; i++) {
+        tiles[i] = tw_tile_of(machine, tw_operand(op, i < op->operands.count ? i : 0));
+    }
+    for (int64_t e = 0, count = tw_elements(type); e < count; e++) {
+        result[e] = tw_evaluate(&element_op, (uint64_t[]){tiles[0][e], tiles[1][e], tiles[2][e]});
+    }
+}
+
+// broadcast and permute: both read the operand with strides of their own.
+static void run_rearrangement(tw_machine *machine, const tw_op *op, uint64_t *result) {
+    const tw_type *from = &tw_operand(op, 0)->type;
+    const tw_type *to = &tw_result(op)->type;
+    int64_t source_strides[TW_MAX_RANK + 1] = {0};
+    int64_t stride = 1;
+    for (int axis = from->rank - 1; axis >= 0; stride *= from->shape[axis--]) {
+        source_strides[axis] = from->shape[axis] == 1 ? 0 : stride;
+    }
+    int64_t strides[TW_MAX_RANK];
+    int64_t extents[TW_MAX_RANK];
+    for (int axis = 0; axis < to->rank; axis++) {
+        int source =
+            op->opcode == TW_OP_PERMUTE ? tw_order_axis(op->attrs[TW_ATTR_ORDER], axis) : axis;
+        strides[axis] = source_strides[source];
+        extents[axis] = to->shape[axis];
+    }
+    const uint64_t *tile = tw_tile_of(machine, tw_operand(op, 0));
+    int64_t index[TW_MAX_RANK] = {0};
+    do {
+        int64_t position = 0;
+        for (int axis = 0; axis < to->rank; axis++) {
+            position += index[axis] * strides[axis];
+        }
+        *result++ = tile[position];
+    } while (tw_next_index(index, extents, to->rank));
+}
+
+// Floats are combined in double and rounded once.
+static uint64_t reduce_line(const tw_op *op, const uint64_t *line, int64_t count, int64_t stride) {
+    tw_dtype dtype = tw_result(op)->type.dtype;
+    tw_dtype wide = tw_dtype_in(dtype, TW_FLOATS) ? TW_F64 : dtype;
+    const tw_element_op widen = {TW_OP_CAST, op->attrs, dtype, wide};
+    const tw_element_op combine = {(tw_opcode)op->attrs[TW_ATTR_COMBINER], op->attrs, wide, wide};
+    const tw_element_op narrow = {TW_OP_CAST, op->attrs, wide, dtype};
+    uint64_t total = tw_evaluate(&widen, (uint64_t[3]){line[0]});
+    for (int64_t i = 1; i < count; i++) {
+        uint64_t next = tw_evaluate(&widen, (uint64_t[3]){line[i * stride]});
+        total = tw_evaluate(&combine, (uint64_t[3]){total, next});
+    }
+    return tw_evaluate(&narrow, (uint64_t[3]){total});
+}
+
+static void run_reduce(tw_machine *machine, const tw_op *op, uint64_t *result) {
+    const tw_type *from = &tw_operand(op, 0)->type;
+    const uint64_t *tile = tw_tile_of(machine, tw_operand(op, 0));
+    int axis = (int)op->attrs[TW_ATTR_AXIS];
+    int64_t inner = 1;
+    for (int later = axis + 1; later < from->rank; later++) {
+        inner *= from->shape[later];
+    }
+    for (int64_t e = 0, count = tw_elements(&tw_result(op)->type); e < count; e++) {
+        const uint64_t *line = tile + e / inner * inner * from->shape[axis] + e % inner;
+        result[e] = reduce_line(op, line, from->shape[axis], inner);
+    }
+}
+
+static void run_mma(tw_machine *machine, const tw_op *op, uint64_t *result) {
+    const tw_type *a_type = &tw_operand(op, 0)->type;
+    const tw_type *b_type = &tw_operand(op, 1)->type;
+    const tw_type *c_type = &tw_result(op)->type;
+    int64_t rows = c_type->shape[c_type->rank - 2];
+    int64_t columns = c_type->shape[c_type->rank - 1];
+    int64_t depth = a_type->shape[a_type->rank - 1];
+    int64_t b_count = tw_elements(b_type);
+    tw_wide *b = tw_table_at(machine->context, &machine->workspaces, tw_result(op)->id,
+                             (size_t)(b_count + columns) * sizeof *b);
+    tw_wide *sums = b + b_count;
+    const uint64_t *b_bits = tw_tile_of(machine, tw_operand(op, 1));
+    for (int64_t e = 0; e < b_count; e++) {
+        b[e] = tw_widen(b_type->dtype, b_bits[e]);
+    }
+    const uint64_t *a = tw_tile_of(machine, tw_operand(op, 0));
+    const uint64_t *c = tw_tile_of(machine, tw_operand(op, 2));
+    for (int64_t row = 0; row < tw_elements(c_type) / columns; row++) {
+        for (int64_t j = 0; j < columns; j++) {
+            sums[j] = tw_widen(c_type->dtype, c[row * columns + j]);
+        }
+        for (int64_t k = 0; k < depth; k++) {
+            tw_add_scaled(c_type->dtype, sums, tw_widen(a_type->dtype, a[row * depth + k]),
+                          b + (row / rows * depth + k) * columns, columns);
+        }
+        for (int64_t j = 0; j < columns; j++) {
+            result[row * columns + j] = tw_narrow(c_type->dtype, sums[j]);
+        }
+    }
+}
+
+void tw_run_tile_op(tw_machine *machine, const tw_op *op) {
+    const tw_type *type = &tw_result(op)->type;
+    uint64_t *result = tw_tile_of(machine, tw_result(op));
+    switch (op->opcode) {
+    case TW_OP_CONST:
+    case TW_OP_IOTA:
+        for (int64_t e = 0, count = tw_elements(type); e < count; e++) {
+            result[e] = op->opcode == TW_OP_IOTA ? tw_wrap(type->dtype, (uint64_t)e)
+                                                 : (uint64_t)op->attrs[TW_ATTR_VALUE];
+        }
+        break;
+    case TW_OP_RESHAPE:
+        memcpy(result, tw_tile_of(machine, tw_operand(op, 0)),
+               (size_t)tw_elements(type) * sizeof *result);
+        break;
+    case TW_OP_BROADCAST:
+    case TW_OP_PERMUTE:
+        run_rearrangement(machine, op, result);
+        break;
+    case TW_OP_REDUCE:
+        run_reduce(machine, op, result);
+        break;
+    case TW_OP_MMA:
+        run_mma(machine, op, result);
+        break;
+    default:
+        run_elementwise(machine, op, result);
+    }
+}

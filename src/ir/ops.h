@@ -1,0 +1,179 @@
+// Every op and attribute of the IR, declared once. docs/ir.md gives their meanings.
+#ifndef TW_IR_OPS_H
+#define TW_IR_OPS_H
+
+#include "ir/types.h"
+
+typedef enum {
+    TW_KIND_FLAG,   // printed by name when set
+    TW_KIND_NUMBER, // not negative
+    TW_KIND_BITS,   // an element of the result's type
+    TW_KIND_AXES,   // a permutation, four bits an axis
+    TW_KIND_OPCODE,
+    TW_KIND_DTYPE, // printed unless TW_NO_DTYPE
+} tw_attr_kind;
+
+#define TW_ATTRS(X)                         \
+    X(VALUE, "value", BITS)                 \
+    X(AXIS, "axis", NUMBER)                 \
+    X(ORDER, "order", AXES)                 \
+    X(COMBINER, "combiner", OPCODE)         \
+    X(FLUSH, "flush", FLAG)                 \
+    X(PROPAGATE_NAN, "propagate_nan", FLAG) \
+    X(ROUND_TO_ODD, "round_to_odd", FLAG)   \
+    X(PLACED, "placed", FLAG)               \
+    X(OFFSET, "offset", NUMBER)             \
+    X(WORK, "work", NUMBER)                 \
+    X(ACCUMULATE, "accumulate", FLAG)       \
+    X(ROUND_A, "round_a", DTYPE)            \
+    X(ROUND_B, "round_b", DTYPE)            \
+    X(CONSTANT_A, "constant_a", FLAG)       \
+    X(CONSTANT_B, "constant_b", FLAG)
+
+#define TW_ATTR_ENUMERATOR(name, ...) TW_ATTR_##name,
+typedef enum { TW_ATTRS(TW_ATTR_ENUMERATOR) TW_ATTR_COUNT } tw_attr;
+
+#define TW_HAS(attr) (1U << TW_ATTR_##attr)
+#define TW_MIN_MAX_ATTRS (TW_HAS(FLUSH) | TW_HAS(PROPAGATE_NAN))
+#define TW_REDUCE_ATTRS (TW_HAS(AXIS) | TW_HAS(COMBINER) | TW_HAS(PROPAGATE_NAN))
+#define TW_GEMM_ATTRS                                                              \
+    (TW_HAS(ACCUMULATE) | TW_HAS(ROUND_A) | TW_HAS(ROUND_B) | TW_HAS(CONSTANT_A) | \
+     TW_HAS(CONSTANT_B))
+
+// How an op is typed and what it may touch.
+typedef enum {
+    TW_UNIFORM, // elementwise; the operands and the result have one type
+    TW_COMPARE, // elementwise; the operands have one type and the result is i1
+    TW_MIXED,   // elementwise, with a type rule of its own
+    TW_PURE,
+    TW_READS,  // the array that is its first operand
+    TW_WRITES, // the array that is its first operand; it reads any other
+    TW_CONTROL,
+} tw_op_class;
+
+enum { TW_VARIADIC = -1 };
+
+// Name, spelling, class, operands, element types, rough instructions per vector, attributes.
+// clang-format off
+#define TW_OPS(X) \
+    X(CONST,     "const",     PURE,    0, TW_ANY,      0, TW_HAS(VALUE)) \
+    X(IOTA,      "iota",      PURE,    0, TW_INTEGERS, 0, 0) \
+    X(BROADCAST, "broadcast", PURE,    1, TW_ANY,      0, 0) \
+    X(RESHAPE,   "reshape",   PURE,    1, TW_ANY,      0, 0) \
+    X(PERMUTE,   "permute",   PURE,    1, TW_ANY,      1, TW_HAS(ORDER)) \
+    X(ADD,       "add",       UNIFORM, 2, TW_NUMBERS,  1, TW_HAS(FLUSH)) \
+    X(SUB,       "sub",       UNIFORM, 2, TW_NUMBERS,  1, TW_HAS(FLUSH)) \
+    X(MUL,       "mul",       UNIFORM, 2, TW_NUMBERS,  1, TW_HAS(FLUSH)) \
+    X(DIV,       "div",       UNIFORM, 2, TW_NUMBERS,  8, TW_HAS(FLUSH)) \
+    X(FLOORDIV,  "floordiv",  UNIFORM, 2, TW_INTEGERS, 40, 0) \
+    X(CEILDIV,   "ceildiv",   UNIFORM, 2, TW_INTEGERS, 40, 0) \
+    X(MOD,       "mod",       UNIFORM, 2, TW_NUMBERS,  40, 0) \
+    X(FMA,       "fma",       UNIFORM, 3, TW_WIDE_FLOATS, 1, TW_HAS(FLUSH)) \
+    X(MIN,       "min",       UNIFORM, 2, TW_NUMBERS,  1, TW_MIN_MAX_ATTRS) \
+    X(MAX,       "max",       UNIFORM, 2, TW_NUMBERS,  1, TW_MIN_MAX_ATTRS) \
+    X(NEG,       "neg",       UNIFORM, 1, TW_NUMBERS,  1, 0) \
+    X(ABS,       "abs",       UNIFORM, 1, TW_NUMBERS,  1, 0) \
+    X(AND,       "and",       UNIFORM, 2, TW_LOGICAL,  1, 0) \
+    X(OR,        "or",        UNIFORM, 2, TW_LOGICAL,  1, 0) \
+    X(XOR,       "xor",       UNIFORM, 2, TW_LOGICAL,  1, 0) \
+    X(NOT,       "not",       UNIFORM, 1, TW_LOGICAL,  1, 0) \
+    X(SHL,       "shl",       UNIFORM, 2, TW_INTEGERS, 1, 0) \
+    X(SHR,       "shr",       UNIFORM, 2, TW_INTEGERS, 1, 0) \
+    X(FLOOR,     "floor",     UNIFORM, 1, TW_FLOATS,   1, 0) \
+    X(CEIL,      "ceil",      UNIFORM, 1, TW_FLOATS,   1, 0) \
+    X(SQRT,      "sqrt",      UNIFORM, 1, TW_FLOATS,   8, TW_HAS(FLUSH)) \
+    X(RSQRT,     "rsqrt",     UNIFORM, 1, TW_FLOATS,   16, TW_HAS(FLUSH)) \
+    X(EXP,       "exp",       UNIFORM, 1, TW_FLOATS,   14, 0) \
+    X(EXP2,      "exp2",      UNIFORM, 1, TW_FLOATS,   12, TW_HAS(FLUSH)) \
+    X(LOG,       "log",       UNIFORM, 1, TW_FLOATS,   25, 0) \
+    X(LOG2,      "log2",      UNIFORM, 1, TW_FLOATS,   25, 0) \
+    X(SIN,       "sin",       UNIFORM, 1, TW_FLOATS,   30, 0) \
+    X(COS,       "cos",       UNIFORM, 1, TW_FLOATS,   30, 0) \
+    X(TAN,       "tan",       UNIFORM, 1, TW_FLOATS,   40, 0) \
+    X(SINH,      "sinh",      UNIFORM, 1, TW_FLOATS,   40, 0) \
+    X(COSH,      "cosh",      UNIFORM, 1, TW_FLOATS,   30, 0) \
+    X(TANH,      "tanh",      UNIFORM, 1, TW_FLOATS,   30, 0) \
+    X(POW,       "pow",       UNIFORM, 2, TW_FLOATS,   100, 0) \
+    X(ATAN2,     "atan2",     UNIFORM, 2, TW_FLOATS,   100, 0) \
+    X(EQ,        "eq",        COMPARE, 2, TW_ANY,      1, 0) \
+    X(NE,        "ne",        COMPARE, 2, TW_ANY,      1, 0) \
+    X(LT,        "lt",        COMPARE, 2, TW_NUMBERS,  1, 0) \
+    X(LE,        "le",        COMPARE, 2, TW_NUMBERS,  1, 0) \
+    X(SELECT,    "select",    MIXED,   3, TW_ANY,      1, 0) \
+    X(CAST,      "cast",      MIXED,   1, TW_ANY,      1, TW_HAS(ROUND_TO_ODD)) \
+    X(BITCAST,   "bitcast",   MIXED,   1, TW_NUMBERS,  0, 0) \
+    X(REDUCE,    "reduce",    PURE,    1, TW_NUMBERS,  1, TW_REDUCE_ATTRS) \
+    X(MMA,       "mma",       PURE,    3, TW_NUMBERS,  1, 0) \
+    X(DIM,       "dim",       PURE,    1, TW_ANY,      0, TW_HAS(AXIS)) \
+    X(STRIDE,    "stride",    PURE,    1, TW_ANY,      0, TW_HAS(AXIS)) \
+    X(VIEW,      "view",      PURE,    TW_VARIADIC, TW_ANY, 0, 0) \
+    X(ALLOC,     "alloc",     PURE,    0, TW_ANY,      0, TW_HAS(PLACED) | TW_HAS(OFFSET)) \
+    X(LOAD,      "load",      READS,   TW_VARIADIC, TW_ANY, 1, 0) \
+    X(STORE,     "store",     WRITES,  TW_VARIADIC, TW_ANY, 1, 0) \
+    X(GATHER,    "gather",    READS,   TW_VARIADIC, TW_ANY, 3, 0) \
+    X(SCATTER,   "scatter",   WRITES,  TW_VARIADIC, TW_ANY, 3, 0) \
+    X(READ,      "read",      READS,   TW_VARIADIC, TW_ANY, 1, 0) \
+    X(WRITE,     "write",     WRITES,  TW_VARIADIC, TW_ANY, 1, 0) \
+    X(COPY,      "copy",      WRITES,  TW_VARIADIC, TW_ANY, 2, 0) \
+    X(GEMM,      "gemm",      WRITES,  8, TW_NUMBERS,  1, TW_GEMM_ATTRS) \
+    X(IF,        "if",        CONTROL, 1, TW_ANY,      0, 0) \
+    X(FOR,       "for",       CONTROL, TW_VARIADIC, TW_ANY, 0, 0) \
+    X(WHILE,     "while",     CONTROL, TW_VARIADIC, TW_ANY, 0, 0) \
+    X(PARALLEL,  "parallel",  CONTROL, TW_VARIADIC, TW_ANY, 0, TW_HAS(WORK)) \
+    X(YIELD,     "yield",     CONTROL, TW_VARIADIC, TW_ANY, 0, 0)
+// clang-format on
+
+#define TW_OP_ENUMERATOR(name, ...) TW_OP_##name,
+typedef enum { TW_OPS(TW_OP_ENUMERATOR) TW_OP_COUNT } tw_opcode;
+
+// Operands by position.
+enum { TW_FOR_START, TW_FOR_END, TW_FOR_STEP, TW_FOR_INITIAL };
+enum {
+    TW_GEMM_C,
+    TW_GEMM_A,
+    TW_GEMM_B,
+    TW_GEMM_A_ROW,
+    TW_GEMM_A_COLUMN,
+    TW_GEMM_B_ROW,
+    TW_GEMM_B_COLUMN,
+    TW_GEMM_DEPTH,
+};
+
+typedef struct {
+    const char *name;
+    tw_op_class op_class;
+    int operand_count;
+    int dtypes;
+    int cost;
+    unsigned attrs;
+} tw_op_info;
+
+typedef struct {
+    const char *name;
+    tw_attr_kind kind;
+} tw_attr_info;
+
+extern const tw_op_info tw_ops[TW_OP_COUNT];
+extern const tw_attr_info tw_attrs[TW_ATTR_COUNT];
+
+// Each gives -1 if there is none of that name.
+int tw_opcode_named(const char *name);
+int tw_attr_named(const char *name);
+
+static inline bool tw_is_elementwise(tw_opcode opcode) {
+    tw_op_class op_class = tw_ops[opcode].op_class;
+    return op_class == TW_UNIFORM || op_class == TW_COMPARE || op_class == TW_MIXED;
+}
+
+_Static_assert(TW_MAX_RANK <= 15, "an order packs its axes into 60 bits");
+
+// Axis `axis` of a permuted tile is this axis of the original.
+static inline int tw_order_axis(int64_t order, int axis) {
+    return (int)(order >> 4 * axis & 15);
+}
+
+static inline int64_t tw_order_with(int64_t order, int axis, int source_axis) {
+    return order | (int64_t)(source_axis & 15) << 4 * axis;
+}
+
+#endif

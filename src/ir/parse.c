@@ -1,0 +1,362 @@
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "ir/text.h"
+#include "ir/verify.h"
+
+#define DIGITS "0123456789"
+#define HEX_DIGITS DIGITS "abcdefABCDEF"
+#define WORD_CHARACTERS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
+
+enum { NAME_BUCKETS = 4096 };
+
+typedef struct named_value {
+    const char *name;
+    tw_value *value;
+    struct named_value *next;
+} named_value;
+
+typedef struct {
+    tw_context *context;
+    const char *cursor;
+    int line;
+    int depth;
+    tw_function *function;
+    named_value **names;
+} parser;
+
+static _Noreturn void fail(const parser *p, const char *problem, const char *detail) {
+    tw_fail(p->context, TW_ERROR_PROGRAM, TW_NOWHERE, "line %d of the IR text: %s%s", p->line,
+            problem, detail);
+}
+
+// Skips blanks and a comment, but not the end of the line: that ends an op.
+static char peek(parser *p) {
+    p->cursor += strspn(p->cursor, " \t\r");
+    if (p->cursor[0] == '/' && p->cursor[1] == '/') {
+        p->cursor += strcspn(p->cursor, "\n");
+    }
+    return *p->cursor;
+}
+
+static void skip_lines(parser *p) {
+    for (; peek(p) == '\n'; p->cursor++) {
+        p->line++;
+    }
+}
+
+static bool accept(parser *p, const char *token) {
+    peek(p);
+    if (strncmp(p->cursor, token, strlen(token)) != 0) {
+        return false;
+    }
+    p->cursor += strlen(token);
+    return true;
+}
+
+static void expect(parser *p, const char *token) {
+    if (!accept(p, token)) {
+        fail(p, "expected ", token);
+    }
+}
+
+static const char *parse_word(parser *p) {
+    peek(p);
+    size_t length = strspn(p->cursor, WORD_CHARACTERS);
+    if (length == 0) {
+        fail(p, "expected a name", "");
+    }
+    p->cursor += length;
+    return tw_copy_string(p->context, p->cursor - length, length);
+}
+
+static uint64_t parse_unsigned(parser *p, int base) {
+    peek(p);
+    size_t length = strspn(p->cursor, base == 16 ? HEX_DIGITS : DIGITS);
+    errno = 0;
+    uint64_t value = strtoull(tw_copy_string(p->context, p->cursor, length), NULL, base);
+    if (length == 0 || errno) {
+        fail(p, "expected a number of at most 64 bits", "");
+    }
+    p->cursor += length;
+    return value;
+}
+
+static int parse_int(parser *p) {
+    uint64_t value = parse_unsigned(p, 10);
+    if (value > INT_MAX) {
+        fail(p, "the number is too large", "");
+    }
+    return (int)value;
+}
+
+static const char *parse_string(parser *p) {
+    expect(p, "\"");
+    char *string = TW_NEW(p->context, char, strcspn(p->cursor, "\"\n") + 1);
+    for (char *end = string; *p->cursor != '"'; end++) {
+        const char *c = p->cursor;
+        if (c[0] == '\0' || c[0] == '\n') {
+            fail(p, "the string does not end", "");
+        }
+        if (c[0] != '\\') {
+            *end = *p->cursor++;
+        } else if (c[1] == 'x' && c[2] && c[3] && strchr(HEX_DIGITS, c[2]) &&
+                   strchr(HEX_DIGITS, c[3])) {
+            *end = (char)strtol((char[]){c[2], c[3], '\0'}, NULL, 16);
+            p->cursor += 4;
+        } else {
+            fail(p, "expected \\x and two hexadecimal digits", "");
+        }
+    }
+    p->cursor++;
+    return string;
+}
+
+static tw_dtype parse_dtype(parser *p) {
+    const char *name = parse_word(p);
+    tw_dtype dtype = tw_dtype_named(name);
+    if (dtype == TW_NO_DTYPE) {
+        fail(p, "unknown element type ", name);
+    }
+    return dtype;
+}
+
+static tw_type parse_type(parser *p) {
+    tw_type type = {.is_array = accept(p, "array<")};
+    if (!type.is_array && !accept(p, "tile<")) {
+        return tw_scalar_type(parse_dtype(p));
+    }
+    while (peek(p) && strchr("?" DIGITS, *p->cursor)) {
+        if (type.rank == TW_MAX_RANK) {
+            fail(p, "too many axes", "");
+        }
+        type.shape[type.rank++] = accept(p, "?") ? TW_DYNAMIC : parse_int(p);
+        expect(p, "x");
+    }
+    type.dtype = parse_dtype(p);
+    expect(p, ">");
+    return type;
+}
+
+static const char *parse_value_name(parser *p) {
+    expect(p, "%");
+    return parse_word(p);
+}
+
+static named_value **find_name(const parser *p, const char *name) {
+    unsigned hash = 0;
+    for (const char *c = name; *c; c++) {
+        hash = hash * 31 + (unsigned char)*c;
+    }
+    named_value **link = &p->names[hash % NAME_BUCKETS];
+    while (*link && strcmp((*link)->name, name) != 0) {
+        link = &(*link)->next;
+    }
+    return link;
+}
+
+static void define(parser *p, const char *name, tw_value *value) {
+    named_value **link = find_name(p, name);
+    if (*link) {
+        fail(p, "a second definition of %", name);
+    }
+    *link = TW_NEW(p->context, named_value, 1);
+    **link = (named_value){.name = name, .value = value};
+}
+
+static tw_value *parse_use(parser *p) {
+    const char *name = parse_value_name(p);
+    const named_value *entry = *find_name(p, name);
+    if (!entry) {
+        fail(p, "no definition of %", name);
+    }
+    return entry->value;
+}
+
+static int parse_opcode(parser *p) {
+    const char *name = parse_word(p);
+    int opcode = tw_opcode_named(name);
+    if (opcode < 0) {
+        fail(p, "unknown op ", name);
+    }
+    return opcode;
+}
+
+static int64_t parse_order(parser *p) {
+    int64_t order = 0;
+    expect(p, "(");
+    for (int axis = 0; !accept(p, ")"); axis++) {
+        if (axis > 0) {
+            expect(p, ",");
+        }
+        int source = parse_int(p);
+        if (axis == TW_MAX_RANK || source >= TW_MAX_RANK) {
+            fail(p, "too many axes", "");
+        }
+        order = tw_order_with(order, axis, source);
+    }
+    return order;
+}
+
+static int64_t parse_attr_value(parser *p, tw_attr_kind kind) {
+    if (kind == TW_KIND_FLAG) {
+        return 1;
+    }
+    expect(p, "=");
+    switch (kind) {
+    case TW_KIND_AXES:
+        return parse_order(p);
+    case TW_KIND_OPCODE:
+        return parse_opcode(p);
+    case TW_KIND_DTYPE:
+        return parse_dtype(p);
+    default:
+        if (accept(p, "-")) {
+            return (int64_t)(0 - parse_unsigned(p, 10));
+        }
+        return (int64_t)parse_unsigned(p, accept(p, "0x") ? 16 : 10);
+    }
+}
+
+static void parse_attrs(parser *p, tw_op_spec *spec) {
+    if (!accept(p, "[")) {
+        return;
+    }
+    do {
+        const char *name = parse_word(p);
+        int attr = tw_attr_named(name);
+        if (attr < 0) {
+            fail(p, "unknown attribute ", name);
+        }
+        spec->attrs[attr] = parse_attr_value(p, tw_attrs[attr].kind);
+    } while (accept(p, ","));
+    expect(p, "]");
+}
+
+static void parse_op(parser *p, tw_block *block);
+
+static void parse_body(parser *p, tw_block *block) {
+    if (p->depth++ > TW_MAX_NESTING) {
+        fail(p, "regions are nested too deeply", "");
+    }
+    expect(p, "{");
+    for (skip_lines(p); !accept(p, "}"); skip_lines(p)) {
+        parse_op(p, block);
+    }
+    p->depth--;
+}
+
+static tw_block *parse_region(parser *p) {
+    tw_block *block = tw_new_block(p->function);
+    if (accept(p, "(")) {
+        do {
+            const char *name = parse_value_name(p);
+            expect(p, ":");
+            define(p, name, tw_add_argument(p->function, block, parse_type(p)));
+        } while (accept(p, ","));
+        expect(p, ")");
+    }
+    parse_body(p, block);
+    return block;
+}
+
+typedef struct {
+    tw_builder builder;
+    tw_op_spec spec;
+    tw_op *op;
+} pending_op;
+
+static void append_pending(void *argument) {
+    pending_op *pending = argument;
+    pending->op = tw_append(&pending->builder, &pending->spec);
+}
+
+static void parse_op(parser *p, tw_block *block) {
+    int line = p->line;
+    struct {
+        const char **items;
+        int count, capacity;
+    } names = {0};
+    if (peek(p) == '%') {
+        do {
+            TW_PUSH(p->context, &names, parse_value_name(p));
+        } while (accept(p, ","));
+        expect(p, "=");
+    }
+    pending_op pending = {.builder = {.function = p->function, .block = block}};
+    tw_op_spec *spec = &pending.spec;
+    spec->opcode = (tw_opcode)parse_opcode(p);
+    for (bool more = peek(p) == '%'; more; more = accept(p, ",")) {
+        TW_PUSH(p->context, &spec->operands, parse_use(p));
+    }
+    parse_attrs(p, spec);
+    if (accept(p, ":")) {
+        spec->type = parse_type(p);
+        int64_t *value = &spec->attrs[TW_ATTR_VALUE];
+        uint64_t bits = tw_wrap(spec->type.dtype, (uint64_t)*value);
+        *value = tw_extend(spec->type.dtype, bits) == *value ? (int64_t)bits : *value;
+    }
+    if (accept(p, "@")) {
+        pending.builder.location.file = parse_string(p);
+        expect(p, ":");
+        pending.builder.location.line = parse_int(p);
+    }
+    if (peek(p) == '(' || peek(p) == '{') {
+        spec->regions[0] = parse_region(p);
+        spec->regions[1] = accept(p, "else") ? parse_region(p) : NULL;
+    }
+    tw_error *error = p->context->error;
+    if (tw_try(p->context, error, append_pending, &pending) != TW_OK) {
+        tw_fail(p->context, error->status, pending.builder.location, "line %d of the IR text: %s",
+                line, tw_format(p->context, "%s", error->message));
+    }
+    if (names.count != pending.op->results.count) {
+        fail(p, "wrong number of results for ", tw_ops[spec->opcode].name);
+    }
+    for (int i = 0; i < names.count; i++) {
+        define(p, names.items[i], pending.op->results.items[i]);
+    }
+}
+
+static void parse_parameter(parser *p) {
+    const char *name = parse_value_name(p);
+    tw_parameter parameter = {.name = peek(p) == '"' ? parse_string(p) : name};
+    expect(p, ":");
+    tw_type type = parse_type(p);
+    parameter.alias_class = accept(p, "alias") ? parse_int(p) : 0;
+    parameter.unit_axis = accept(p, "unit") ? parse_int(p) : -1;
+    define(p, name, tw_add_parameter(p->function, type, parameter));
+}
+
+tw_function *tw_parse(tw_context *context, const char *text) {
+    parser p = {.context = context,
+                .cursor = text,
+                .line = 1,
+                .names = TW_NEW(context, named_value *, NAME_BUCKETS)};
+    skip_lines(&p);
+    expect(&p, "tilewright");
+    if (parse_int(&p) != TW_IR_VERSION) {
+        fail(&p, "this release reads only version ", tw_format(context, "%d", TW_IR_VERSION));
+    }
+    skip_lines(&p);
+    expect(&p, "function");
+    p.function = tw_new_function(context, parse_string(&p));
+    expect(&p, "(");
+    for (int i = 0; !accept(&p, ")"); i++) {
+        if (i > 0) {
+            expect(&p, ",");
+        }
+        skip_lines(&p);
+        parse_parameter(&p);
+    }
+    parse_body(&p, p.function->body);
+    skip_lines(&p);
+    if (peek(&p)) {
+        fail(&p, "text follows the function", "");
+    }
+    tw_verify(p.function);
+    return p.function;
+}

@@ -1,0 +1,15 @@
+// The text form of the IR, described in docs/ir.md. Printing what was parsed gives the same text.
+#ifndef TW_IR_TEXT_H
+#define TW_IR_TEXT_H
+
+#include "ir/ir.h"
+
+enum { TW_IR_VERSION = 1 };
+
+// The text belongs to the function's context.
+const char *tw_print(const tw_function *function);
+
+// Gives a verified function, or fails with the line of `text` at fault.
+tw_function *tw_parse(tw_context *context, const char *text);
+
+#endif

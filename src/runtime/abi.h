@@ -1,0 +1,68 @@
+// What a compiled kernel and the runtime know of each other. Generated code includes this text.
+#ifndef TW_RUNTIME_ABI_H
+#define TW_RUNTIME_ABI_H
+
+#include <stdint.h>
+
+enum { TW_VIEW_RANK = 12, TW_SCRATCH_ALIGNMENT = 64 };
+
+// Strides count bytes, and may be zero, negative or no multiple of the element's size.
+typedef struct {
+    char *data;
+    int64_t dim[TW_VIEW_RANK];
+    int64_t stride[TW_VIEW_RANK];
+} tw_view;
+
+typedef union {
+    tw_view array;
+    uint64_t bits; // a scalar's, zero-extended
+} tw_argument;
+
+typedef struct {
+    char *data;
+    int64_t rows, columns, row_stride, column_stride;
+} tw_matrix;
+
+// A factor of a product: the part of `matrix` from (row, column) on, with zeros outside it.
+typedef struct {
+    tw_matrix matrix;
+    int64_t row, column;
+    int dtype;
+    int rounded;  // a narrow float type that its elements pass through, or 0
+    int constant; // nothing writes it during the launch
+} tw_factor;
+
+typedef struct {
+    tw_matrix c; // its rows are contiguous
+    tw_factor a, b;
+    int64_t depth;
+    int dtype;
+    int accumulate;
+} tw_product;
+
+typedef struct tw_worker tw_worker;
+
+// Runs the blocks from `begin` up to `end`. These and the kernel's entry return 0, or nonzero when
+// memory ran out.
+typedef int tw_task(tw_worker *worker, const void *captured, int64_t begin, int64_t end);
+typedef int tw_entry(tw_worker *worker, const tw_argument *arguments);
+
+// Routines that kernels share, built into the library once for each instruction set.
+typedef struct {
+    // to[i] = from[i + origin] where that is inside `from`; elsewhere *padding, if it is given.
+    void (*copy)(const tw_view *to, const tw_view *from, const int64_t *origin, int rank,
+                 int element_bytes, const void *padding);
+    int (*gemm)(tw_worker *worker, const tw_product *product);
+} tw_support;
+
+// One thread's share of a launch.
+struct tw_worker {
+    char *scratch;
+    const tw_support *support;
+    // `work` is a rough count of the element operations in one block.
+    int (*parallel)(tw_worker *worker, tw_task *task, const void *captured, int64_t count,
+                    int64_t work);
+    struct tw_panels *panels;
+};
+
+#endif
