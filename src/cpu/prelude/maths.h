@@ -1,0 +1,257 @@
+// Elementary functions of float32 vectors, within 2 ulp and with C's special values. Include ops.h
+// first. A lane's result never depends on the other lanes, so fusion cannot change an answer.
+//
+// scripts/fit_polynomials.py derives the coefficients; docs/maths.md has the measured bounds.
+#ifndef TW_PRELUDE_MATHS_H
+#define TW_PRELUDE_MATHS_H
+
+#define TW_LN2 0.6931472F
+#define TW_LOG2E 1.442695F
+#define TW_PI 0x1.921fb54442d18p+1
+// Adding this rounds a small float to a whole number, left in the low bits of the sum.
+#define TW_ROUNDER 0x1.8p23F
+
+// Coefficients run from the constant term up.
+#define TW_POLYNOMIAL(x, ...) \
+    tw_horner(x, (const f32[]){__VA_ARGS__}, sizeof((const f32[]){__VA_ARGS__}) / sizeof(f32))
+
+TW_INLINE vf32 tw_horner(vf32 x, const f32 *coefficients, int count) {
+    vf32 sum = tw_splat_vf32(coefficients[count - 1]);
+#pragma GCC unroll 16
+    for (int i = count - 2; i >= 0; i--) {
+        sum = tw_mad_vf32(sum, x, tw_splat_vf32(coefficients[i]));
+    }
+    return sum;
+}
+
+TW_INLINE vf32 tw_add_multiple(vf32 base, vf32 x, f32 factor) {
+    return tw_mad_vf32(x, tw_splat_vf32(factor), base);
+}
+
+// Unlike tw_min_vf32, this keeps a NaN.
+TW_INLINE vf32 tw_at_most(vf32 x, f32 limit) {
+    return tw_select_vf32(x > limit, tw_splat_vf32(limit), x);
+}
+
+TW_INLINE vf32 tw_zero_where(vi1 mask, vf32 x) {
+    return (vf32)((vi32)x & ~mask);
+}
+
+TW_INLINE vf32 tw_with_sign_of(vf32 x, vf32 magnitude) {
+    return (vf32)((vi32)magnitude | ((vi32)x & INT32_MIN));
+}
+
+// Exponentials are 2^n * p, with n whole and p near 1. `rounded` is n + TW_EXP_ROUNDER.
+//
+// Lanes that would underflow to zero are given p = 0 instead: on Intel cores an underflow costs
+// more than a hundred cycles, and masked attention is full of them.
+
+#define TW_EXP_ROUNDER (TW_ROUNDER + 2 * 127)
+
+#ifdef TW_HAS_SCALE
+// No clamp is needed. The polynomials have no real root, so a huge n always scales p to infinity,
+// and the instruction scales even a NaN by an infinite n to infinity.
+TW_INLINE vf32 tw_exp_clamp(vf32 x, vi1 vanishes, f32 overflows) {
+    (void)vanishes;
+    (void)overflows;
+    return x;
+}
+
+TW_INLINE vf32 tw_exp_scale(vf32 p, vf32 rounded) {
+    return tw_scale_vf32(p, rounded - TW_EXP_ROUNDER);
+}
+#else
+TW_INLINE vf32 tw_exp_clamp(vf32 x, vi1 vanishes, f32 overflows) {
+    return tw_zero_where(vanishes, tw_at_most(x, overflows));
+}
+
+// Two factors reach subnormals and infinity. The rounder holds both of their exponent biases.
+TW_INLINE vf32 tw_exp_scale(vf32 p, vf32 rounded) {
+    vu32 first = (vu32)rounded >> 1 << 23;
+    return p * (vf32)first * (vf32)(((vu32)rounded << 23) - first);
+}
+#endif
+
+// e^x * 2^shift
+TW_INLINE vf32 tw_shifted_exp(vf32 x, f32 shift) {
+    vi1 vanishes = x < -104.0F;
+    x = tw_exp_clamp(x, vanishes, 90.0F);
+    vf32 rounded = tw_add_multiple(tw_splat_vf32(TW_EXP_ROUNDER + shift), x, TW_LOG2E);
+    vf32 n = rounded - (TW_EXP_ROUNDER + shift);
+    // ln 2 in two parts. The first is short enough for an exact product without FMA.
+    vf32 r = tw_add_multiple(tw_add_multiple(x, n, -0x1.62e4p-1F), n, -1.4286068e-6F);
+    vf32 p =
+        TW_POLYNOMIAL(r, 1, 1, 0.49999994F, 0.16666521F, 0.041668255F, 0.008368661F, 0.0013821425F);
+    return tw_exp_scale(tw_zero_where(vanishes, p), rounded);
+}
+
+TW_INLINE vf32 tw_exp_vf32(vf32 x) {
+    return tw_shifted_exp(x, 0);
+}
+
+TW_INLINE vf32 tw_exp2_vf32(vf32 x) {
+    vi1 vanishes = x < -150.0F;
+    x = tw_exp_clamp(x, vanishes, 128.0F);
+    vf32 rounded = x + TW_EXP_ROUNDER;
+    vf32 p = TW_POLYNOMIAL(x - (rounded - TW_EXP_ROUNDER), 1, 0.6931472F, 0.24022648F, 0.0555036F,
+                           0.009618506F, 0.0013390807F, 0.00015326458F);
+    return tw_exp_scale(tw_zero_where(vanishes, p), rounded);
+}
+
+// Logarithms split x into 2^exponent * (1 + fraction), with 1 + fraction in [sqrt(1/2), sqrt(2)).
+
+typedef struct {
+    vf32 exponent, fraction;
+} tw_log_parts;
+
+TW_INLINE tw_log_parts tw_split_normal(vf32 x) {
+    const i32 sqrt_half_bits = 0x3f3504f3;
+    vi32 exponent = (vi32)((vu32)x - sqrt_half_bits) >> 23;
+    vf32 mantissa = (vf32)((vu32)x - ((vu32)exponent << 23));
+    return (tw_log_parts){TW_CONVERT(exponent, vf32), mantissa - 1.0F};
+}
+
+// Where the logarithm is infinite or NaN, so is the exponent.
+TW_INLINE tw_log_parts tw_split_for_log(vf32 x) {
+    vi1 unusual = (vu32)x - 0x00800000U >= 0x7f000000U;
+    if (__builtin_expect(!tw_any(unusual), 1)) {
+        return tw_split_normal(x);
+    }
+    // A subnormal's bits count units of 2^-149.
+    tw_log_parts parts = tw_split_normal(tw_select_vf32(unusual, TW_CONVERT((vi32)x, vf32), x));
+    vf32 offset = tw_select_vf32(x < 1.0F, tw_splat_vf32(-149), x);
+    offset = tw_select_vf32(x == 0.0F, tw_splat_vf32(-__builtin_inff()), offset);
+    offset = tw_select_vf32(x < 0.0F, tw_splat_vf32(__builtin_nanf("")), offset);
+    parts.exponent += tw_zero_where(~unusual, offset);
+    return parts;
+}
+
+TW_INLINE vf32 tw_log_vf32(vf32 x) {
+    tw_log_parts parts = tw_split_for_log(x);
+    vf32 r = parts.fraction;
+    vf32 tail = TW_POLYNOMIAL(r, -0.4999999F, 0.33333948F, -0.25001782F, 0.19962147F, -0.16570129F,
+                              0.1491706F, -0.14309156F, 0.087385245F);
+    return tw_add_multiple(tw_mad_vf32(r * r, tail, r), parts.exponent, TW_LN2);
+}
+
+TW_INLINE vf32 tw_log2_vf32(vf32 x) {
+    tw_log_parts parts = tw_split_for_log(x);
+    vf32 r = parts.fraction;
+    // The first coefficient is log2(e) - 1, which leaves the largest term exact.
+    vf32 tail = TW_POLYNOMIAL(r, 0.44269505F, -0.7213475F, 0.4808965F, -0.3606826F, 0.2886188F,
+                              -0.23995115F, 0.20415643F, -0.18826386F, 0.1868701F, -0.11637371F);
+    return tw_mad_vf32(r, tail, r) + parts.exponent;
+}
+
+// Hyperbolic functions use an odd polynomial near zero, where the exponential form would cancel.
+
+TW_INLINE vf32 tw_tanh_vf32(vf32 x) {
+    vf32 a = tw_abs_vf32(x);
+    vf32 square = a * a;
+    vf32 tail =
+        TW_POLYNOMIAL(square, -0.3333307F, 0.1332653F, -0.05339065F, 0.019665612F, -0.0047699343F);
+    vf32 near = tw_mad_vf32(a * square, tail, a);
+
+    // 1 - 2 / (e^2a + 1) damps the error of e^2a, so a short exponential will do.
+    vf32 clamped = tw_at_most(a, 10.0F);
+    vf32 rounded = tw_add_multiple(tw_splat_vf32(TW_ROUNDER + 127), clamped, 2 * TW_LOG2E);
+    vf32 r = tw_add_multiple(clamped, rounded - (TW_ROUNDER + 127), -TW_LN2 / 2);
+    vf32 p = TW_POLYNOMIAL(r, 1, 1.9999994F, 1.999966F, 1.3334118F, 0.67036545F, 0.26527092F);
+    vf32 far = 1.0F - 2.0F / tw_mad_vf32(p, (vf32)((vu32)rounded << 23), tw_splat_vf32(1));
+    return tw_with_sign_of(x, tw_select_vf32(a < 0.75F, near, far));
+}
+
+TW_INLINE vf32 tw_sinh_vf32(vf32 x) {
+    vf32 a = tw_abs_vf32(x);
+    vf32 square = a * a;
+    vf32 tail = TW_POLYNOMIAL(square, 0.16666666F, 0.008333397F, 0.00019828732F, 2.8519207e-06F);
+    vf32 near = tw_mad_vf32(a, square * tail, a);
+    vf32 half = tw_shifted_exp(a, -1);
+    return tw_with_sign_of(x, tw_select_vf32(a < 1.25F, near, half - 0.25F / half));
+}
+
+TW_INLINE vf32 tw_cosh_vf32(vf32 x) {
+    vf32 half = tw_shifted_exp(tw_abs_vf32(x), -1);
+    return half + 0.25F / half;
+}
+
+// Circular functions work in float64, which makes the reduction short and the result nearly exact.
+
+// sin(x + turn * pi), where turn is 0 or 1/2 and |x| < 2^20.
+TW_INLINE vf64 tw_turned_sin(vf32 x, f64 turn) {
+    const f64 rounder = 0x1.8p52;
+    vf64 wide = TW_CONVERT(x, vf64);
+    vf64 rounded = wide * (1 / TW_PI) + turn + rounder;
+    vf64 n = rounded - rounder - turn;
+    // Pi in two parts. The first is short enough for an exact product.
+    vf64 r = wide - n * 0x1.921fb544p+1 - n * 0x1.0b4611a626331p-33;
+    vf64 square = r * r;
+    vf64 sum = square * 2.6057772132467055e-06 - 0.0001980960144009482;
+    sum = sum * square + 0.008333066227457787;
+    sum = sum * square - 0.1666665954976169;
+    return (vf64)((vu64)(r * (sum * square + 1.0)) ^ (vu64)rounded << 63);
+}
+
+static __attribute__((noinline, unused)) void tw_call_on_lanes(f64 (*function)(f64), vf32 *values,
+                                                               unsigned lanes) {
+    for (; lanes; lanes &= lanes - 1) {
+        int lane = __builtin_ctz(lanes);
+        (*values)[lane] = (f32)function((*values)[lane]);
+    }
+}
+
+// `result`, with the lanes where x is too large for tw_turned_sin redone by the C library.
+TW_INLINE vf32 tw_redo_large_angles(vf32 x, vf64 result, f64 (*function)(f64)) {
+    vi1 large = tw_abs_vf32(x) >= 0x1p20F;
+    vf32 narrow = TW_CONVERT(result, vf32);
+    if (__builtin_expect(!tw_any(large), 1)) {
+        return narrow;
+    }
+    vf32 values = tw_select_vf32(large, x, narrow);
+    tw_call_on_lanes(function, &values, tw_lane_bits(large));
+    return values;
+}
+
+// A builtin has no address, so each needs a function around it.
+
+static inline f64 tw_library_sin(f64 x) {
+    return __builtin_sin(x);
+}
+
+static inline f64 tw_library_cos(f64 x) {
+    return __builtin_cos(x);
+}
+
+static inline f64 tw_library_tan(f64 x) {
+    return __builtin_tan(x);
+}
+
+TW_INLINE vf32 tw_sin_vf32(vf32 x) {
+    return tw_redo_large_angles(x, tw_turned_sin(x, 0), tw_library_sin);
+}
+
+TW_INLINE vf32 tw_cos_vf32(vf32 x) {
+    return tw_redo_large_angles(x, tw_turned_sin(x, 0.5), tw_library_cos);
+}
+
+TW_INLINE vf32 tw_tan_vf32(vf32 x) {
+    return tw_redo_large_angles(x, tw_turned_sin(x, 0) / tw_turned_sin(x, 0.5), tw_library_tan);
+}
+
+// These two are rare in kernels and rich in special cases, so the C library does every lane.
+
+static __attribute__((noinline, unused)) vf32 tw_pow_vf32(vf32 base, vf32 exponent) {
+    TW_EACH_LANE(i) {
+        base[i] = (f32)__builtin_pow(base[i], exponent[i]);
+    }
+    return base;
+}
+
+static __attribute__((noinline, unused)) vf32 tw_atan2_vf32(vf32 y, vf32 x) {
+    TW_EACH_LANE(i) {
+        y[i] = (f32)__builtin_atan2(y[i], x[i]);
+    }
+    return y;
+}
+
+#endif
