@@ -1,0 +1,24 @@
+"""What a script's host code needs in order to run unchanged."""
+
+import sys
+from importlib import import_module
+
+from tilewright._host.gpu import gpu_is_present
+from tilewright._host.imports import AliasFinder, after_import
+
+_DIALECTS = {"cuda.tile": "tilewright.cutile"}
+_STAND_INS = {"cupy": "tilewright._host.cupy"}
+
+
+def install() -> None:
+    """Answer `import cuda.tile` with Tilewright for the rest of this process.
+
+    With no NVIDIA GPU present, CuPy and PyTorch's "cuda" device also work, on host memory.
+    Calling it again does nothing.
+    """
+    if any(isinstance(finder, AliasFinder) for finder in sys.meta_path):
+        return
+    AliasFinder(_DIALECTS).install()
+    if not gpu_is_present():
+        AliasFinder(_STAND_INS).install()
+        after_import("torch", lambda: import_module("tilewright._host.pytorch").install())

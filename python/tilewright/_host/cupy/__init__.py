@@ -1,0 +1,62 @@
+"""Stands in for `cupy`. Whatever is not defined here is NumPy's function of the same name."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from tilewright._host.cupy import cuda, fft, linalg, random, testing
+from tilewright._host.cupy._array import forward, ndarray, to_device
+from tilewright._host.cupy._memory import get_default_memory_pool, get_default_pinned_memory_pool
+
+__all__ = [
+    "asanyarray",
+    "asarray",
+    "ascontiguousarray",
+    "asfortranarray",
+    "asnumpy",
+    "cuda",
+    "fft",
+    "get_array_module",
+    "get_default_memory_pool",
+    "get_default_pinned_memory_pool",
+    "is_available",
+    "linalg",
+    "ndarray",
+    "random",
+    "testing",
+]
+__version__ = "13.0.0"
+
+is_available = cuda.is_available
+
+
+def __getattr__(name: str) -> Any:
+    return forward(np, name, "cupy")
+
+
+def asarray(a: Any, dtype: Any = None, order: Any = None, *, blocking: bool = False) -> Any:
+    # Uploading a host array copies it; an array that is already on the device is shared.
+    is_upload = isinstance(a, np.ndarray) and not isinstance(a, ndarray)
+    return to_device(np.array(a, dtype, order=order, copy=is_upload or None, subok=True))
+
+
+asanyarray = asarray
+
+
+def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
+    return asarray(a, dtype, "C")
+
+
+def asfortranarray(a: Any, dtype: Any = None) -> Any:
+    return asarray(a, dtype, "F")
+
+
+def asnumpy(
+    a: Any, stream: object = None, order: Any = "C", out: Any = None, *, blocking: bool = True
+) -> Any:
+    return a.get(order=order, out=out) if isinstance(a, ndarray) else np.asarray(a, order=order)
+
+
+def get_array_module(*arrays: object) -> Any:
+    return sys.modules[__name__] if any(isinstance(a, ndarray) for a in arrays) else np

@@ -1,0 +1,78 @@
+"""CuPy's array as a NumPy subclass, and NumPy's functions made to return it."""
+
+from collections.abc import Callable
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from tilewright._host.cupy.cuda import Device
+from tilewright._host.device import announce
+
+
+def _on_device(method: Callable[..., Any]) -> Any:
+    return lambda *args, **kwargs: to_device(method(*args, **kwargs))
+
+
+class ndarray(np.ndarray[Any, Any]):
+    def get(
+        self, stream: object = None, order: Any = "C", out: Any = None, blocking: bool = True
+    ) -> Any:
+        if out is None:
+            return np.array(self, order=order)
+        np.copyto(out, self, casting="no")
+        return out
+
+    def set(self, arr: Any, stream: object = None) -> None:
+        np.copyto(self, arr, casting="no")
+
+    @property
+    def device(self) -> Any:
+        return Device()
+
+    @property
+    def data(self) -> Any:
+        return SimpleNamespace(ptr=self.ctypes.data, device=Device(), device_id=0)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+    # Where NumPy returns a scalar, CuPy returns a 0-d array, on which scripts call `get`.
+    __getitem__ = _on_device(np.ndarray.__getitem__)
+    argmax = _on_device(np.ndarray.argmax)
+    argmin = _on_device(np.ndarray.argmin)
+    dot = _on_device(np.ndarray.dot)
+
+
+def to_device(result: Any) -> Any:
+    """View the NumPy arrays and scalars of a result as CuPy arrays."""
+    announce()
+    if isinstance(result, ndarray):
+        return result
+    if isinstance(result, np.ndarray | np.generic):
+        return np.asarray(result).view(ndarray)
+    if isinstance(result, tuple | list):
+        rebuild = getattr(result, "_make", type(result))
+        return rebuild(map(to_device, result))
+    return result
+
+
+class _DeviceFunction:
+    """A class, not a closure, so that a ufunc keeps `at`, `reduce` and its other attributes."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return to_device(self._function(*args, **kwargs))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(super().__getattribute__("_function"), name)
+
+
+def forward(source: ModuleType, name: str, module_name: str) -> Any:
+    """The attribute of the stand-in module `module_name` that a NumPy module supplies."""
+    if name.startswith("_") or not hasattr(source, name):
+        raise AttributeError(f"Tilewright's stand-in for {module_name} has no attribute {name!r}")
+    value = getattr(source, name)
+    return _DeviceFunction(value) if callable(value) and not isinstance(value, type) else value

@@ -1,0 +1,11 @@
+"""Stands in for `cupy.testing`."""
+
+from typing import Any
+
+import numpy as np
+
+from tilewright._host.cupy._array import forward
+
+
+def __getattr__(name: str) -> Any:
+    return forward(np.testing, name, "cupy.testing")

@@ -1,0 +1,45 @@
+"""The one GPU that the stand-ins pretend to have."""
+
+import os
+import re
+import sys
+
+NAME = "Tilewright CPU stand-in"
+_NOTICE = 'tilewright: no NVIDIA GPU found; CuPy and device="cuda" arrays live in host memory'
+_announced = False
+
+
+def announce() -> None:
+    """Say, the first time only, that GPU host code is running on the CPU."""
+    global _announced
+    if not _announced:
+        _announced = True
+        print(_NOTICE, file=sys.stderr)
+
+
+def compute_capability() -> tuple[int, int]:
+    text = os.environ.get("TILEWRIGHT_COMPUTE_CAPABILITY") or "12.0"
+    match = re.fullmatch(r"(\d+)\.(\d)", text)
+    if not match:
+        raise ValueError(f"TILEWRIGHT_COMPUTE_CAPABILITY must look like 9.0, but is {text!r}")
+    return int(match[1]), int(match[2])
+
+
+def multiprocessor_count() -> int:
+    """Persistent kernels launch a block for each, so this is the number of usable cores."""
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def memory_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def check_index(index: int | None) -> None:
+    if index not in (None, 0):
+        raise RuntimeError(f"invalid device ordinal {index}: the stand-in GPU is device 0")
+
+
+def do_nothing(*args: object, **kwargs: object) -> None:
+    """Stands for every request to wait, select or free: host work is done when its call returns."""
