@@ -137,19 +137,6 @@ void tw_walk(const tw_block *block, void (*visit)(tw_op *op, void *state), void 
     }
 }
 
-static void count_operands(tw_op *op, void *state) {
-    int *uses = state;
-    for (int i = 0; i < op->operands.count; i++) {
-        uses[tw_operand(op, i)->id]++;
-    }
-}
-
-int *tw_count_uses(const tw_function *function) {
-    int *uses = TW_NEW(function->context, int, function->value_count);
-    tw_walk(function->body, count_operands, uses);
-    return uses;
-}
-
 int64_t tw_alloc_bytes(const tw_op *alloc) {
     const tw_type *type = &tw_result(alloc)->type;
     return tw_elements(type) * tw_bytes(type->dtype);

@@ -42,6 +42,11 @@ struct tw_op {
     tw_op *next;
 };
 
+typedef struct {
+    const tw_op **items;
+    int count, capacity;
+} tw_op_list;
+
 // Every block but a function's body ends in a yield.
 struct tw_block {
     tw_values arguments;
@@ -131,9 +136,6 @@ bool tw_defined_inside(const tw_value *value, const tw_op *op);
 
 // Visits every op under the block in program order, an op before its regions.
 void tw_walk(const tw_block *block, void (*visit)(tw_op *op, void *state), void *state);
-
-// How often each value is an operand, by id.
-int *tw_count_uses(const tw_function *function);
 
 int64_t tw_alloc_bytes(const tw_op *alloc);
 // The size of the area that the function's placed allocs lie in.

@@ -165,6 +165,11 @@ static inline bool tw_is_elementwise(tw_opcode opcode) {
     return op_class == TW_UNIFORM || op_class == TW_COMPARE || op_class == TW_MIXED;
 }
 
+// Whether equal operands always give an equal result. Each alloc is different memory.
+static inline bool tw_is_pure(tw_opcode opcode) {
+    return tw_is_elementwise(opcode) || (tw_ops[opcode].op_class == TW_PURE && opcode != TW_OP_ALLOC);
+}
+
 _Static_assert(TW_MAX_RANK <= 15, "an order packs its axes into 60 bits");
 
 // Axis `axis` of a permuted tile is this axis of the original.

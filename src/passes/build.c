@@ -1,0 +1,175 @@
+#include "passes/build.h"
+
+#include "interp/element.h"
+
+bool tw_is_const(const tw_value *value, uint64_t *bits) {
+    const tw_op *op = tw_defined_by(value, TW_OP_CONST);
+    if (op) {
+        *bits = (uint64_t)op->attrs[TW_ATTR_VALUE];
+    }
+    return op != NULL;
+}
+
+bool tw_is_integer(const tw_value *value, int64_t *integer) {
+    uint64_t bits = 0;
+    if (!tw_is_const(value, &bits) || !tw_dtype_in(value->type.dtype, TW_LOGICAL)) {
+        return false;
+    }
+    *integer = tw_extend(value->type.dtype, bits);
+    return true;
+}
+
+bool tw_is_zero(const tw_value *value) {
+    uint64_t bits = 0;
+    return tw_is_const(value, &bits) && bits == 0;
+}
+
+tw_value *tw_const(tw_rewriter *r, tw_type type, uint64_t bits) {
+    return tw_make(r, &(tw_op_spec){TW_OP_CONST, .type = type,
+                                    .attrs = {[TW_ATTR_VALUE] = (int64_t)bits}});
+}
+
+tw_value *tw_number(tw_rewriter *r, tw_type type, int64_t number) {
+    return tw_const(r, type, tw_bits_of(type.dtype, number));
+}
+
+tw_value *tw_index(tw_rewriter *r, int64_t number) {
+    return tw_number(r, tw_scalar_type(TW_I64), number);
+}
+
+tw_value *tw_truth(tw_rewriter *r, bool truth) {
+    return tw_const(r, tw_scalar_type(TW_I1), truth);
+}
+
+static tw_value *make(tw_rewriter *r, tw_opcode opcode, tw_values operands, tw_type type) {
+    return tw_make(r, &(tw_op_spec){opcode, operands, .type = type});
+}
+
+tw_value *tw_unary(tw_rewriter *r, tw_opcode opcode, tw_value *x) {
+    return make(r, opcode, TW_VALUES(x), x->type);
+}
+
+tw_value *tw_binary(tw_rewriter *r, tw_opcode opcode, tw_value *a, tw_value *b) {
+    bool compares = tw_ops[opcode].op_class == TW_COMPARE;
+    return make(r, opcode, TW_VALUES(a, b), compares ? tw_with_dtype(a->type, TW_I1) : a->type);
+}
+
+tw_value *tw_binary_with(tw_rewriter *r, tw_opcode opcode, tw_value *a, int64_t b) {
+    return tw_binary(r, opcode, a, tw_number(r, a->type, b));
+}
+
+tw_value *tw_select(tw_rewriter *r, tw_value *condition, tw_value *a, tw_value *b) {
+    return make(r, TW_OP_SELECT, TW_VALUES(condition, a, b), a->type);
+}
+
+tw_value *tw_cast(tw_rewriter *r, tw_value *x, tw_dtype dtype) {
+    return make(r, TW_OP_CAST, TW_VALUES(x), tw_with_dtype(x->type, dtype));
+}
+
+tw_value *tw_bitcast(tw_rewriter *r, tw_value *x, tw_dtype dtype) {
+    return make(r, TW_OP_BITCAST, TW_VALUES(x), tw_with_dtype(x->type, dtype));
+}
+
+tw_value *tw_broadcast(tw_rewriter *r, tw_value *x, tw_type like) {
+    return make(r, TW_OP_BROADCAST, TW_VALUES(x), tw_with_dtype(like, x->type.dtype));
+}
+
+tw_value *tw_reshape(tw_rewriter *r, tw_value *x, tw_type like) {
+    return make(r, TW_OP_RESHAPE, TW_VALUES(x), tw_with_dtype(like, x->type.dtype));
+}
+
+tw_value *tw_reduce(tw_rewriter *r, tw_value *x, int axis, tw_opcode combiner) {
+    return tw_make(r, &(tw_op_spec){TW_OP_REDUCE, TW_VALUES(x), tw_without_axis(x->type, axis),
+                                    .attrs = {[TW_ATTR_AXIS] = axis, [TW_ATTR_COMBINER] = combiner}});
+}
+
+tw_value *tw_in_range(tw_rewriter *r, tw_value *index, tw_value *extent) {
+    // One unsigned comparison tests both ends, and 32 bits a lane are enough for most indices.
+    bool is_narrow = tw_bytes(index->type.dtype) < 4 || index->type.dtype == TW_I32;
+    tw_dtype dtype = is_narrow ? TW_U32 : TW_U64;
+    tw_value *limit = tw_binary_with(r, TW_OP_MAX, extent, 0);
+    if (is_narrow) {
+        limit = tw_binary_with(r, TW_OP_MIN, limit, INT64_C(1) << 31);
+    }
+    limit = tw_broadcast(r, tw_cast(r, limit, dtype), index->type);
+    return tw_binary(r, TW_OP_LT, tw_cast(r, index, dtype), limit);
+}
+
+static tw_value *make_extent(tw_rewriter *r, tw_opcode opcode, tw_value *array, int axis) {
+    return tw_make(r, &(tw_op_spec){opcode, TW_VALUES(array), tw_scalar_type(TW_I64),
+                                    .attrs = {[TW_ATTR_AXIS] = axis}});
+}
+
+tw_value *tw_dim(tw_rewriter *r, tw_value *array, int axis) {
+    return make_extent(r, TW_OP_DIM, array, axis);
+}
+
+tw_value *tw_stride(tw_rewriter *r, tw_value *array, int axis) {
+    return make_extent(r, TW_OP_STRIDE, array, axis);
+}
+
+tw_value *tw_view_of(tw_rewriter *r, tw_value *array, tw_value *offset, int rank,
+                     tw_value *const *dims, tw_value *const *strides) {
+    tw_value *operands[2 + 2 * TW_MAX_RANK] = {array, offset};
+    for (int axis = 0; axis < rank; axis++) {
+        operands[2 + axis] = dims[axis];
+        operands[2 + rank + axis] = strides[axis];
+    }
+    return make(r, TW_OP_VIEW, (tw_values){operands, 2 + 2 * rank, 0},
+                tw_array_type(array->type.dtype, rank));
+}
+
+tw_value *tw_advance(tw_rewriter *r, tw_value *offset, tw_value *index, tw_value *array, int axis) {
+    return tw_binary(r, TW_OP_ADD, offset, tw_binary(r, TW_OP_MUL, index, tw_stride(r, array, axis)));
+}
+
+tw_value *tw_alloc(tw_rewriter *r, tw_type tile) {
+    tile.is_array = true;
+    return tw_result(tw_emit(r, &(tw_op_spec){TW_OP_ALLOC, .type = tile}));
+}
+
+static tw_op *access_whole(tw_rewriter *r, tw_opcode opcode, tw_value *array, tw_value *last,
+                           tw_type tile) {
+    tw_value *operands[2 + TW_MAX_RANK] = {array};
+    for (int axis = 0; axis < tile.rank; axis++) {
+        operands[1 + axis] = tw_index(r, 0);
+    }
+    operands[1 + tile.rank] = last;
+    return tw_emit(r, &(tw_op_spec){opcode, {operands, 2 + tile.rank, 0}, .type = tile});
+}
+
+tw_value *tw_load_whole(tw_rewriter *r, tw_value *array, tw_type tile) {
+    tw_value *padding = tw_const(r, tw_scalar_type(tile.dtype), 0);
+    return tw_result(access_whole(r, TW_OP_LOAD, array, padding, tile));
+}
+
+void tw_store_whole(tw_rewriter *r, tw_value *array, tw_value *tile) {
+    access_whole(r, TW_OP_STORE, array, tile, tile->type);
+}
+
+tw_loop tw_begin_loop(tw_rewriter *r, int64_t end, int64_t step, tw_values initial) {
+    tw_loop loop = {.spec = {TW_OP_FOR}, .index = tw_index(r, 0)};
+    if (end <= step) {
+        loop.carried = initial;
+        return loop;
+    }
+    TW_PUSH(r->context, &loop.spec.operands, loop.index);
+    TW_PUSH(r->context, &loop.spec.operands, tw_index(r, end));
+    TW_PUSH(r->context, &loop.spec.operands, tw_index(r, step));
+    tw_block *body = tw_open_block(r);
+    loop.spec.regions[0] = body;
+    loop.index = tw_add_argument(r->to, body, tw_scalar_type(TW_I64));
+    for (int i = 0; i < initial.count; i++) {
+        TW_PUSH(r->context, &loop.spec.operands, initial.items[i]);
+        TW_PUSH(r->context, &loop.carried, tw_add_argument(r->to, body, initial.items[i]->type));
+    }
+    return loop;
+}
+
+tw_values tw_end_loop(tw_rewriter *r, tw_loop *loop, tw_values next) {
+    if (!loop->spec.regions[0]) {
+        return next;
+    }
+    tw_close_block(r, next);
+    return tw_emit(r, &loop->spec)->results;
+}

@@ -1,0 +1,58 @@
+// Short ways for a pass to make common ops.
+#ifndef TW_PASSES_BUILD_H
+#define TW_PASSES_BUILD_H
+
+#include "passes/rewriter.h"
+
+// Whether every element is one known constant.
+bool tw_is_const(const tw_value *value, uint64_t *bits);
+bool tw_is_integer(const tw_value *value, int64_t *integer);
+// Of floats, only +0 counts.
+bool tw_is_zero(const tw_value *value);
+
+tw_value *tw_const(tw_rewriter *r, tw_type type, uint64_t bits);
+tw_value *tw_number(tw_rewriter *r, tw_type type, int64_t number);
+tw_value *tw_index(tw_rewriter *r, int64_t number);
+tw_value *tw_truth(tw_rewriter *r, bool truth);
+
+tw_value *tw_unary(tw_rewriter *r, tw_opcode opcode, tw_value *x);
+tw_value *tw_binary(tw_rewriter *r, tw_opcode opcode, tw_value *a, tw_value *b);
+// The second operand is a constant of the first's type.
+tw_value *tw_binary_with(tw_rewriter *r, tw_opcode opcode, tw_value *a, int64_t b);
+tw_value *tw_select(tw_rewriter *r, tw_value *condition, tw_value *a, tw_value *b);
+tw_value *tw_cast(tw_rewriter *r, tw_value *x, tw_dtype dtype);
+tw_value *tw_bitcast(tw_rewriter *r, tw_value *x, tw_dtype dtype);
+// These take only the shape from `like`.
+tw_value *tw_broadcast(tw_rewriter *r, tw_value *x, tw_type like);
+tw_value *tw_reshape(tw_rewriter *r, tw_value *x, tw_type like);
+tw_value *tw_reduce(tw_rewriter *r, tw_value *x, int axis, tw_opcode combiner);
+
+// Whether 0 <= index < extent, for an integer index of any type and an i64 scalar extent.
+tw_value *tw_in_range(tw_rewriter *r, tw_value *index, tw_value *extent);
+
+tw_value *tw_dim(tw_rewriter *r, tw_value *array, int axis);
+tw_value *tw_stride(tw_rewriter *r, tw_value *array, int axis);
+tw_value *tw_view_of(tw_rewriter *r, tw_value *array, tw_value *offset, int rank,
+                     tw_value *const *dims, tw_value *const *strides);
+// offset + index * the array's stride on that axis.
+tw_value *tw_advance(tw_rewriter *r, tw_value *offset, tw_value *index, tw_value *array, int axis);
+
+// Scratch memory for a tile of this type.
+tw_value *tw_alloc(tw_rewriter *r, tw_type tile);
+// Loads and stores at the start of an array.
+tw_value *tw_load_whole(tw_rewriter *r, tw_value *array, tw_type tile);
+void tw_store_whole(tw_rewriter *r, tw_value *array, tw_value *tile);
+
+// A counted loop over i64 indices. One of a single trip is left out.
+typedef struct {
+    tw_op_spec spec;
+    tw_value *index;
+    tw_values carried;
+} tw_loop;
+
+tw_loop tw_begin_loop(tw_rewriter *r, int64_t end, int64_t step, tw_values initial);
+tw_values tw_end_loop(tw_rewriter *r, tw_loop *loop, tw_values next);
+
+#define TW_NO_VALUES ((tw_values){0})
+
+#endif

@@ -1,0 +1,143 @@
+// Turns a loop that walks two arrays along K, adding up the products of their tiles, into one gemm.
+// The gemm then chooses its own blocking, whatever the author's tile size along K.
+#include "passes/build.h"
+#include "passes/factor.h"
+#include "passes/memory.h"
+#include "passes/passes.h"
+
+enum { MAX_INDEX_DEPTH = 8, MAX_SLOPE = 1 << 30 };
+
+// Whether the value is the loop's index times a constant, plus something invariant. An index that
+// overflows its type is taken not to: it would be far outside the array either way.
+static bool find_slope(const tw_value *value, const tw_op *loop, int depth, int64_t *slope) {
+    const tw_op *op = value->op;
+    *slope = value == loop->regions[0]->arguments.items[0];
+    if (*slope || !tw_defined_inside(value, loop)) {
+        return tw_bytes(value->type.dtype) >= 4 || !*slope;
+    }
+    if (!op || depth == MAX_INDEX_DEPTH || !tw_is_elementwise(op->opcode) ||
+        (value->type.dtype != TW_I32 && value->type.dtype != TW_I64)) {
+        return false;
+    }
+    int64_t slopes[3] = {0};
+    for (int i = 0; i < op->operands.count; i++) {
+        if (!find_slope(tw_operand(op, i), loop, depth + 1, &slopes[i])) {
+            return false;
+        }
+    }
+    int64_t factor = 0;
+    if (op->opcode == TW_OP_MUL &&
+        (tw_is_integer(tw_operand(op, 0), &factor) || tw_is_integer(tw_operand(op, 1), &factor)) &&
+        factor > 0 && factor < MAX_SLOPE) {
+        *slope = (slopes[0] + slopes[1]) * factor;
+    } else if (op->opcode == TW_OP_ADD || op->opcode == TW_OP_CAST) {
+        *slope = slopes[0] + slopes[1];
+    } else if (op->opcode == TW_OP_SUB) {
+        *slope = slopes[0] - slopes[1];
+    }
+    return *slope > 0 && *slope < MAX_SLOPE;
+}
+
+// Whether each trip takes the next `depth` elements along one axis, and moves along no other.
+static bool walks_along(const tw_factor_source *factor, int side, const tw_op *loop, int64_t depth) {
+    int64_t step = 0;
+    if (!tw_is_integer(tw_operand(loop, TW_FOR_STEP), &step) || step <= 0 || step > depth ||
+        tw_defined_inside(factor->array, loop)) {
+        return false;
+    }
+    for (int axis = 0; axis < factor->array->type.rank; axis++) {
+        int64_t slope = 0;
+        if (!find_slope(factor->origin[axis], loop, 0, &slope) ||
+            slope * step != (axis == factor->axes[side] ? depth : 0)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static const tw_value *without_reshape(const tw_value *value) {
+    bool only_unit_axes = tw_defined_by(value, TW_OP_RESHAPE) &&
+                          tw_same_layout(&value->type, &tw_operand(value->op, 0)->type);
+    return only_unit_axes ? tw_operand(value->op, 0) : value;
+}
+
+// The loop's one live result, if it has no other effect; or -1.
+static int only_result(const tw_rewriter *r, const tw_op *loop) {
+    TW_FOR_EACH_OP(op, loop->regions[0]) {
+        if (r->live.ops[op->id] && (op->region_count > 0 || tw_ops[op->opcode].op_class == TW_WRITES)) {
+            return -1;
+        }
+    }
+    int found = -1;
+    for (int i = 0; i < loop->results.count; i++) {
+        if (tw_result_is_live(&r->live, loop, i)) {
+            if (found >= 0) {
+                return -1;
+            }
+            found = i;
+        }
+    }
+    return found;
+}
+
+// The mma that result `index` accumulates, if its factors walk along K.
+static const tw_op *match(const tw_op *loop, int index, tw_factor_source factors[2]) {
+    const tw_op *product = tw_defined_by(without_reshape(tw_yielded(loop, 0, index)), TW_OP_MMA);
+    if (!product || without_reshape(tw_operand(product, 2)) != tw_carried(loop, index) ||
+        tw_result(product)->type.rank != 2 || tw_result(product)->type.dtype == TW_F16) {
+        return NULL;
+    }
+    int64_t depth = tw_operand(product, 0)->type.shape[1];
+    for (int i = 0; i < 2; i++) {
+        if (!tw_trace_factor(tw_operand(product, i), &factors[i]) ||
+            !walks_along(&factors[i], 1 - i, loop, depth)) {
+            return NULL;
+        }
+    }
+    return product;
+}
+
+static tw_value *count_trips(tw_rewriter *r, const tw_op *loop) {
+    tw_value *bounds[TW_FOR_INITIAL];
+    for (int i = 0; i < TW_FOR_INITIAL; i++) {
+        bounds[i] = tw_cast(r, tw_mapped_operand(r, loop, i), TW_I64);
+    }
+    tw_value *span = tw_binary(r, TW_OP_SUB, bounds[TW_FOR_END], bounds[TW_FOR_START]);
+    return tw_binary(r, TW_OP_CEILDIV, tw_binary_with(r, TW_OP_MAX, span, 0), bounds[TW_FOR_STEP]);
+}
+
+static void fold_loop(tw_rewriter *r, const tw_op *loop) {
+    int index = loop->opcode == TW_OP_FOR ? only_result(r, loop) : -1;
+    tw_factor_source factors[2];
+    const tw_op *product = index < 0 ? NULL : match(loop, index, factors);
+    if (!product) {
+        tw_clone(r, loop);
+        return;
+    }
+    // The first trip gives the origins. The rest of what it computes is dead.
+    tw_value *initial = tw_mapped(r, tw_initial(loop, index));
+    tw_map(r, loop->regions[0]->arguments.items[0], tw_mapped_operand(r, loop, TW_FOR_START));
+    tw_map(r, tw_carried(loop, index), initial);
+    tw_rewrite_ops(r, loop->regions[0]);
+    for (int i = 0; i < 2; i++) {
+        for (int axis = 0; axis < factors[i].array->type.rank; axis++) {
+            factors[i].origin[axis] = tw_mapped(r, factors[i].origin[axis]);
+        }
+        factors[i].array = tw_mapped(r, factors[i].array);
+    }
+    r->location = product->location;
+    tw_type type = tw_result(product)->type;
+    tw_value *sums = tw_alloc(r, type);
+    if (!tw_is_zero(initial)) {
+        tw_store_whole(r, sums, tw_reshape(r, initial, type));
+    }
+    tw_value *depth =
+        tw_binary_with(r, TW_OP_MUL, count_trips(r, loop), tw_operand(product, 0)->type.shape[1]);
+    tw_emit_gemm(r, sums, factors, depth, !tw_is_zero(initial), r->state);
+    tw_map(r, loop->results.items[index], tw_reshape(r, tw_load_whole(r, sums, type), initial->type));
+}
+
+tw_function *tw_fold_contractions(const tw_function *function, const tw_machine_model *model) {
+    (void)model;
+    return tw_rewrite(tw_new_rewriter(function, fold_loop, tw_written_parameters(function)));
+}

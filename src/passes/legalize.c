@@ -1,0 +1,187 @@
+// Rewrites the ops that a CPU lacks in terms of those it has.
+//
+// Afterwards narrow floats are only moved, and cast to or from f32; nothing flushes or propagates
+// NaN; integer division truncates; shift counts are in range; and no cast involves i1.
+#include "interp/element.h"
+#include "passes/build.h"
+#include "passes/passes.h"
+
+static bool is_narrow(tw_dtype dtype) {
+    return tw_dtype_in(dtype, TW_NARROW_FLOATS);
+}
+
+static tw_value *cast_to_odd(tw_rewriter *r, tw_value *x, tw_dtype to) {
+    return tw_make(r, &(tw_op_spec){TW_OP_CAST, TW_VALUES(x), tw_with_dtype(x->type, to),
+                                    .attrs = {[TW_ATTR_ROUND_TO_ODD] = true}});
+}
+
+// An f32 that rounds to any narrow float just as x would.
+static tw_value *before_narrowing(tw_rewriter *r, tw_value *x) {
+    tw_dtype from = x->type.dtype;
+    if (from == TW_F32 || tw_bytes(from) < 4) {
+        return tw_cast(r, x, TW_F32);
+    }
+    bool is_long = from == TW_I64 || from == TW_U64;
+    return cast_to_odd(r, is_long ? cast_to_odd(r, x, TW_F64) : tw_cast(r, x, TW_F64), TW_F32);
+}
+
+static tw_value *legal_cast(tw_rewriter *r, tw_value *x, tw_dtype to) {
+    tw_type type = tw_with_dtype(x->type, to);
+    if (x->type.dtype == to) {
+        return x;
+    }
+    if (x->type.dtype == TW_I1) {
+        return tw_select(r, x, tw_number(r, type, 1), tw_number(r, type, 0));
+    }
+    if (is_narrow(x->type.dtype)) {
+        x = tw_cast(r, x, TW_F32);
+    }
+    if (to == TW_I1) {
+        return tw_binary_with(r, TW_OP_NE, x, 0);
+    }
+    if (is_narrow(to)) {
+        x = before_narrowing(r, x);
+    } else if (x->type.dtype == TW_F32 && tw_bytes(to) < 4) {
+        int64_t highest = tw_extend(to, tw_identity(TW_OP_MIN, to, false));
+        int64_t lowest = tw_extend(to, tw_identity(TW_OP_MAX, to, false));
+        x = tw_binary_with(r, TW_OP_MIN, tw_cast(r, x, TW_I32), highest);
+        x = tw_binary_with(r, TW_OP_MAX, x, lowest);
+    }
+    return tw_cast(r, x, to);
+}
+
+static tw_value *flush(tw_rewriter *r, tw_value *x) {
+    tw_value *smallest_normal = tw_const(r, x->type, 0x00800000);
+    tw_value *is_tiny = tw_binary(r, TW_OP_LT, tw_unary(r, TW_OP_ABS, x), smallest_normal);
+    tw_value *sign = tw_binary_with(r, TW_OP_AND, tw_bitcast(r, x, TW_I32), INT32_MIN);
+    return tw_select(r, is_tiny, tw_bitcast(r, sign, TW_F32), x);
+}
+
+static tw_value *is_nan(tw_rewriter *r, tw_value *x) {
+    return tw_binary(r, TW_OP_NE, x, x);
+}
+
+static tw_value *legal_shift(tw_rewriter *r, tw_opcode opcode, tw_value *x, tw_value *count) {
+    tw_dtype dtype = x->type.dtype;
+    int bits = 8 * tw_bytes(dtype);
+    tw_value *magnitude = tw_cast(r, count, tw_integer_dtype(TW_UNSIGNED, tw_bytes(dtype)));
+    tw_value *fits = tw_binary_with(r, TW_OP_LT, magnitude, bits);
+    tw_value *shifted =
+        tw_binary(r, opcode, x, tw_select(r, fits, count, tw_number(r, x->type, bits - 1)));
+    bool fills_with_sign = opcode == TW_OP_SHR && tw_dtype_in(dtype, TW_SIGNED);
+    return fills_with_sign ? shifted : tw_select(r, fits, shifted, tw_number(r, x->type, 0));
+}
+
+// floordiv, ceildiv and mod of integers.
+static tw_value *legal_division(tw_rewriter *r, tw_opcode opcode, tw_value *a, tw_value *b) {
+    int64_t divisor = 0;
+    tw_value *quotient = NULL;
+    tw_value *rest = NULL;
+    tw_value *rounded_up = tw_const(r, tw_with_dtype(a->type, TW_I1), false);
+    if (tw_is_integer(b, &divisor) && divisor > 0 && (divisor & (divisor - 1)) == 0) {
+        quotient = tw_binary_with(r, TW_OP_SHR, a, __builtin_ctzll((uint64_t)divisor));
+        rest = tw_binary_with(r, TW_OP_AND, a, divisor - 1);
+    } else {
+        quotient = tw_binary(r, TW_OP_DIV, a, b);
+        rest = tw_binary(r, TW_OP_SUB, a, tw_binary(r, TW_OP_MUL, quotient, b));
+        rest = tw_select(r, tw_binary_with(r, TW_OP_EQ, b, 0), b, rest);
+        if (tw_dtype_in(a->type.dtype, TW_SIGNED)) {
+            rounded_up = tw_binary_with(r, TW_OP_LT, tw_binary(r, TW_OP_XOR, a, b), 0);
+        }
+    }
+    bool wants_up = opcode == TW_OP_CEILDIV;
+    tw_value *is_off = tw_binary(r, TW_OP_AND, tw_binary_with(r, TW_OP_NE, rest, 0),
+                                 wants_up ? tw_unary(r, TW_OP_NOT, rounded_up) : rounded_up);
+    if (opcode == TW_OP_MOD) {
+        return tw_select(r, is_off, tw_binary(r, TW_OP_ADD, rest, b), rest);
+    }
+    return tw_select(r, is_off, tw_binary_with(r, TW_OP_ADD, quotient, wants_up ? 1 : -1), quotient);
+}
+
+static tw_value *legal_arithmetic(tw_rewriter *r, tw_op_spec spec) {
+    tw_value **x = spec.operands.items;
+    bool is_float = tw_dtype_in(x[0]->type.dtype, TW_FLOATS);
+    bool propagates_nan = spec.attrs[TW_ATTR_PROPAGATE_NAN] && is_float;
+    spec.attrs[TW_ATTR_PROPAGATE_NAN] = false;
+    switch (spec.opcode) {
+    case TW_OP_SHL:
+    case TW_OP_SHR:
+        return legal_shift(r, spec.opcode, x[0], x[1]);
+    case TW_OP_FLOORDIV:
+    case TW_OP_CEILDIV:
+    case TW_OP_MOD:
+        return is_float ? tw_make(r, &spec) : legal_division(r, spec.opcode, x[0], x[1]);
+    case TW_OP_RSQRT:
+        return tw_binary(r, TW_OP_DIV, tw_number(r, spec.type, 1), tw_unary(r, TW_OP_SQRT, x[0]));
+    default:
+        break;
+    }
+    tw_value *result = tw_make(r, &spec);
+    if (propagates_nan && spec.opcode == TW_OP_REDUCE) {
+        tw_value *nans = tw_select(r, is_nan(r, x[0]), x[0], tw_number(r, x[0]->type, 0));
+        tw_value *sum = tw_reduce(r, nans, (int)spec.attrs[TW_ATTR_AXIS], TW_OP_ADD);
+        return tw_select(r, is_nan(r, sum), sum, result);
+    }
+    for (int i = 0; propagates_nan && i < 2; i++) {
+        result = tw_select(r, is_nan(r, x[i]), x[i], result);
+    }
+    return result;
+}
+
+// Elementwise arithmetic, comparisons and reductions.
+static tw_value *legal_computation(tw_rewriter *r, tw_op_spec spec) {
+    tw_dtype dtype = spec.type.dtype;
+    bool flushes = spec.attrs[TW_ATTR_FLUSH];
+    spec.attrs[TW_ATTR_FLUSH] = false;
+    for (int i = 0; i < spec.operands.count; i++) {
+        tw_value **x = &spec.operands.items[i];
+        *x = is_narrow((*x)->type.dtype) ? tw_cast(r, *x, TW_F32) : *x;
+        // exp2 is 1 for a subnormal as for zero.
+        *x = flushes && spec.opcode != TW_OP_EXP2 ? flush(r, *x) : *x;
+    }
+    spec.type.dtype = is_narrow(dtype) ? TW_F32 : dtype;
+    tw_value *result = legal_arithmetic(r, spec);
+    return tw_cast(r, flushes ? flush(r, result) : result, dtype);
+}
+
+static tw_value *legal_product(tw_rewriter *r, tw_op_spec spec) {
+    tw_dtype dtype = spec.type.dtype;
+    spec.type.dtype = dtype == TW_F16 ? TW_F32 : dtype;
+    spec.operands.items[2] = tw_cast(r, spec.operands.items[2], spec.type.dtype);
+    return tw_cast(r, tw_make(r, &spec), dtype);
+}
+
+// A load or store of one element needs no window: it is a gather or scatter of a scalar.
+static void access_one_element(tw_rewriter *r, const tw_op *op) {
+    tw_op_spec spec = tw_mapped_spec(r, op);
+    tw_value *last = spec.operands.items[--spec.operands.count];
+    spec.opcode = op->opcode == TW_OP_LOAD ? TW_OP_GATHER : TW_OP_SCATTER;
+    spec.type = tw_scalar_type(last->type.dtype);
+    TW_PUSH(r->context, &spec.operands, tw_truth(r, true));
+    TW_PUSH(r->context, &spec.operands, tw_reshape(r, last, spec.type));
+    const tw_op *made = tw_emit(r, &spec);
+    if (op->opcode == TW_OP_LOAD) {
+        tw_map(r, tw_result(op), tw_reshape(r, tw_result(made), tw_result(op)->type));
+    }
+}
+
+static void legalize(tw_rewriter *r, const tw_op *op) {
+    tw_op_class op_class = tw_ops[op->opcode].op_class;
+    if (op_class == TW_UNIFORM || op_class == TW_COMPARE || op->opcode == TW_OP_REDUCE) {
+        tw_map(r, tw_result(op), legal_computation(r, tw_mapped_spec(r, op)));
+    } else if (op->opcode == TW_OP_CAST && !op->attrs[TW_ATTR_ROUND_TO_ODD]) {
+        tw_map(r, tw_result(op), legal_cast(r, tw_mapped_operand(r, op, 0), tw_result(op)->type.dtype));
+    } else if (op->opcode == TW_OP_MMA) {
+        tw_map(r, tw_result(op), legal_product(r, tw_mapped_spec(r, op)));
+    } else if ((op->opcode == TW_OP_LOAD && tw_elements(&tw_result(op)->type) == 1) ||
+               (op->opcode == TW_OP_STORE && tw_elements(&tw_last_operand(op)->type) == 1)) {
+        access_one_element(r, op);
+    } else {
+        tw_clone(r, op);
+    }
+}
+
+tw_function *tw_legalize(const tw_function *function, const tw_machine_model *model) {
+    (void)model;
+    return tw_rewrite(tw_new_rewriter(function, legalize, NULL));
+}

@@ -1,0 +1,32 @@
+// The passes. Each makes a new function, in the old one's context, that gives the same results.
+#ifndef TW_PASSES_PASSES_H
+#define TW_PASSES_PASSES_H
+
+#include "ir/ir.h"
+
+// What the passes know of the processor.
+typedef struct {
+    int lanes;
+} tw_machine_model;
+
+typedef tw_function *tw_pass(const tw_function *function, const tw_machine_model *model);
+
+// Each file says what its pass needs and leaves.
+tw_pass tw_simplify, tw_fold_contractions, tw_order_grid, tw_legalize, tw_bufferize, tw_vectorize,
+    tw_estimate_work, tw_plan_scratch;
+
+// Turns a product with one use, in a sum, into an fma. This changes the rounding, so it is for the
+// front end of a dialect that is defined that way, and is no part of lowering.
+tw_function *tw_fuse_multiply_add(const tw_function *function);
+
+// Sees the function after each pass.
+typedef struct {
+    void (*after)(void *state, const char *pass, const tw_function *function);
+    void *state;
+} tw_observer;
+
+// Lowers tiles to what the CPU emitter prints. The observer may be NULL.
+const tw_function *tw_lower_for_cpu(const tw_function *function, const tw_machine_model *model,
+                                    const tw_observer *observer);
+
+#endif

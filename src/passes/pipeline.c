@@ -1,0 +1,49 @@
+#include "ir/verify.h"
+#include "passes/passes.h"
+
+typedef struct {
+    const tw_function *function;
+    const tw_machine_model *model;
+    const tw_observer *observer;
+    tw_pass *pass;
+} lowering;
+
+static void apply_and_verify(void *argument) {
+    lowering *l = argument;
+    l->function = l->pass(l->function, l->model);
+    tw_verify(l->function);
+}
+
+static void run(lowering *l, const char *name, tw_pass *pass) {
+    tw_context *context = l->function->context;
+    tw_error error;
+    l->pass = pass;
+    if (tw_try(context, &error, apply_and_verify, l) != TW_OK) {
+        tw_location where = {error.line ? error.file : NULL, error.line};
+        if (error.status == TW_ERROR_PROGRAM) {
+            tw_fail(context, TW_ERROR_INTERNAL, where,
+                    "this is a bug in Tilewright: the %s pass made invalid IR: %s", name,
+                    error.message);
+        }
+        tw_fail(context, error.status, where, "%s", error.message);
+    }
+    if (l->observer) {
+        l->observer->after(l->observer->state, name, l->function);
+    }
+}
+
+const tw_function *tw_lower_for_cpu(const tw_function *function, const tw_machine_model *model,
+                                    const tw_observer *observer) {
+    lowering l = {.function = function, .model = model, .observer = observer};
+    run(&l, "simplify", tw_simplify);
+    // Needs what is invariant moved out of loops, and casts as the author wrote them.
+    run(&l, "fold_contractions", tw_fold_contractions);
+    run(&l, "legalize", tw_legalize);
+    run(&l, "bufferize", tw_bufferize);
+    // Sees every product as a gemm, and tiles still loaded whole.
+    run(&l, "order_grid", tw_order_grid);
+    run(&l, "vectorize", tw_vectorize);
+    run(&l, "estimate_work", tw_estimate_work);
+    run(&l, "plan_scratch", tw_plan_scratch);
+    return l.function;
+}

@@ -1,0 +1,236 @@
+// Turns bufferized tiles into loops over vectors. Neighbouring writes of one shape share a nest,
+// and the expressions that they write are computed inside it.
+//
+// Afterwards every tile is one vector, and memory is touched only by read, write, copy and gemm.
+#include "interp/element.h"
+#include "passes/build.h"
+#include "passes/group.h"
+#include "passes/lanes.h"
+#include "passes/passes.h"
+#include "passes/window.h"
+
+// Four partial results hide the latency of a reduction's combiner, unless the rest of the work
+// does so already.
+enum { UNROLL = 4, MAX_UNROLLED_COST = 40 };
+
+typedef struct {
+    tw_nest nest;
+    tw_group group;
+    // Of the group being emitted.
+    tw_window windows[TW_MAX_GROUP];
+    int64_t extents[TW_MAX_RANK];
+} vectorizer;
+
+static tw_opcode combiner_of(const tw_op *reduction) {
+    return (tw_opcode)reduction->attrs[TW_ATTR_COMBINER];
+}
+
+static tw_value *identity_of(tw_rewriter *r, const tw_op *reduction) {
+    tw_dtype dtype = tw_result(reduction)->type.dtype;
+    return tw_const(r, tw_scalar_type(dtype), tw_identity(combiner_of(reduction), dtype, false));
+}
+
+static bool reduces_lanes(const tw_op *write) {
+    const tw_op *reduction = tw_stored_reduction(write);
+    return reduction &&
+           reduction->attrs[TW_ATTR_AXIS] == tw_inner_axis(&tw_operand(reduction, 0)->type);
+}
+
+static tw_axes result_axes(const tw_nest *nest, const tw_op *reduction) {
+    int position = 0;
+    for (int axis = 0; axis < reduction->attrs[TW_ATTR_AXIS]; axis++) {
+        position += tw_operand(reduction, 0)->type.shape[axis] > 1;
+    }
+    return tw_all_axes(nest) & ~(1U << position);
+}
+
+// A reduction across rows keeps its running result in the window, which the first row starts.
+static void reduce_in_memory(tw_nest *nest, const tw_op *reduction, tw_value *window, tw_value *x) {
+    tw_rewriter *r = nest->r;
+    const tw_type *type = &tw_result(reduction)->type;
+    tw_axes axes = result_axes(nest, reduction);
+    tw_value *is_first = tw_binary_with(r, TW_OP_EQ, nest->index[__builtin_ctz(~axes)], 0);
+    tw_value *so_far = tw_select(r, tw_as_vector(nest, is_first),
+                                 tw_as_vector(nest, identity_of(r, reduction)),
+                                 tw_read_lanes(nest, window, type, axes));
+    tw_write_lanes(nest, window, type, axes, tw_binary(r, combiner_of(reduction), so_far, x));
+}
+
+// Does each write's share of the current vector. `partials` has one for each reduction of lanes.
+static void emit_vector(vectorizer *v, tw_value **partials) {
+    tw_nest *nest = &v->nest;
+    tw_rewriter *r = nest->r;
+    for (int i = 0; i < v->group.count; i++) {
+        const tw_op *write = v->group.writes[i];
+        const tw_op *reduction = tw_stored_reduction(write);
+        const tw_type *type = &tw_last_operand(write)->type;
+        tw_value *window = v->windows[i].array;
+        tw_value *x = tw_lanes_of(nest, tw_traversed_tile(write), tw_all_axes(nest)).value;
+        r->location = write->location;
+        if (write->opcode == TW_OP_SCATTER) {
+            tw_scatter_lanes(nest, write);
+        } else if (!reduction) {
+            tw_write_lanes(nest, window, type, tw_all_axes(nest), x);
+            TW_PUSH(r->context, &nest->stores, write);
+        } else if (partials && reduces_lanes(write)) {
+            x = tw_as_vector(nest, x);
+            x = nest->mask ? tw_select(r, nest->mask, x, tw_as_vector(nest, identity_of(r, reduction))) : x;
+            *partials = *partials ? tw_binary(r, combiner_of(reduction), *partials, x) : x;
+            partials++;
+        } else {
+            reduce_in_memory(nest, reduction, window, tw_as_vector(nest, x));
+        }
+    }
+}
+
+// Emits the vectors of so many elements from `start` on, the k-th adding to the k-th set of partial results.
+static void emit_vectors(vectorizer *v, tw_value *start, int64_t elements, tw_value **partials,
+                         int per_set) {
+    tw_nest *nest = &v->nest;
+    for (int64_t done = 0; done < elements; done += nest->width, partials += per_set) {
+        tw_start_vector(nest, tw_binary_with(nest->r, TW_OP_ADD, start, done),
+                        (int)tw_min(elements - done, nest->width));
+        emit_vector(v, partials);
+    }
+}
+
+static void emit_row(vectorizer *v) {
+    tw_nest *nest = &v->nest;
+    tw_rewriter *r = nest->r;
+    int members[TW_MAX_GROUP];
+    int count = 0;
+    for (int i = 0; i < v->group.count; i++) {
+        members[count] = i;
+        count += reduces_lanes(v->group.writes[i]);
+    }
+    int unroll = count > 0 && tw_group_cost(&v->group) <= MAX_UNROLLED_COST ? UNROLL : 1;
+    int64_t extent = v->extents[nest->rank - 1];
+    int64_t step = (int64_t)unroll * nest->width;
+    int64_t looped = extent > step ? extent / step * step : 0;
+    tw_value *partials[UNROLL * TW_MAX_GROUP] = {0};
+    if (looped > 0) {
+        tw_values carried = {partials, unroll * count, 0};
+        for (int i = 0; i < carried.count; i++) {
+            const tw_op *reduction = tw_stored_reduction(v->group.writes[members[i % count]]);
+            partials[i] = tw_as_vector(nest, identity_of(r, reduction));
+        }
+        tw_loop loop = tw_begin_loop(r, looped, step, carried);
+        for (int i = 0; i < carried.count; i++) {
+            partials[i] = loop.carried.items[i];
+        }
+        emit_vectors(v, loop.index, step, partials, count);
+        carried = tw_end_loop(r, &loop, carried);
+        for (int i = 0; i < carried.count; i++) {
+            partials[i] = carried.items[i];
+        }
+    }
+    emit_vectors(v, tw_index(r, looped), extent - looped, partials, count);
+    for (int i = 0; i < count; i++) {
+        const tw_op *reduction = tw_stored_reduction(v->group.writes[members[i]]);
+        tw_value *total = partials[i];
+        for (int set = 1; set < unroll && partials[set * count + i]; set++) {
+            total = tw_binary(r, combiner_of(reduction), total, partials[set * count + i]);
+        }
+        tw_write_lanes(nest, v->windows[members[i]].array, &tw_result(reduction)->type,
+                       result_axes(nest, reduction), tw_reduce(r, total, 0, combiner_of(reduction)));
+    }
+}
+
+static void emit_nest(vectorizer *v, const tw_type *tile) {
+    tw_nest *nest = &v->nest;
+    int rank = 0;
+    for (int axis = 0; axis < tile->rank; axis++) {
+        v->extents[rank] = tile->shape[axis];
+        rank += tile->shape[axis] > 1;
+    }
+    tw_start_nest(nest, rank);
+    tw_loop loops[TW_MAX_RANK];
+    for (int axis = 0; axis < rank - 1; axis++) {
+        loops[axis] = tw_begin_loop(nest->r, v->extents[axis], 1, TW_NO_VALUES);
+        nest->index[axis] = loops[axis].index;
+        nest->depth[axis + 1] = nest->r->depth;
+    }
+    if (rank > 0) {
+        emit_row(v);
+    } else {
+        emit_vector(v, NULL);
+    }
+    for (int axis = rank - 2; axis >= 0; axis--) {
+        tw_end_loop(nest->r, &loops[axis], TW_NO_VALUES);
+    }
+}
+
+static void emit_group(vectorizer *v) {
+    tw_rewriter *r = v->nest.r;
+    if (v->group.count == 0) {
+        return;
+    }
+    tw_location location = r->location;
+    for (int i = 0; i < v->group.count; i++) {
+        r->location = v->group.writes[i]->location;
+        if (v->group.writes[i]->opcode == TW_OP_STORE) {
+            v->windows[i] = tw_open_window(r, v->group.writes[i]);
+        }
+    }
+    emit_nest(v, &tw_traversed_tile(v->group.writes[0])->type);
+    for (int i = 0; i < v->group.count; i++) {
+        r->location = v->group.writes[i]->location;
+        if (v->group.writes[i]->opcode == TW_OP_STORE) {
+            tw_write_back(r, v->group.writes[i], &v->windows[i]);
+        }
+    }
+    v->group.count = 0;
+    r->location = location;
+}
+
+// Its window is the alloc itself, so opening it reads nothing.
+static bool loads_whole_alloc(const tw_op *load) {
+    const tw_value *array = tw_operand(load, 0);
+    tw_type held = array->type;
+    held.is_array = false;
+    bool is_whole = tw_defined_by(array, TW_OP_ALLOC) && tw_same_shape(&held, &tw_result(load)->type);
+    for (int axis = 0; is_whole && axis < held.rank; axis++) {
+        is_whole = tw_is_zero(tw_operand(load, 1 + axis));
+    }
+    return is_whole;
+}
+
+static bool takes_scalar_from_tile(const tw_op *op) {
+    return (op->opcode == TW_OP_LOAD || op->opcode == TW_OP_GATHER || op->opcode == TW_OP_RESHAPE) &&
+           tw_is_scalar(&tw_result(op)->type);
+}
+
+static void vectorize(tw_rewriter *r, const tw_op *op) {
+    vectorizer *v = r->state;
+    bool is_write = op->opcode == TW_OP_STORE || op->opcode == TW_OP_SCATTER;
+    bool reads_now = takes_scalar_from_tile(op) || (op->opcode == TW_OP_LOAD && !loads_whole_alloc(op));
+    if (is_write ? !tw_can_join(r->from, &v->group, op)
+                 : op->results.count == 0 || op->region_count > 0 ||
+                       (reads_now && tw_reads_group(r->from, &v->group, op))) {
+        emit_group(v);
+    }
+    if (op->opcode == TW_OP_LOAD) {
+        v->nest.windows[tw_result(op)->id] = tw_open_window(r, op).array;
+    }
+    if (is_write) {
+        v->group.writes[v->group.count++] = op;
+    } else if (takes_scalar_from_tile(op)) {
+        tw_start_nest(&v->nest, 0);
+        tw_map(r, tw_result(op), tw_compute_lanes(&v->nest, op, 0).value);
+    } else if (op->opcode != TW_OP_REDUCE &&
+               (op->results.count == 0 || !tw_is_tile(&tw_result(op)->type))) {
+        tw_clone(r, op);
+    }
+}
+
+tw_function *tw_vectorize(const tw_function *function, const tw_machine_model *model) {
+    vectorizer v = {0};
+    tw_rewriter *r = tw_new_rewriter(function, vectorize, &v);
+    r->hoists_tiles = true;
+    v.nest = (tw_nest){.r = r,
+                       .width = model->lanes,
+                       .windows = TW_NEW(function->context, tw_value *, function->value_count)};
+    tw_rewrite(r);
+    emit_group(&v);
+    return r->to;
+}

@@ -1,0 +1,95 @@
+#include "passes/window.h"
+
+#include "passes/build.h"
+
+static tw_type tile_type(const tw_op *access) {
+    return (access->opcode == TW_OP_LOAD ? tw_result(access) : tw_last_operand(access))->type;
+}
+
+static tw_value *fits_directly(tw_rewriter *r, const tw_op *access) {
+    tw_value *array = tw_mapped_operand(r, access, 0);
+    tw_type tile = tile_type(access);
+    int inner = tw_inner_axis(&tile);
+    tw_value *fits = inner < 0 ? tw_truth(r, true)
+                               : tw_binary_with(r, TW_OP_EQ, tw_stride(r, array, inner),
+                                                tw_bytes(tile.dtype));
+    for (int axis = 0; axis < tile.rank; axis++) {
+        tw_value *places = tw_binary_with(r, TW_OP_SUB, tw_dim(r, array, axis), tile.shape[axis] - 1);
+        fits = tw_binary(r, TW_OP_AND, fits,
+                         tw_in_range(r, tw_mapped_operand(r, access, 1 + axis), places));
+    }
+    return fits;
+}
+
+static tw_value *tile_view(tw_rewriter *r, tw_value *array, tw_value *offset, tw_type tile) {
+    tw_value *dims[TW_MAX_RANK];
+    tw_value *strides[TW_MAX_RANK];
+    for (int axis = 0; axis < tile.rank; axis++) {
+        dims[axis] = tw_index(r, tile.shape[axis]);
+        strides[axis] = tw_stride(r, array, axis);
+    }
+    return tw_view_of(r, array, offset, tile.rank, dims, strides);
+}
+
+static tw_value *direct_window(tw_rewriter *r, const tw_op *access) {
+    tw_value *array = tw_mapped_operand(r, access, 0);
+    tw_value *offset = tw_index(r, 0);
+    for (int axis = 0; axis < array->type.rank; axis++) {
+        offset = tw_advance(r, offset, tw_mapped_operand(r, access, 1 + axis), array, axis);
+    }
+    return tile_view(r, array, offset, tile_type(access));
+}
+
+static void copy(tw_rewriter *r, const tw_op *access, tw_value *scratch) {
+    tw_op_spec spec = {.opcode = TW_OP_COPY};
+    bool loads = access->opcode == TW_OP_LOAD;
+    tw_value *array = tw_mapped_operand(r, access, 0);
+    TW_PUSH(r->context, &spec.operands, loads ? scratch : array);
+    TW_PUSH(r->context, &spec.operands, loads ? array : scratch);
+    for (int axis = 0; axis < array->type.rank; axis++) {
+        tw_value *origin = tw_mapped_operand(r, access, 1 + axis);
+        TW_PUSH(r->context, &spec.operands, loads ? origin : tw_unary(r, TW_OP_NEG, origin));
+    }
+    if (loads) {
+        TW_PUSH(r->context, &spec.operands, tw_mapped(r, tw_last_operand(access)));
+    }
+    tw_emit(r, &spec);
+}
+
+static tw_value *scratch_window(tw_rewriter *r, const tw_op *access) {
+    tw_value *scratch = tw_alloc(r, tile_type(access));
+    if (access->opcode == TW_OP_LOAD) {
+        copy(r, access, scratch);
+    }
+    return tile_view(r, scratch, tw_index(r, 0), tile_type(access));
+}
+
+tw_window tw_open_window(tw_rewriter *r, const tw_op *access) {
+    tw_window window = {.is_direct = fits_directly(r, access)};
+    int64_t is_direct = 0;
+    if (tw_is_integer(window.is_direct, &is_direct)) {
+        window.array = is_direct ? direct_window(r, access) : scratch_window(r, access);
+        return window;
+    }
+    tw_op_spec choice = {TW_OP_IF, .operands = TW_VALUES(window.is_direct)};
+    choice.regions[0] = tw_open_block(r);
+    tw_close_block(r, TW_VALUES(direct_window(r, access)));
+    choice.regions[1] = tw_open_block(r);
+    tw_close_block(r, TW_VALUES(scratch_window(r, access)));
+    window.array = tw_result(tw_emit(r, &choice));
+    return window;
+}
+
+void tw_write_back(tw_rewriter *r, const tw_op *store, const tw_window *window) {
+    int64_t is_direct = 0;
+    if (tw_is_integer(window->is_direct, &is_direct) && is_direct) {
+        return;
+    }
+    tw_op_spec choice = {TW_OP_IF, .operands = TW_VALUES(window->is_direct)};
+    choice.regions[0] = tw_open_block(r);
+    tw_close_block(r, TW_NO_VALUES);
+    choice.regions[1] = tw_open_block(r);
+    copy(r, store, window->array);
+    tw_close_block(r, TW_NO_VALUES);
+    tw_emit(r, &choice);
+}
