@@ -167,7 +167,8 @@ static inline bool tw_is_elementwise(tw_opcode opcode) {
 
 // Whether equal operands always give an equal result. Each alloc is different memory.
 static inline bool tw_is_pure(tw_opcode opcode) {
-    return tw_is_elementwise(opcode) || (tw_ops[opcode].op_class == TW_PURE && opcode != TW_OP_ALLOC);
+    return tw_is_elementwise(opcode) ||
+           (tw_ops[opcode].op_class == TW_PURE && opcode != TW_OP_ALLOC);
 }
 
 _Static_assert(TW_MAX_RANK <= 15, "an order packs its axes into 60 bits");

@@ -203,7 +203,8 @@ static void bufferize_control(tw_rewriter *r, const tw_op *op) {
         if (tw_is_tile(&result->type) && tw_result_is_live(&r->live, op, i)) {
             const tw_value *initial = tw_is_loop(op) ? tw_initial(op, i) : NULL;
             int operand = initial ? op->operands.count - op->results.count + i : 0;
-            slots[i] = choose_slot(r, result, initial, tw_operand_time(&b->plan.timeline, op, operand));
+            slots[i] =
+                choose_slot(r, result, initial, tw_operand_time(&b->plan.timeline, op, operand));
             if (initial) {
                 fill(r, slots[i], initial);
             }

@@ -25,8 +25,8 @@ bool tw_is_zero(const tw_value *value) {
 }
 
 tw_value *tw_const(tw_rewriter *r, tw_type type, uint64_t bits) {
-    return tw_make(r, &(tw_op_spec){TW_OP_CONST, .type = type,
-                                    .attrs = {[TW_ATTR_VALUE] = (int64_t)bits}});
+    return tw_make(
+        r, &(tw_op_spec){TW_OP_CONST, .type = type, .attrs = {[TW_ATTR_VALUE] = (int64_t)bits}});
 }
 
 tw_value *tw_number(tw_rewriter *r, tw_type type, int64_t number) {
@@ -79,8 +79,9 @@ tw_value *tw_reshape(tw_rewriter *r, tw_value *x, tw_type like) {
 }
 
 tw_value *tw_reduce(tw_rewriter *r, tw_value *x, int axis, tw_opcode combiner) {
-    return tw_make(r, &(tw_op_spec){TW_OP_REDUCE, TW_VALUES(x), tw_without_axis(x->type, axis),
-                                    .attrs = {[TW_ATTR_AXIS] = axis, [TW_ATTR_COMBINER] = combiner}});
+    return tw_make(r,
+                   &(tw_op_spec){TW_OP_REDUCE, TW_VALUES(x), tw_without_axis(x->type, axis),
+                                 .attrs = {[TW_ATTR_AXIS] = axis, [TW_ATTR_COMBINER] = combiner}});
 }
 
 tw_value *tw_in_range(tw_rewriter *r, tw_value *index, tw_value *extent) {
@@ -120,7 +121,8 @@ tw_value *tw_view_of(tw_rewriter *r, tw_value *array, tw_value *offset, int rank
 }
 
 tw_value *tw_advance(tw_rewriter *r, tw_value *offset, tw_value *index, tw_value *array, int axis) {
-    return tw_binary(r, TW_OP_ADD, offset, tw_binary(r, TW_OP_MUL, index, tw_stride(r, array, axis)));
+    return tw_binary(r, TW_OP_ADD, offset,
+                     tw_binary(r, TW_OP_MUL, index, tw_stride(r, array, axis)));
 }
 
 tw_value *tw_alloc(tw_rewriter *r, tw_type tile) {

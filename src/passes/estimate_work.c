@@ -32,7 +32,7 @@ static int64_t op_work(const tw_op *op, int lanes) {
 
 static int64_t block_work(const tw_block *block, int lanes) {
     int64_t work = 0;
-    TW_FOR_EACH_OP(op, block) {
+    TW_FOR_EACH_OP (op, block) {
         work = tw_min(work + op_work(op, lanes), MAX_WORK);
     }
     return work;

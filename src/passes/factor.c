@@ -15,7 +15,8 @@ static bool trace_reshape(const tw_type *from, const tw_type *to, int axes[2]) {
         bool is_long = to->shape[axes[side]] > 1;
         int skip = is_long && to->shape[axes[1 - side]] > 1 && axes[1 - side] < axes[side];
         for (int axis = 0; axis < from->rank && traced[side] < 0; axis++) {
-            if ((from->shape[axis] > 1) == is_long && (is_long || axis != traced[0]) && skip-- == 0) {
+            if ((from->shape[axis] > 1) == is_long && (is_long || axis != traced[0]) &&
+                skip-- == 0) {
                 traced[side] = axis;
             }
         }
@@ -46,7 +47,8 @@ bool tw_trace_factor(const tw_value *tile, tw_factor_source *source) {
         if (op->opcode == TW_OP_PERMUTE) {
             source->axes[0] = tw_order_axis(op->attrs[TW_ATTR_ORDER], source->axes[0]);
             source->axes[1] = tw_order_axis(op->attrs[TW_ATTR_ORDER], source->axes[1]);
-        } else if (!(op->opcode == TW_OP_RESHAPE && trace_reshape(from, &tile->type, source->axes)) &&
+        } else if (!(op->opcode == TW_OP_RESHAPE &&
+                     trace_reshape(from, &tile->type, source->axes)) &&
                    !(op->opcode == TW_OP_CAST &&
                      trace_cast(from->dtype, tile->type.dtype, &source->rounded))) {
             return false;

@@ -39,7 +39,8 @@ static bool find_slope(const tw_value *value, const tw_op *loop, int depth, int6
 }
 
 // Whether each trip takes the next `depth` elements along one axis, and moves along no other.
-static bool walks_along(const tw_factor_source *factor, int side, const tw_op *loop, int64_t depth) {
+static bool walks_along(const tw_factor_source *factor, int side, const tw_op *loop,
+                        int64_t depth) {
     int64_t step = 0;
     if (!tw_is_integer(tw_operand(loop, TW_FOR_STEP), &step) || step <= 0 || step > depth ||
         tw_defined_inside(factor->array, loop)) {
@@ -63,8 +64,9 @@ static const tw_value *without_reshape(const tw_value *value) {
 
 // The loop's one live result, if it has no other effect; or -1.
 static int only_result(const tw_rewriter *r, const tw_op *loop) {
-    TW_FOR_EACH_OP(op, loop->regions[0]) {
-        if (r->live.ops[op->id] && (op->region_count > 0 || tw_ops[op->opcode].op_class == TW_WRITES)) {
+    TW_FOR_EACH_OP (op, loop->regions[0]) {
+        if (r->live.ops[op->id] &&
+            (op->region_count > 0 || tw_ops[op->opcode].op_class == TW_WRITES)) {
             return -1;
         }
     }
@@ -134,7 +136,8 @@ static void fold_loop(tw_rewriter *r, const tw_op *loop) {
     tw_value *depth =
         tw_binary_with(r, TW_OP_MUL, count_trips(r, loop), tw_operand(product, 0)->type.shape[1]);
     tw_emit_gemm(r, sums, factors, depth, !tw_is_zero(initial), r->state);
-    tw_map(r, loop->results.items[index], tw_reshape(r, tw_load_whole(r, sums, type), initial->type));
+    tw_map(r, loop->results.items[index],
+           tw_reshape(r, tw_load_whole(r, sums, type), initial->type));
 }
 
 tw_function *tw_fold_contractions(const tw_function *function, const tw_machine_model *model) {

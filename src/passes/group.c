@@ -15,7 +15,8 @@ const tw_value *tw_traversed_tile(const tw_op *write) {
 
 // Whether the op or its tile operands read what `write` writes, other than each element in its own
 // turn. `in_step` says whether the op's elements have their turns with the write's.
-static bool conflicts(const tw_function *function, const tw_op *op, const tw_op *write, bool in_step) {
+static bool conflicts(const tw_function *function, const tw_op *op, const tw_op *write,
+                      bool in_step) {
     if (tw_ops[op->opcode].op_class == TW_READS &&
         tw_may_alias(function, tw_operand(op, 0), tw_operand(write, 0)) &&
         !(in_step && tw_same_place(op, write) && !tw_stored_reduction(write))) {
@@ -66,7 +67,8 @@ static int expression_cost(const tw_value *tile) {
 int tw_group_cost(const tw_group *group) {
     int cost = 0;
     for (int i = 0; i < group->count; i++) {
-        cost += tw_ops[group->writes[i]->opcode].cost + expression_cost(tw_traversed_tile(group->writes[i]));
+        cost += tw_ops[group->writes[i]->opcode].cost +
+                expression_cost(tw_traversed_tile(group->writes[i]));
     }
     return cost;
 }

@@ -117,7 +117,8 @@ static tw_op *access_indexed(tw_nest *nest, const tw_op *op, tw_axes axes) {
     for (int axis = 0; axis < rank; axis++) {
         tw_value *index = indices[axis].value;
         mask = combine(nest, TW_OP_AND, mask, tw_in_range(r, index, tw_dim(r, array, axis)));
-        index = tw_cast(r, is_contiguous && indices[axis].first ? indices[axis].first : index, TW_I64);
+        index =
+            tw_cast(r, is_contiguous && indices[axis].first ? indices[axis].first : index, TW_I64);
         offset = combine(nest, TW_OP_ADD, offset,
                          combine(nest, TW_OP_MUL, index, tw_stride(r, array, axis)));
     }
@@ -196,7 +197,8 @@ static tw_lanes elementwise_lanes(tw_nest *nest, const tw_op *op, tw_axes axes) 
     }
     tw_op_spec spec = tw_spec_like(op);
     spec.operands = (tw_values){operands, count, 0};
-    spec.type = varies ? tw_vector_type(spec.type.dtype, nest->width) : tw_scalar_type(spec.type.dtype);
+    spec.type =
+        varies ? tw_vector_type(spec.type.dtype, nest->width) : tw_scalar_type(spec.type.dtype);
     nest->r->location = op->location;
     return (tw_lanes){tw_make(nest->r, &spec), first_lane(nest, op, x)};
 }

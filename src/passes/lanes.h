@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     tw_rewriter *r;
-    int width;        // lanes in a vector
+    int width;          // lanes in a vector
     tw_value **windows; // by the id of an old load's result
 
     // The last axis runs across the lanes.

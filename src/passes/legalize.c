@@ -95,7 +95,8 @@ static tw_value *legal_division(tw_rewriter *r, tw_opcode opcode, tw_value *a, t
     if (opcode == TW_OP_MOD) {
         return tw_select(r, is_off, tw_binary(r, TW_OP_ADD, rest, b), rest);
     }
-    return tw_select(r, is_off, tw_binary_with(r, TW_OP_ADD, quotient, wants_up ? 1 : -1), quotient);
+    return tw_select(r, is_off, tw_binary_with(r, TW_OP_ADD, quotient, wants_up ? 1 : -1),
+                     quotient);
 }
 
 static tw_value *legal_arithmetic(tw_rewriter *r, tw_op_spec spec) {
@@ -170,7 +171,8 @@ static void legalize(tw_rewriter *r, const tw_op *op) {
     if (op_class == TW_UNIFORM || op_class == TW_COMPARE || op->opcode == TW_OP_REDUCE) {
         tw_map(r, tw_result(op), legal_computation(r, tw_mapped_spec(r, op)));
     } else if (op->opcode == TW_OP_CAST && !op->attrs[TW_ATTR_ROUND_TO_ODD]) {
-        tw_map(r, tw_result(op), legal_cast(r, tw_mapped_operand(r, op, 0), tw_result(op)->type.dtype));
+        tw_map(r, tw_result(op),
+               legal_cast(r, tw_mapped_operand(r, op, 0), tw_result(op)->type.dtype));
     } else if (op->opcode == TW_OP_MMA) {
         tw_map(r, tw_result(op), legal_product(r, tw_mapped_spec(r, op)));
     } else if ((op->opcode == TW_OP_LOAD && tw_elements(&tw_result(op)->type) == 1) ||

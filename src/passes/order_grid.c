@@ -27,7 +27,9 @@ static void survey_op(tw_op *op, void *state) {
         s->axes[op->results.items[i]->id] = axes;
     }
     if (op->opcode == TW_OP_GEMM && op->attrs[TW_ATTR_CONSTANT_B]) {
-        add_score(s, s->axes[tw_operand(op, TW_GEMM_B)->id] | s->axes[tw_operand(op, TW_GEMM_B_COLUMN)->id],
+        add_score(s,
+                  s->axes[tw_operand(op, TW_GEMM_B)->id] |
+                      s->axes[tw_operand(op, TW_GEMM_B_COLUMN)->id],
                   -SHARED_PANEL);
     } else if (op->opcode == TW_OP_LOAD || op->opcode == TW_OP_STORE ||
                op->opcode == TW_OP_GATHER || op->opcode == TW_OP_SCATTER) {

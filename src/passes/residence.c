@@ -108,7 +108,8 @@ static bool moves_elements(const tw_op *op, int operand) {
     }
 }
 
-static void find_last_reads(tw_residence *plan, const tw_function *function, const tw_liveness *live) {
+static void find_last_reads(tw_residence *plan, const tw_function *function,
+                            const tw_liveness *live) {
     tw_op_list later_writes = {0};
     for (int i = plan->timeline.ops.count - 1; i >= 0; i--) {
         const tw_op *op = plan->timeline.ops.items[i];

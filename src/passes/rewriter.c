@@ -24,7 +24,7 @@ tw_rewriter *tw_new_rewriter(const tw_function *from, tw_rule *rule, void *state
 }
 
 void tw_rewrite_ops(tw_rewriter *r, const tw_block *block) {
-    TW_FOR_EACH_OP(op, block) {
+    TW_FOR_EACH_OP (op, block) {
         r->location = op->location;
         if (r->live.ops[op->id] && op->opcode != TW_OP_YIELD) {
             r->rule(r, op);

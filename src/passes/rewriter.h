@@ -26,7 +26,7 @@ struct tw_rewriter {
     tw_block *open[TW_MAX_NESTING + 1];
     int depth;
     bool is_parallel[TW_MAX_NESTING + 1]; // no op moves out of such a block
-    bool hoists_tiles; // only worth it once tiles fit registers
+    bool hoists_tiles;                    // only worth it once tiles fit registers
     struct {
         tw_op **ops;
         int count, capacity;

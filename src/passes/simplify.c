@@ -36,8 +36,8 @@ static tw_value *drop_batch(tw_rewriter *r, const tw_op *product) {
 static tw_value *square(tw_rewriter *r, const tw_op *power) {
     tw_value *base = tw_mapped_operand(r, power, 0);
     uint64_t bits = 0;
-    bool is_square =
-        tw_is_const(tw_mapped_operand(r, power, 1), &bits) && bits == tw_bits_of(base->type.dtype, 2);
+    bool is_square = tw_is_const(tw_mapped_operand(r, power, 1), &bits) &&
+                     bits == tw_bits_of(base->type.dtype, 2);
     return is_square ? tw_binary(r, TW_OP_MUL, base, base) : NULL;
 }
 

@@ -2,7 +2,7 @@
 
 static int number_block(tw_context *context, tw_timeline *timeline, const tw_liveness *live,
                         const tw_block *block, int time) {
-    TW_FOR_EACH_OP(op, block) {
+    TW_FOR_EACH_OP (op, block) {
         if (live->ops[op->id]) {
             TW_PUSH(context, &timeline->ops, op);
             timeline->start[op->id] = time;
@@ -35,8 +35,9 @@ const tw_op *tw_repeating_loop(const tw_value *value, const tw_op *user) {
     return loop;
 }
 
-void tw_need_until(const tw_timeline *timeline, int *until, const tw_value *value, const tw_op *user,
-                   int time) {
+void tw_need_until(const tw_timeline *timeline, int *until, const tw_value *value,
+                   const tw_op *user, int time) {
     const tw_op *loop = tw_repeating_loop(value, user);
-    until[value->id] = (int)tw_max(until[value->id], tw_max(time, loop ? timeline->end[loop->id] : 0));
+    until[value->id] =
+        (int)tw_max(until[value->id], tw_max(time, loop ? timeline->end[loop->id] : 0));
 }

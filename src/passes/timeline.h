@@ -19,7 +19,7 @@ int tw_operand_time(const tw_timeline *timeline, const tw_op *op, int operand);
 const tw_op *tw_repeating_loop(const tw_value *value, const tw_op *user);
 
 // Extends until[value->id] to cover a use at `time`, in every trip of the loops round the user.
-void tw_need_until(const tw_timeline *timeline, int *until, const tw_value *value, const tw_op *user,
-                   int time);
+void tw_need_until(const tw_timeline *timeline, int *until, const tw_value *value,
+                   const tw_op *user, int time);
 
 #endif

@@ -50,9 +50,9 @@ static void reduce_in_memory(tw_nest *nest, const tw_op *reduction, tw_value *wi
     const tw_type *type = &tw_result(reduction)->type;
     tw_axes axes = result_axes(nest, reduction);
     tw_value *is_first = tw_binary_with(r, TW_OP_EQ, nest->index[__builtin_ctz(~axes)], 0);
-    tw_value *so_far = tw_select(r, tw_as_vector(nest, is_first),
-                                 tw_as_vector(nest, identity_of(r, reduction)),
-                                 tw_read_lanes(nest, window, type, axes));
+    tw_value *so_far =
+        tw_select(r, tw_as_vector(nest, is_first), tw_as_vector(nest, identity_of(r, reduction)),
+                  tw_read_lanes(nest, window, type, axes));
     tw_write_lanes(nest, window, type, axes, tw_binary(r, combiner_of(reduction), so_far, x));
 }
 
@@ -74,7 +74,9 @@ static void emit_vector(vectorizer *v, tw_value **partials) {
             TW_PUSH(r->context, &nest->stores, write);
         } else if (partials && reduces_lanes(write)) {
             x = tw_as_vector(nest, x);
-            x = nest->mask ? tw_select(r, nest->mask, x, tw_as_vector(nest, identity_of(r, reduction))) : x;
+            x = nest->mask
+                    ? tw_select(r, nest->mask, x, tw_as_vector(nest, identity_of(r, reduction)))
+                    : x;
             *partials = *partials ? tw_binary(r, combiner_of(reduction), *partials, x) : x;
             partials++;
         } else {
@@ -83,7 +85,8 @@ static void emit_vector(vectorizer *v, tw_value **partials) {
     }
 }
 
-// Emits the vectors of so many elements from `start` on, the k-th adding to the k-th set of partial results.
+// Emits the vectors of so many elements from `start` on, the k-th adding to the k-th set of partial
+// results.
 static void emit_vectors(vectorizer *v, tw_value *start, int64_t elements, tw_value **partials,
                          int per_set) {
     tw_nest *nest = &v->nest;
@@ -132,7 +135,8 @@ static void emit_row(vectorizer *v) {
             total = tw_binary(r, combiner_of(reduction), total, partials[set * count + i]);
         }
         tw_write_lanes(nest, v->windows[members[i]].array, &tw_result(reduction)->type,
-                       result_axes(nest, reduction), tw_reduce(r, total, 0, combiner_of(reduction)));
+                       result_axes(nest, reduction),
+                       tw_reduce(r, total, 0, combiner_of(reduction)));
     }
 }
 
@@ -188,7 +192,8 @@ static bool loads_whole_alloc(const tw_op *load) {
     const tw_value *array = tw_operand(load, 0);
     tw_type held = array->type;
     held.is_array = false;
-    bool is_whole = tw_defined_by(array, TW_OP_ALLOC) && tw_same_shape(&held, &tw_result(load)->type);
+    bool is_whole =
+        tw_defined_by(array, TW_OP_ALLOC) && tw_same_shape(&held, &tw_result(load)->type);
     for (int axis = 0; is_whole && axis < held.rank; axis++) {
         is_whole = tw_is_zero(tw_operand(load, 1 + axis));
     }
@@ -196,14 +201,16 @@ static bool loads_whole_alloc(const tw_op *load) {
 }
 
 static bool takes_scalar_from_tile(const tw_op *op) {
-    return (op->opcode == TW_OP_LOAD || op->opcode == TW_OP_GATHER || op->opcode == TW_OP_RESHAPE) &&
+    return (op->opcode == TW_OP_LOAD || op->opcode == TW_OP_GATHER ||
+            op->opcode == TW_OP_RESHAPE) &&
            tw_is_scalar(&tw_result(op)->type);
 }
 
 static void vectorize(tw_rewriter *r, const tw_op *op) {
     vectorizer *v = r->state;
     bool is_write = op->opcode == TW_OP_STORE || op->opcode == TW_OP_SCATTER;
-    bool reads_now = takes_scalar_from_tile(op) || (op->opcode == TW_OP_LOAD && !loads_whole_alloc(op));
+    bool reads_now =
+        takes_scalar_from_tile(op) || (op->opcode == TW_OP_LOAD && !loads_whole_alloc(op));
     if (is_write ? !tw_can_join(r->from, &v->group, op)
                  : op->results.count == 0 || op->region_count > 0 ||
                        (reads_now && tw_reads_group(r->from, &v->group, op))) {

@@ -10,11 +10,12 @@ static tw_value *fits_directly(tw_rewriter *r, const tw_op *access) {
     tw_value *array = tw_mapped_operand(r, access, 0);
     tw_type tile = tile_type(access);
     int inner = tw_inner_axis(&tile);
-    tw_value *fits = inner < 0 ? tw_truth(r, true)
-                               : tw_binary_with(r, TW_OP_EQ, tw_stride(r, array, inner),
-                                                tw_bytes(tile.dtype));
+    tw_value *fits =
+        inner < 0 ? tw_truth(r, true)
+                  : tw_binary_with(r, TW_OP_EQ, tw_stride(r, array, inner), tw_bytes(tile.dtype));
     for (int axis = 0; axis < tile.rank; axis++) {
-        tw_value *places = tw_binary_with(r, TW_OP_SUB, tw_dim(r, array, axis), tile.shape[axis] - 1);
+        tw_value *places =
+            tw_binary_with(r, TW_OP_SUB, tw_dim(r, array, axis), tile.shape[axis] - 1);
         fits = tw_binary(r, TW_OP_AND, fits,
                          tw_in_range(r, tw_mapped_operand(r, access, 1 + axis), places));
     }

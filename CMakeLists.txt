@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.26)
+project(tilewright LANGUAGES C)
+
+option(BUILD_TESTING "Build the C tests" ON)
+option(TILEWRIGHT_PYTHON "Build the CPython extension" ON)
+set(TILEWRIGHT_SANITIZE "" CACHE STRING "What to pass to -fsanitize, such as address,undefined")
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wno-missing-field-initializers
+                    -ffp-contract=off)
+if(TILEWRIGHT_SANITIZE)
+    add_compile_options(-fsanitize=${TILEWRIGHT_SANITIZE} -fno-sanitize-recover=all)
+    add_link_options(-fsanitize=${TILEWRIGHT_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS src/base/*.c src/ir/*.c src/interp/*.c src/passes/*.c)
+add_library(tilewright STATIC ${sources})
+target_include_directories(tilewright PUBLIC src)
+target_link_libraries(tilewright PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
+
+# Best first. Kernels and support routines for one instruction set are compiled with its flags.
+set(TILEWRIGHT_FLAGS_avx512 -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma -mf16c)
+set(TILEWRIGHT_FLAGS_avx2 -mavx2 -mfma -mf16c)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    set(TILEWRIGHT_ISAS avx512 avx2 portable)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    set(TILEWRIGHT_ISAS neon portable)
+else()
+    set(TILEWRIGHT_ISAS portable)
+endif()
+
+if(BUILD_TESTING AND EXISTS ${PROJECT_SOURCE_DIR}/tests/c/CMakeLists.txt)
+    enable_testing()
+    add_subdirectory(tests/c)
+endif()
