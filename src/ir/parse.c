@@ -23,14 +23,14 @@ typedef struct {
     tw_context *context;
     const char *cursor;
     int line;
+    const tw_block *open[TW_MAX_NESTING + 1]; // outermost first
     int depth;
     tw_function *function;
     named_value **names;
 } parser;
 
 static _Noreturn void fail(const parser *p, const char *problem, const char *detail) {
-    tw_fail(p->context, TW_ERROR_PROGRAM, TW_NOWHERE, "line %d of the IR text: %s%s", p->line,
-            problem, detail);
+    tw_fail(p->context, TW_ERROR_PROGRAM, TW_NOWHERE, "%s%s", problem, detail);
 }
 
 // Skips blanks and a comment, but not the end of the line: that ends an op.
@@ -173,7 +173,12 @@ static tw_value *parse_use(parser *p) {
     if (!entry) {
         fail(p, "no definition of %", name);
     }
-    return entry->value;
+    for (int i = 0; i < p->depth; i++) {
+        if (p->open[i] == entry->value->block) {
+            return entry->value;
+        }
+    }
+    fail(p, tw_format(p->context, "%%%s", name), " is not in scope");
 }
 
 static int parse_opcode(parser *p) {
@@ -239,12 +244,16 @@ static void parse_attrs(parser *p, tw_op_spec *spec) {
 static void parse_op(parser *p, tw_block *block);
 
 static void parse_body(parser *p, tw_block *block) {
-    if (p->depth++ > TW_MAX_NESTING) {
+    if (p->depth > TW_MAX_NESTING) {
         fail(p, "regions are nested too deeply", "");
     }
+    p->open[p->depth++] = block;
     expect(p, "{");
     for (skip_lines(p); !accept(p, "}"); skip_lines(p)) {
         parse_op(p, block);
+        if (peek(p) != '\n' && peek(p) != '}') {
+            fail(p, "expected the end of the line", "");
+        }
     }
     p->depth--;
 }
@@ -263,17 +272,6 @@ static tw_block *parse_region(parser *p) {
     return block;
 }
 
-typedef struct {
-    tw_builder builder;
-    tw_op_spec spec;
-    tw_op *op;
-} pending_op;
-
-static void append_pending(void *argument) {
-    pending_op *pending = argument;
-    pending->op = tw_append(&pending->builder, &pending->spec);
-}
-
 static void parse_op(parser *p, tw_block *block) {
     int line = p->line;
     struct {
@@ -286,39 +284,42 @@ static void parse_op(parser *p, tw_block *block) {
         } while (accept(p, ","));
         expect(p, "=");
     }
-    pending_op pending = {.builder = {.function = p->function, .block = block}};
-    tw_op_spec *spec = &pending.spec;
-    spec->opcode = (tw_opcode)parse_opcode(p);
+    tw_builder builder = {.function = p->function, .block = block};
+    tw_op_spec spec = {0};
+    spec.opcode = (tw_opcode)parse_opcode(p);
     for (bool more = peek(p) == '%'; more; more = accept(p, ",")) {
-        TW_PUSH(p->context, &spec->operands, parse_use(p));
+        TW_PUSH(p->context, &spec.operands, parse_use(p));
     }
-    parse_attrs(p, spec);
+    parse_attrs(p, &spec);
     if (accept(p, ":")) {
-        spec->type = parse_type(p);
-        int64_t *value = &spec->attrs[TW_ATTR_VALUE];
-        uint64_t bits = tw_wrap(spec->type.dtype, (uint64_t)*value);
-        *value = tw_extend(spec->type.dtype, bits) == *value ? (int64_t)bits : *value;
+        spec.type = parse_type(p);
+        int64_t *value = &spec.attrs[TW_ATTR_VALUE];
+        uint64_t bits = tw_wrap(spec.type.dtype, (uint64_t)*value);
+        *value = tw_extend(spec.type.dtype, bits) == *value ? (int64_t)bits : *value;
     }
     if (accept(p, "@")) {
-        pending.builder.location.file = parse_string(p);
+        builder.location.file = parse_string(p);
         expect(p, ":");
-        pending.builder.location.line = parse_int(p);
+        builder.location.line = parse_int(p);
     }
     if (peek(p) == '(' || peek(p) == '{') {
-        spec->regions[0] = parse_region(p);
-        spec->regions[1] = accept(p, "else") ? parse_region(p) : NULL;
+        spec.regions[0] = parse_region(p);
+        spec.regions[1] = accept(p, "else") ? parse_region(p) : NULL;
     }
-    tw_error *error = p->context->error;
-    if (tw_try(p->context, error, append_pending, &pending) != TW_OK) {
-        tw_fail(p->context, error->status, pending.builder.location, "line %d of the IR text: %s",
-                line, tw_format(p->context, "%s", error->message));
+    // What is wrong with the op as a whole is reported at its first line.
+    int last_line = p->line;
+    p->line = line;
+    const tw_op *op = tw_append(&builder, &spec);
+    if (op->opcode == TW_OP_YIELD && block == p->function->body) {
+        fail(p, "a function yields nothing", "");
     }
-    if (names.count != pending.op->results.count) {
-        fail(p, "wrong number of results for ", tw_ops[spec->opcode].name);
+    if (names.count != op->results.count) {
+        fail(p, "wrong number of results for ", tw_ops[op->opcode].name);
     }
     for (int i = 0; i < names.count; i++) {
-        define(p, names.items[i], pending.op->results.items[i]);
+        define(p, names.items[i], op->results.items[i]);
     }
+    p->line = last_line;
 }
 
 static void parse_parameter(parser *p) {
@@ -331,32 +332,41 @@ static void parse_parameter(parser *p) {
     define(p, name, tw_add_parameter(p->function, type, parameter));
 }
 
+static void parse_function(void *argument) {
+    parser *p = argument;
+    skip_lines(p);
+    expect(p, "tilewright");
+    if (parse_int(p) != TW_IR_VERSION) {
+        fail(p, "this release reads only version ", tw_format(p->context, "%d", TW_IR_VERSION));
+    }
+    skip_lines(p);
+    expect(p, "function");
+    p->function = tw_new_function(p->context, parse_string(p));
+    expect(p, "(");
+    for (int i = 0; !accept(p, ")"); i++) {
+        if (i > 0) {
+            expect(p, ",");
+        }
+        skip_lines(p);
+        parse_parameter(p);
+    }
+    parse_body(p, p->function->body);
+    skip_lines(p);
+    if (peek(p)) {
+        fail(p, "text follows the function", "");
+    }
+    tw_verify(p->function);
+}
+
 tw_function *tw_parse(tw_context *context, const char *text) {
     parser p = {.context = context,
                 .cursor = text,
                 .line = 1,
                 .names = TW_NEW(context, named_value *, NAME_BUCKETS)};
-    skip_lines(&p);
-    expect(&p, "tilewright");
-    if (parse_int(&p) != TW_IR_VERSION) {
-        fail(&p, "this release reads only version ", tw_format(context, "%d", TW_IR_VERSION));
+    tw_error error;
+    if (tw_try(context, &error, parse_function, &p) != TW_OK) {
+        tw_fail(context, error.status, (tw_location){error.line ? error.file : NULL, error.line},
+                "line %d of the IR text: %s", p.line, error.message);
     }
-    skip_lines(&p);
-    expect(&p, "function");
-    p.function = tw_new_function(context, parse_string(&p));
-    expect(&p, "(");
-    for (int i = 0; !accept(&p, ")"); i++) {
-        if (i > 0) {
-            expect(&p, ",");
-        }
-        skip_lines(&p);
-        parse_parameter(&p);
-    }
-    parse_body(&p, p.function->body);
-    skip_lines(&p);
-    if (peek(&p)) {
-        fail(&p, "text follows the function", "");
-    }
-    tw_verify(p.function);
     return p.function;
 }

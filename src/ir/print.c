@@ -34,6 +34,8 @@ static void print_attr_value(printer *p, const tw_op *op, tw_attr_kind kind, int
         tw_write(text, ")");
     } else if (tw_dtype_in(tw_result(op)->type.dtype, TW_FLOATS)) {
         tw_write(text, "0x%" PRIx64, (uint64_t)value);
+    } else if (tw_dtype_in(tw_result(op)->type.dtype, TW_UNSIGNED)) {
+        tw_write(text, "%" PRIu64, (uint64_t)value);
     } else {
         tw_write(text, "%" PRId64, tw_extend(tw_result(op)->type.dtype, (uint64_t)value));
     }
