@@ -67,7 +67,7 @@ void *tw_allocate(tw_context *context, size_t count, size_t size) {
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2) {
         fail_allocation(context);
     }
-    if (4 * bytes >= CHUNK_BYTES) {
+    if (4 * bytes + 1 > CHUNK_BYTES) {
         return add_chunk(context, bytes);
     }
     bytes = (size_t)tw_round_up(tw_max((int64_t)bytes, 1), _Alignof(max_align_t));
