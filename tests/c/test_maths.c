@@ -111,7 +111,7 @@ static worst_case find_worst_case(const function *f, sweep range) {
         u32 centre = TW_BITCAST(u32, f32, signed_awkward(i));
         for (int j = 0; j < AWKWARD_COUNT; j++) {
             for (int offset = -NEIGHBOURS; offset < NEIGHBOURS; offset += TW_LANES) {
-                measure(f, floats_from(centre + offset, 1), tw_splat_vf32(signed_awkward(j)),
+                measure(f, floats_from(centre + (u32)offset, 1), tw_splat_vf32(signed_awkward(j)),
                         &worst);
             }
         }

@@ -1,0 +1,250 @@
+// Runs the cases of a file in tests/ir: test_passes PASS FILE. docs/ir.md describes the files.
+//
+// Each case is lowered for every vector width. After every pass the IR must give the same bits in
+// the interpreter, survive printing and parsing, and know the source line of each op.
+#include "arguments.h"
+#include "base/text.h"
+#include "check.h"
+#include "interp/interp.h"
+#include "passes/liveness.h"
+#include "passes/passes.h"
+
+enum { WIDEST_LANES = 16, NARROWEST_LANES = 4 };
+
+typedef struct {
+    const char *text;
+    int line;
+} directive;
+
+typedef struct {
+    tw_context *context;
+    int line;
+    const char *function, *arguments;
+    struct {
+        directive *items;
+        int count, capacity;
+    } expectations;
+    test_arguments results;     // of the function as written
+    const tw_function *lowered; // by the pass under test, for the widest vectors
+} test_case;
+
+static const char *pass_under_test;
+static const char *path;
+
+// What follows the prefix, or NULL.
+static const char *after(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+}
+
+static const char *take_until(tw_context *context, const char **cursor, const char *ends) {
+    size_t length = strcspn(*cursor, ends);
+    const char *taken = tw_copy_string(context, *cursor, length);
+    *cursor += length + ((*cursor)[length] != '\0');
+    return taken;
+}
+
+typedef struct {
+    tw_context *context;
+    tw_liveness live;
+    const char *printed; // from the line of the next op on
+    int opcode;
+    const char *words;
+    int64_t count, work;
+} census;
+
+static bool has_words(tw_context *context, const char *line, const char *words) {
+    while (line && *words) {
+        line = strstr(line, take_until(context, &words, " "));
+    }
+    return line != NULL;
+}
+
+static void count_op(tw_op *op, void *state) {
+    census *c = state;
+    const char *line = NULL;
+    do {
+        line = take_until(c->context, &c->printed, "\n");
+    } while (line[strspn(line, " ")] == '}');
+    c->count += c->live.ops[op->id] && (int)op->opcode == c->opcode &&
+                has_words(c->context, line, c->words);
+    c->work += op->attrs[TW_ATTR_WORK];
+}
+
+static int64_t measure(const tw_function *function, const char *what) {
+    tw_context *context = function->context;
+    const char *name = take_until(context, &what, " ");
+    census c = {context, tw_find_liveness(function), strstr(tw_print(function), "{\n") + 2,
+                tw_opcode_named(name), .words = what};
+    tw_walk(function->body, count_op, &c);
+    if (c.opcode >= 0) {
+        return c.count;
+    }
+    if (strcmp(name, "scratch") == 0) {
+        return tw_scratch_bytes(function);
+    }
+    return strcmp(name, "work") == 0 ? c.work : -1;
+}
+
+static bool meets(const tw_function *function, directive expectation) {
+    char *rest = NULL;
+    int64_t low = strtoll(expectation.text, &rest, 10);
+    int64_t high = after(rest, "..") ? strtoll(rest + 2, &rest, 10) : low;
+    int64_t found = measure(function, rest + strspn(rest, " "));
+    return check_at(path, expectation.line, low <= found && found <= high, "expected %s, found %ld",
+                    expectation.text, (long)found);
+}
+
+static test_arguments interpret(const test_case *c, const char *stage,
+                                const tw_function *function) {
+    test_arguments arguments = make_arguments(function, c->arguments);
+    tw_error error;
+    if (tw_interpret(function, arguments.values, &error) != TW_OK) {
+        tw_fail(c->context, error.status, TW_NOWHERE, "after %s: %s", stage, error.message);
+    }
+    return arguments;
+}
+
+static void give_location(tw_op *op, void *state) {
+    op->location = (tw_location){"kernel.py", ++*(int *)state};
+}
+
+static void count_lost_locations(tw_op *op, void *state) {
+    *(int *)state += !op->location.file;
+}
+
+static void check_stage(void *state, const char *pass, const tw_function *function) {
+    test_case *c = state;
+    const char *printed = tw_print(function);
+    check_text_at(path, c->line, tw_print(tw_parse(c->context, printed)), printed);
+    int lost = 0;
+    tw_walk(function->body, count_lost_locations, &lost);
+    check_at(path, c->line, lost == 0, "%s made %d ops without a location", pass, lost);
+    test_arguments results = interpret(c, pass, function);
+    int changed = first_difference(&c->results, &results);
+    if (changed >= 0) {
+        printf("%s", printed);
+        tw_fail(c->context, TW_ERROR_INTERNAL, TW_NOWHERE, "%s changed the results in %s", pass,
+                function->parameters.items[changed].name);
+    }
+    if (!c->lowered && strcmp(pass, pass_under_test) == 0) {
+        c->lowered = function;
+    }
+}
+
+static void lower_case(void *argument) {
+    test_case *c = argument;
+    const tw_function *function = tw_parse(c->context, c->function);
+    tw_walk(function->body, give_location, &(int){0});
+    test_arguments before = make_arguments(function, c->arguments);
+    c->results = interpret(c, "parsing", function);
+    check_at(path, c->line, first_difference(&before, &c->results) >= 0, "the case writes nothing");
+    if (strcmp(pass_under_test, "fuse_multiply_add") == 0) {
+        function = tw_fuse_multiply_add(function);
+        check_stage(c, pass_under_test, function);
+    }
+    for (int lanes = WIDEST_LANES; lanes >= NARROWEST_LANES; lanes /= 2) {
+        tw_lower_for_cpu(function, &(tw_machine_model){.lanes = lanes},
+                         &(tw_observer){check_stage, c});
+    }
+    if (!c->lowered || c->expectations.count == 0) {
+        tw_fail(c->context, TW_ERROR_ARGUMENT, TW_NOWHERE, "no such pass, or nothing expected");
+    }
+    bool meets_all = true;
+    for (int i = 0; i < c->expectations.count; i++) {
+        meets_all &= meets(c->lowered, c->expectations.items[i]);
+    }
+    printf("%s", meets_all ? "" : tw_print(c->lowered));
+}
+
+static void run_case(test_case c) {
+    tw_context context = {0};
+    tw_error error;
+    c.context = &context;
+    check_at(path, c.line, tw_try(&context, &error, lower_case, &c) == TW_OK, "%s", error.message);
+    tw_context_release(&context);
+}
+
+// `change` is OLD => NEW, and applies to every occurrence.
+static const char *replace(tw_context *context, const char *function, directive change) {
+    const char *arrow = strstr(change.text, " => ");
+    const char *old =
+        arrow ? tw_copy_string(context, change.text, (size_t)(arrow - change.text)) : "";
+    if (!check_at(path, change.line, *old && strstr(function, old), "nothing to replace")) {
+        return function;
+    }
+    tw_text text = {.context = context};
+    for (const char *found; (found = strstr(function, old)); function = found + strlen(old)) {
+        tw_write(&text, "%.*s%s", (int)(found - function), function, arrow + strlen(" => "));
+    }
+    tw_write(&text, "%s", function);
+    return text.chars;
+}
+
+static const char *read_file(tw_context *context) {
+    tw_text text = {.context = context};
+    FILE *file = fopen(path, "r");
+    if (!file) {
+        tw_fail(context, TW_ERROR_ARGUMENT, TW_NOWHERE, "cannot read %s", path);
+    }
+    for (char line[256]; fgets(line, sizeof line, file);) {
+        tw_write(&text, "%s", line);
+    }
+    fclose(file);
+    return text.chars ? text.chars : "";
+}
+
+// Blank lines stand for the rest of the file, so that the parser's line numbers are the file's.
+static const char *take_function(tw_context *context, const char *start, int line) {
+    tw_text text = {.context = context};
+    tw_write(&text, "tilewright %d", TW_IR_VERSION);
+    for (int i = 1; i < line; i++) {
+        tw_write(&text, "\n");
+    }
+    const char *end = strstr(start, "\n}");
+    tw_write(&text, "%.*s", end ? (int)(end - start) + 2 : 0, start);
+    return text.chars;
+}
+
+static void run_file(void *context) {
+    test_case original = {.function = "", .arguments = ""};
+    test_case current = original;
+    const char *cursor = read_file(context);
+    for (int number = 1; *cursor; number++) {
+        const char *start = cursor;
+        const char *line = take_until(context, &cursor, "\n");
+        if (after(line, "function ") || after(line, "variant ")) {
+            if (current.line) {
+                run_case(current);
+            }
+            if (after(line, "function ")) {
+                original.function = take_function(context, start, number);
+                original.line = number;
+            }
+            current = original;
+            current.line = number;
+        } else if (after(line, "arguments ")) {
+            current.arguments = after(line, "arguments ");
+            original.arguments =
+                current.line == original.line ? current.arguments : original.arguments;
+        } else if (after(line, "replace ")) {
+            current.function =
+                replace(context, current.function, (directive){after(line, "replace "), number});
+        } else if (after(line, "expect ")) {
+            TW_PUSH(context, &current.expectations, (directive){after(line, "expect "), number});
+        } else {
+            check_at(path, number, strchr(" }/", line[0]), "unknown directive");
+        }
+    }
+    run_case(current);
+}
+
+int main(int argc, char **argv) {
+    if (argc != 3) {
+        puts("usage: test_passes PASS FILE");
+        return EXIT_FAILURE;
+    }
+    pass_under_test = argv[1];
+    path = argv[2];
+    run_test(run_file);
+    return check_status();
+}
