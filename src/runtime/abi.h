@@ -40,6 +40,10 @@ typedef struct {
     int accumulate;
 } tw_product;
 
+typedef struct {
+    int64_t to_dim, to_stride, from_dim, from_stride, origin;
+} tw_copy_axis;
+
 typedef struct tw_worker tw_worker;
 
 // Runs the blocks from `begin` up to `end`. These and the kernel's entry return 0, or nonzero when
@@ -50,8 +54,8 @@ typedef int tw_entry(tw_worker *worker, const tw_argument *arguments);
 // Routines that kernels share, built into the library once for each instruction set.
 typedef struct {
     // to[i] = from[i + origin] where that is inside `from`; elsewhere *padding, if it is given.
-    void (*copy)(const tw_view *to, const tw_view *from, const int64_t *origin, int rank,
-                 int element_bytes, const void *padding);
+    void (*copy)(char *to, const char *from, const tw_copy_axis *axes, int rank, int element_bytes,
+                 const void *padding);
     int (*gemm)(tw_worker *worker, const tw_product *product);
 } tw_support;
 
@@ -59,7 +63,7 @@ typedef struct {
 struct tw_worker {
     char *scratch;
     const tw_support *support;
-    // `work` is a rough count of the element operations in one block.
+    // `work` is a rough count of the instructions in one block.
     int (*parallel)(tw_worker *worker, tw_task *task, const void *captured, int64_t count,
                     int64_t work);
     struct tw_panels *panels;

@@ -7,6 +7,8 @@
 #define TW_SELECT(type, bits, mask, a, b) \
     ((type)(((bits)(a) & TW_CONVERT(mask, bits)) | ((bits)(b) & ~TW_CONVERT(mask, bits))))
 
+#define TW_COMPARE(element, a, relation, b) TW_CONVERT((a)relation(b), vi1)
+
 // gcc compares a vector wider than a register one lane at a time, so compare its halves.
 #define TW_COMPARE_64(element, a, relation, b)                      \
     __extension__({                                                 \
@@ -312,5 +314,26 @@ TW_MASKED_ACCESS_BY_LANE(16)
 TW_MASKED_ACCESS_BY_LANE(32)
 #endif
 TW_MASKED_ACCESS_BY_LANE(64)
+
+// Each lane has a byte offset of its own. The last of several lanes with one offset is what stays.
+#define TW_INDEXED_ACCESS(bits)                                                                    \
+    TW_INLINE vu##bits tw_gather_##bits(const char *from, vi64 offsets, vi1 mask, vu##bits rest) { \
+        for (unsigned lanes = tw_lane_bits(mask); lanes; lanes &= lanes - 1) {                     \
+            int lane = __builtin_ctz(lanes);                                                       \
+            rest[lane] = TW_UNALIGNED(u##bits, from + offsets[lane]);                              \
+        }                                                                                          \
+        return rest;                                                                               \
+    }                                                                                              \
+    TW_INLINE void tw_scatter_##bits(char *to, vi64 offsets, vu##bits x, vi1 mask) {               \
+        for (unsigned lanes = tw_lane_bits(mask); lanes; lanes &= lanes - 1) {                     \
+            int lane = __builtin_ctz(lanes);                                                       \
+            TW_UNALIGNED(u##bits, to + offsets[lane]) = x[lane];                                   \
+        }                                                                                          \
+    }
+
+TW_INDEXED_ACCESS(8)
+TW_INDEXED_ACCESS(16)
+TW_INDEXED_ACCESS(32)
+TW_INDEXED_ACCESS(64)
 
 #endif

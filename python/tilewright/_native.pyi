@@ -1,0 +1,76 @@
+"""The C library, as the front ends see it. Private."""
+
+from typing import Any, TypeAlias
+
+MAX_RANK: int
+MAX_TILE_ELEMENTS: int
+
+# An element type, extents (-1 where dynamic), and whether it is an array.
+_Type: TypeAlias = tuple[str, tuple[int, ...], bool]
+# Which arguments are constants: all, none, or an entry for each item of a tuple.
+_Constants: TypeAlias = bool | tuple[_Constants, ...]
+
+class Error(Exception):
+    """Its args are a kind, a message, a file and a line (0 where there is none).
+
+    The kinds are program, limit, argument, toolchain and internal.
+    """
+
+class Function:
+    """IR under construction. Values and blocks are numbers; block 0 is the body."""
+
+    def __new__(cls, name: str, /) -> Function: ...
+    def add_parameter(self, name: str, type: _Type, unit_axis: int, alias_class: int, /) -> int: ...
+    def new_block(self) -> int: ...
+    def add_argument(self, block: int, type: _Type, /) -> int: ...
+    def append(
+        self,
+        block: int,
+        opcode: str,
+        operands: list[int],
+        type: _Type | None,
+        attrs: dict[str, Any],
+        regions: list[int],
+        file: bytes,
+        line: int,
+        /,
+    ) -> int:
+        """Add an op and give its first result. Any others have the next numbers."""
+    def finish(self, fuse_multiply_add: bool, /) -> tuple[bool, ...]:
+        """Verify and freeze the function, and say which parameters it may write through."""
+
+class Executable:
+    def __call__(self, *arguments: object) -> None:
+        """Run with one array or number for each parameter."""
+
+class Dispatcher:
+    """Keeps an Executable for each signature, and asks `_specialize` for those it lacks."""
+
+    def __init__(self, constants: _Constants, /) -> None: ...
+    def _dispatch(self, arguments: tuple[object, ...], grid: tuple[int, ...] = ..., /) -> None:
+        """Run with the arguments that are not constant, then the grid's three extents if given."""
+
+def describe(
+    arguments: tuple[object, ...], constants: _Constants, /
+) -> list[tuple[str | None, int, int, int, bool, bool]]:
+    """For each run-time argument, with tuples flattened: the element type (None if it is unfit), the
+    rank (-1 for a number), the unit axis, the alias class, and whether it is read-only and large.
+    """
+
+def parse(text: str, /) -> Function: ...
+def lowering(function: Function, isa: str | None = None, /) -> dict[str, str]:
+    """The text of the function after each pass for the CPU, in order."""
+
+def compile(
+    *functions: Function, target: str | None = None, isa: str | None = None
+) -> list[Executable]:
+    """All with one call of the C compiler. The environment supplies what is None."""
+
+def instruction_sets() -> list[str]:
+    """Those that this processor runs, best first."""
+
+def shared_loop_count() -> int:
+    """How many parallel loops this process has offered to its threads."""
+
+def encode(dtype: str, value: float, /) -> int: ...
+def decode(dtype: str, bits: int, /) -> float: ...

@@ -1,0 +1,226 @@
+// Ops on scalars and vectors, as a table of C templates.
+#include "cpu/emitter.h"
+#include "passes/build.h"
+
+// Sets of element types, a bit each.
+#define OF(dtype) (1U << TW_##dtype)
+#define SIGNED (OF(I8) | OF(I16) | OF(I32) | OF(I64))
+#define UNSIGNED (OF(U8) | OF(U16) | OF(U32) | OF(U64))
+#define INTEGER (SIGNED | UNSIGNED)
+#define NARROW (OF(F16) | OF(BF16) | OF(TF32))
+#define ANY (~0U)
+
+// In a template, $0 to $2 are the operands and $n is the op's name. The result has the C type $T,
+// the element type $t and $w bits; the last operand has the element type $e. $B is the vector of
+// signed integers as wide as the result, and $C the macro that compares the operands.
+//
+// Without a vector form the scalar one runs on each lane; without a scalar form the vector one runs
+// on a splat. The first row that matches is used.
+typedef struct {
+    tw_opcode opcode;
+    unsigned from, to;
+    const char *scalar, *vector;
+} form;
+
+#define OPERATOR(opcode, template) {TW_OP_##opcode, ANY, ANY, template, template}
+#define RELATION(opcode, sign) \
+    {TW_OP_##opcode, ANY, ANY, "$0 " sign " $1", "$C($e, $0, " sign ", $1)"}
+#define FUNCTION(opcode, arguments)                                 \
+    {TW_OP_##opcode, OF(F32), ANY, NULL, "tw_$n_vf32" arguments}, { \
+        TW_OP_##opcode, OF(F64), ANY, "__builtin_$n" arguments      \
+    }
+
+static const form forms[] = {
+    OPERATOR(ADD, "$0 + $1"),
+    OPERATOR(SUB, "$0 - $1"),
+    OPERATOR(MUL, "$0 * $1"),
+    OPERATOR(NEG, "-$0"),
+    OPERATOR(AND, "$0 & $1"),
+    OPERATOR(OR, "$0 | $1"),
+    OPERATOR(XOR, "$0 ^ $1"),
+    OPERATOR(SHL, "$0 << $1"),
+    OPERATOR(SHR, "$0 >> $1"),
+    {TW_OP_NOT, OF(I1), ANY, "!$0", "~$0"},
+    OPERATOR(NOT, "~$0"),
+    {TW_OP_DIV, SIGNED, ANY, "tw_div_signed($0, $1)"},
+    {TW_OP_DIV, UNSIGNED, ANY, "tw_div_unsigned($0, $1)"},
+    OPERATOR(DIV, "$0 / $1"),
+    {TW_OP_MOD, ANY, ANY, "tw_mod_f64($0, $1)"},
+    RELATION(EQ, "=="),
+    RELATION(NE, "!="),
+    RELATION(LT, "<"),
+    RELATION(LE, "<="),
+    {TW_OP_SELECT, ANY, ANY, "$0 ? $1 : $2", "TW_SELECT($T, $B, $0, $1, $2)"},
+    {TW_OP_MIN, INTEGER, ANY, "$0 < $1 ? $0 : $1", "TW_SELECT($T, $B, $C($e, $0, <, $1), $0, $1)"},
+    {TW_OP_MAX, INTEGER, ANY, "$0 < $1 ? $1 : $0", "TW_SELECT($T, $B, $C($e, $0, <, $1), $1, $0)"},
+    {TW_OP_MIN, OF(F64), ANY, "tw_min_f64($0, $1)"},
+    {TW_OP_MAX, OF(F64), ANY, "tw_max_f64($0, $1)"},
+    {TW_OP_MIN, OF(F32), ANY, NULL, "tw_min_vf32($0, $1)"},
+    {TW_OP_MAX, OF(F32), ANY, NULL, "tw_max_vf32($0, $1)"},
+    {TW_OP_ABS, UNSIGNED, ANY, "$0", "$0"},
+    {TW_OP_ABS, SIGNED, ANY, "$0 < 0 ? -$0 : $0", "($0 ^ $0 >> ($w - 1)) - ($0 >> ($w - 1))"},
+    {TW_OP_ABS, OF(F32), ANY, "__builtin_fabsf($0)", "tw_abs_vf32($0)"},
+    {TW_OP_ABS, OF(F64), ANY, "__builtin_fabs($0)", "(vf64)((vi64)$0 & INT64_MAX)"},
+    {TW_OP_FMA, OF(F32), ANY, "__builtin_fmaf($0, $1, $2)", "tw_fma_vf32($0, $1, $2)"},
+    {TW_OP_FMA, OF(F64), ANY, "__builtin_fma($0, $1, $2)"},
+    FUNCTION(FLOOR, "($0)"),
+    FUNCTION(CEIL, "($0)"),
+    FUNCTION(SQRT, "($0)"),
+    FUNCTION(EXP, "($0)"),
+    FUNCTION(EXP2, "($0)"),
+    FUNCTION(LOG, "($0)"),
+    FUNCTION(LOG2, "($0)"),
+    FUNCTION(SIN, "($0)"),
+    FUNCTION(COS, "($0)"),
+    FUNCTION(TAN, "($0)"),
+    FUNCTION(SINH, "($0)"),
+    FUNCTION(COSH, "($0)"),
+    FUNCTION(TANH, "($0)"),
+    FUNCTION(POW, "($0, $1)"),
+    FUNCTION(ATAN2, "($0, $1)"),
+    {TW_OP_CAST, NARROW, ANY, NULL, "tw_widen_v$e($0)"},
+    {TW_OP_CAST, ANY, NARROW, NULL, "tw_narrow_v$t($0)"},
+    {TW_OP_CAST, OF(F32), OF(I32), "tw_saturate_signed($0, 32)", "tw_saturate_vi32($0)"},
+    {TW_OP_CAST, OF(F32) | OF(F64), SIGNED, "tw_saturate_signed($0, $w)"},
+    {TW_OP_CAST, OF(F32) | OF(F64), UNSIGNED, "tw_saturate_unsigned($0, $w)"},
+    {TW_OP_CAST, ANY, ANY, "($t)$0", "TW_CONVERT($0, $T)"},
+    {TW_OP_BITCAST, ANY, ANY, "TW_BITCAST($t, $e, $0)", "($T)$0"},
+    {TW_OP_BROADCAST, OF(I1), ANY, NULL, "TW_SPLAT($T, -$0)"},
+    {TW_OP_BROADCAST, ANY, ANY, NULL, "TW_SPLAT($T, $0)"},
+    {TW_OP_IOTA, ANY, ANY, NULL, "($T)TW_LANE_INDICES"},
+};
+
+static const form cast_to_odd = {.scalar = "tw_odd_$e($0)"};
+static const form safe_division = OPERATOR(DIV, "$0 / $1");
+
+typedef struct {
+    tw_text *text;
+    tw_opcode opcode;
+    tw_dtype from, to;
+    int count;
+    const char *operands[3];
+} call;
+
+static const form *find_form(const call *c, const tw_op *op) {
+    int64_t divisor = 0;
+    if (op->attrs[TW_ATTR_ROUND_TO_ODD]) {
+        return &cast_to_odd;
+    }
+    if (c->opcode == TW_OP_DIV && tw_is_integer(tw_operand(op, 1), &divisor) && divisor > 0) {
+        return &safe_division;
+    }
+    for (const form *f = forms; f < forms + TW_COUNT(forms); f++) {
+        if (f->opcode == c->opcode && f->from >> c->from & 1 && f->to >> c->to & 1) {
+            return f;
+        }
+    }
+    tw_fail(c->text->context, TW_ERROR_INTERNAL, op->location,
+            "this is a bug in Tilewright: %s of %s was not lowered", tw_ops[c->opcode].name,
+            tw_dtypes[c->from].name);
+}
+
+static void write_placeholder(const call *c, char letter) {
+    int bits = c->to == TW_I1 ? 32 : 8 * tw_bytes(c->to);
+    switch (letter) {
+    case 'n':
+        tw_write(c->text, "%s", tw_ops[c->opcode].name);
+        break;
+    case 'T':
+    case 't':
+        tw_write(c->text, "%s%s", letter == 'T' ? "v" : "", tw_dtypes[c->to].name);
+        break;
+    case 'B':
+    case 'w':
+        tw_write(c->text, "%s%d", letter == 'B' ? "vi" : "", bits);
+        break;
+    case 'e':
+        tw_write(c->text, "%s", tw_dtypes[c->from].name);
+        break;
+    case 'C':
+        tw_write(c->text, "TW_COMPARE%s", tw_bytes(c->from) == 8 ? "_64" : "");
+        break;
+    default:
+        tw_write(c->text, "%s", c->operands[letter - '0']);
+    }
+}
+
+static void expand(const call *c, const char *template) {
+    for (; *template; template++) {
+        if (*template == '$') {
+            write_placeholder(c, *++template);
+        } else {
+            tw_write(c->text, "%c", *template);
+        }
+    }
+}
+
+static void write_scalar(call c, const form *f) {
+    for (int i = 0; !f->scalar && i < c.count; i++) {
+        c.operands[i] =
+            tw_format(c.text->context, "TW_SPLAT(v%s, %s)", tw_dtypes[c.from].name, c.operands[i]);
+    }
+    expand(&c, f->scalar ? f->scalar : f->vector);
+    tw_write(c.text, "%s;", f->scalar ? "" : "[0]");
+}
+
+static void emit_by_lane(call c, const form *f, const tw_op *op) {
+    tw_c_define(c.text, op);
+    tw_write(c.text, "{0};");
+    for (int i = 0; i < c.count; i++) {
+        c.operands[i] = tw_format(c.text->context, "%s[lane]", c.operands[i]);
+    }
+    tw_line(c.text, "TW_EACH_LANE(lane) v%d[lane] = ", tw_result(op)->id);
+    write_scalar(c, f);
+}
+
+static void emit_reduction(call c, const tw_op *op) {
+    tw_text *text = c.text;
+    const char *vector = c.operands[0];
+    c.opcode = (tw_opcode)op->attrs[TW_ATTR_COMBINER];
+    c.count = 2;
+    const form *f = find_form(&c, op);
+    if (tw_bytes(c.to) != 4) {
+        tw_c_define(text, op);
+        tw_write(text, "%s[0];", vector);
+        c.operands[0] = tw_c_value(text->context, tw_result(op));
+        c.operands[1] = tw_format(text->context, "%s[lane]", vector);
+        tw_line(text, "for (int lane = 1; lane < TW_LANES; lane++) %s = ", c.operands[0]);
+        write_scalar(c, f);
+        return;
+    }
+    const char *type = tw_c_type(text->context, &tw_operand(op, 0)->type);
+    const char *rest = c.operands[0] = tw_format(text->context, "rest%d", tw_result(op)->id);
+    tw_line(text, "%s %s = %s;", type, rest, vector);
+    for (int bit = tw_operand(op, 0)->type.shape[0] / 2; bit > 0; bit /= 2) {
+        c.operands[1] = tw_format(text->context, "TW_SWAP_LANES(%s, %s, %d)", type, rest, bit);
+        tw_line(text, "%s = ", rest);
+        expand(&c, f->vector);
+        tw_write(text, ";");
+    }
+    tw_c_define(text, op);
+    tw_write(text, "%s[0];", rest);
+}
+
+void tw_emit_arithmetic(tw_text *text, const tw_op *op) {
+    const tw_type *type = &tw_result(op)->type;
+    call c = {text, op->opcode, type->dtype, type->dtype, op->operands.count};
+    for (int i = 0; i < c.count; i++) {
+        c.operands[i] = tw_c_operand(text, op, i);
+        c.from = tw_operand(op, i)->type.dtype;
+    }
+    if (op->opcode == TW_OP_REDUCE) {
+        emit_reduction(c, op);
+        return;
+    }
+    const form *f = find_form(&c, op);
+    if (type->rank == 0) {
+        tw_c_define(text, op);
+        write_scalar(c, f);
+    } else if (f->vector) {
+        tw_c_define(text, op);
+        expand(&c, f->vector);
+        tw_write(text, ";");
+    } else {
+        emit_by_lane(c, f, op);
+    }
+}

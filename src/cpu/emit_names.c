@@ -1,0 +1,52 @@
+// How types and values are spelt in C.
+#include <inttypes.h>
+#include <math.h>
+
+#include "cpu/emitter.h"
+#include "interp/element.h"
+
+const char *tw_c_type(tw_context *context, const tw_type *type) {
+    if (type->is_array) {
+        return tw_format(context, "tw_array%d", type->rank);
+    }
+    return tw_format(context, "%s%s", type->rank ? "v" : "", tw_dtypes[type->dtype].name);
+}
+
+// Written digit by digit, because printf's %a follows the locale.
+static const char *float_literal(tw_context *context, tw_dtype dtype, uint64_t bits) {
+    double value = tw_decode(dtype, bits);
+    if (!isfinite(value)) {
+        return tw_format(context, "TW_BITCAST(%s, u%d, 0x%" PRIx64 ")", tw_dtypes[dtype].name,
+                         8 * tw_bytes(dtype), bits);
+    }
+    int exponent = 0;
+    uint64_t digits = (uint64_t)ldexp(frexp(fabs(value), &exponent), 53);
+    int zeros = digits ? __builtin_ctzll(digits) : 53;
+    return tw_format(context, "(%s0x%" PRIx64 "p%d%s)", signbit(value) ? "-" : "", digits >> zeros,
+                     exponent - 53 + zeros, dtype == TW_F64 ? "" : "F");
+}
+
+static const char *literal(tw_context *context, tw_dtype dtype, uint64_t bits) {
+    if (tw_dtype_in(dtype, TW_FLOATS) && tw_bytes(dtype) >= 4) {
+        return float_literal(context, dtype, bits);
+    }
+    const char *format = bits >> 31 ? "(%s)0x%" PRIx64 : "(%s)%" PRIu64;
+    return tw_format(context, format, tw_dtypes[dtype].name, bits);
+}
+
+const char *tw_c_value(tw_context *context, const tw_value *value) {
+    if (!tw_defined_by(value, TW_OP_CONST)) {
+        return tw_format(context, "v%d", value->id);
+    }
+    const tw_type *type = &value->type;
+    const char *scalar = literal(context, type->dtype, (uint64_t)value->op->attrs[TW_ATTR_VALUE]);
+    if (type->rank == 0) {
+        return scalar;
+    }
+    return tw_format(context, "TW_SPLAT(%s, %s%s)", tw_c_type(context, type),
+                     type->dtype == TW_I1 ? "-" : "", scalar);
+}
+
+void tw_c_define(tw_text *text, const tw_op *op) {
+    tw_line(text, "%s v%d = ", tw_c_type(text->context, &tw_result(op)->type), tw_result(op)->id);
+}

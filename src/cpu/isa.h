@@ -1,0 +1,22 @@
+// The instruction sets that this build can generate code for.
+#ifndef TW_CPU_ISA_H
+#define TW_CPU_ISA_H
+
+#include "base/error.h"
+#include "runtime/abi.h"
+
+typedef struct {
+    const char *name;
+    int lanes;
+    const char *flags;   // for the C compiler, separated by spaces
+    const char *prelude; // the source that generated code starts with
+    tw_support support;
+} tw_isa;
+
+// Those that this processor runs, best first; NULL past the last.
+const tw_isa *tw_host_isa(int index);
+
+// With no name, the one in TILEWRIGHT_ISA, or else the best.
+TW_MUST_USE tw_status tw_find_isa(const char *name, const tw_isa **isa, tw_error *error);
+
+#endif

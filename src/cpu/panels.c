@@ -1,0 +1,68 @@
+#include "cpu/panels.h"
+
+#include <stddef.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/context.h"
+
+enum { CACHE_BYTES = 8 << 20, ENTRY_BITS = 12 };
+
+typedef struct {
+    tw_matrix matrix;
+    int64_t row, column, rows, row_bytes, dtype, rounded;
+} panel_key;
+
+typedef struct {
+    panel_key key;
+    uint64_t epoch;
+    char *data;
+} entry;
+
+// Mapped, so that a page costs nothing until it is used.
+struct tw_panel_cache {
+    char buffers[3][TW_PANEL_BUFFER_BYTES];
+    char blocks[CACHE_BYTES];
+    entry entries[1 << ENTRY_BITS];
+};
+
+bool tw_reserve_panels(tw_panels *panels) {
+    if (panels->cache) {
+        return true;
+    }
+    struct tw_panel_cache *cache =
+        mmap(NULL, sizeof *cache, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (cache == MAP_FAILED) {
+        return false;
+    }
+    *panels =
+        (tw_panels){cache->buffers[0], cache->buffers[1], cache->buffers[2], cache, .epoch = 1};
+    return true;
+}
+
+void tw_release_panels(tw_panels *panels) {
+    if (panels->cache) {
+        munmap(panels->cache, sizeof *panels->cache);
+    }
+    *panels = (tw_panels){0};
+}
+
+bool tw_find_panel(tw_panels *panels, const tw_factor *factor, int64_t rows, int64_t row_bytes,
+                   int64_t size, char **data) {
+    const uint64_t golden = UINT64_C(0x9e3779b97f4a7c15);
+    panel_key key = {factor->matrix, factor->row,   factor->column, rows,
+                     row_bytes,      factor->dtype, factor->rounded};
+    uint64_t hash = ((uintptr_t)key.matrix.data * golden + (uint64_t)key.row) * golden;
+    hash = ((hash ^ hash >> 32) + (uint64_t)key.column) * golden;
+    entry *e = &panels->cache->entries[hash >> (64 - ENTRY_BITS)];
+    bool is_there = e->epoch == panels->epoch && memcmp(&e->key, &key, sizeof key) == 0;
+    if (!is_there) {
+        if (panels->used_bytes + size > CACHE_BYTES) {
+            tw_forget_panels(panels);
+        }
+        *e = (entry){key, panels->epoch, panels->cache->blocks + panels->used_bytes};
+        panels->used_bytes += tw_round_up(size, TW_SCRATCH_ALIGNMENT);
+    }
+    *data = e->data;
+    return is_there;
+}

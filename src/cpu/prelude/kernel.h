@@ -1,0 +1,40 @@
+// Arrays and loops in generated code. Follows runtime/abi.h and an instruction set's header.
+#ifndef TW_PRELUDE_KERNEL_H
+#define TW_PRELUDE_KERNEL_H
+
+#define TW_ARRAY_TYPE(rank)                                             \
+    typedef struct {                                                    \
+        char *data;                                                     \
+        i64 dim[(rank) + !(rank)], stride[(rank) + !(rank)];            \
+    } tw_array##rank;                                                   \
+    TW_INLINE tw_array##rank tw_array##rank##_of(const tw_view *view) { \
+        tw_array##rank array = {view->data};                            \
+        for (int axis = 0; axis < (rank); axis++) {                     \
+            array.dim[axis] = view->dim[axis];                          \
+            array.stride[axis] = view->stride[axis];                    \
+        }                                                               \
+        return array;                                                   \
+    }
+
+TW_ARRAY_TYPE(0)
+TW_ARRAY_TYPE(1)
+TW_ARRAY_TYPE(2)
+TW_ARRAY_TYPE(3)
+TW_ARRAY_TYPE(4)
+TW_ARRAY_TYPE(5)
+TW_ARRAY_TYPE(6)
+TW_ARRAY_TYPE(7)
+TW_ARRAY_TYPE(8)
+TW_ARRAY_TYPE(9)
+TW_ARRAY_TYPE(10)
+TW_ARRAY_TYPE(11)
+TW_ARRAY_TYPE(12)
+
+#define TW_MATRIX(x) {(x).data, (x).dim[0], (x).dim[1], (x).stride[0], (x).stride[1]}
+#define TW_COPY_AXIS(to, from, axis, origin) \
+    {(to).dim[axis], (to).stride[axis], (from).dim[axis], (from).stride[axis], origin}
+
+#define TW_TRIPS(start, end, step) \
+    ((start) < (end) && (step) > 0 ? ((u64)(end) - (u64)(start) - 1) / (u64)(step) + 1 : 0)
+
+#endif

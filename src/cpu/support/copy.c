@@ -1,0 +1,168 @@
+// Copies between strided arrays, with clipping and padding.
+#include <string.h>
+
+#include "cpu/support/support.h"
+
+typedef struct {
+    int64_t count, to, from; // the last two are strides
+} side;
+
+typedef struct {
+    char *to;
+    const char *from;
+    side sides[TW_VIEW_RANK];
+    int rank, bytes;
+} box;
+
+TW_INLINE void copy_elements(char *to, const char *from, side run, size_t bytes) {
+    if (run.from == 0 && run.to == (int64_t)bytes) {
+        char pattern[TW_VECTOR_BYTES];
+        for (size_t i = 0; i < sizeof pattern; i += bytes) {
+            memcpy(pattern + i, from, bytes);
+        }
+        for (; run.count * run.to >= TW_VECTOR_BYTES; to += TW_VECTOR_BYTES) {
+            memcpy(to, pattern, sizeof pattern);
+            run.count -= TW_VECTOR_BYTES / run.to;
+        }
+    }
+    for (int64_t i = 0; i < run.count; i++) {
+        memcpy(to + i * run.to, from + i * run.from, bytes);
+    }
+}
+
+static void copy_run(char *to, const char *from, side run, int bytes) {
+    if (run.to == bytes && run.from == bytes) {
+        memcpy(to, from, (size_t)(run.count * bytes));
+    } else if (bytes == 1) {
+        copy_elements(to, from, run, 1);
+    } else if (bytes == 2) {
+        copy_elements(to, from, run, 2);
+    } else if (bytes == 4) {
+        copy_elements(to, from, run, 4);
+    } else {
+        copy_elements(to, from, run, 8);
+    }
+}
+
+// Each step exchanges one bit of the row's index with that bit of the lane's.
+TW_INLINE void exchange(vi32 rows[TW_LANES], int bit) {
+    const vi32 lanes = TW_LANE_INDICES;
+    const vi32 has_bit = (lanes & bit) != 0;
+    TW_UNROLL
+    TW_EACH_LANE(i) {
+        if (bit < TW_LANES && !(i & bit)) {
+            vi32 low = rows[i];
+            vi32 high = rows[i | bit];
+            rows[i] = tw_shuffle(low, high, lanes + (has_bit & (TW_LANES - bit)));
+            rows[i | bit] = tw_shuffle(low, high, (lanes | bit) + (has_bit & TW_LANES));
+        }
+    }
+}
+
+static void transpose_square(char *to, int64_t to_stride, const char *from, int64_t from_stride) {
+    vi32 rows[TW_LANES];
+    TW_UNROLL
+    TW_EACH_LANE(i) {
+        rows[i] = TW_UNALIGNED(vi32, from + i * from_stride);
+    }
+    exchange(rows, 1);
+    exchange(rows, 2);
+    exchange(rows, 4);
+    exchange(rows, 8);
+    TW_UNROLL
+    TW_EACH_LANE(i) {
+        TW_UNALIGNED(vi32, to + i * to_stride) = rows[i];
+    }
+}
+
+// `outer` is contiguous in the source and `inner` in the destination. At a ragged end the last
+// square overlaps the one before.
+static void transpose(char *to, const char *from, side outer, side inner) {
+    for (int64_t j = 0; j < inner.count; j += TW_LANES) {
+        int64_t column = tw_min(j, inner.count - TW_LANES);
+        for (int64_t i = 0; i < outer.count; i += TW_LANES) {
+            int64_t row = tw_min(i, outer.count - TW_LANES);
+            transpose_square(to + row * outer.to + column * 4, outer.to,
+                             from + row * 4 + column * inner.from, inner.from);
+        }
+    }
+}
+
+static void copy_sides(char *to, const char *from, const side *sides, int rank, int bytes) {
+    enum { ROWS_AHEAD = 8, PREFETCHED_BYTES = 512 };
+    if (rank <= 1) {
+        copy_run(to, from, rank ? sides[0] : (side){1, bytes, bytes}, bytes);
+        return;
+    }
+    if (rank == 2 && bytes == 4 && sides[0].from == 4 && sides[1].to == 4 &&
+        sides[0].count >= TW_LANES && sides[1].count >= TW_LANES) {
+        transpose(to, from, sides[0], sides[1]);
+        return;
+    }
+    // Short rows that lie far apart defeat the hardware's prefetcher.
+    int64_t row_bytes = rank == 2 && sides[1].from == bytes ? sides[1].count * bytes : 0;
+    for (int64_t i = 0; i < sides[0].count; i++) {
+        for (int64_t at = 0; at < tw_min(row_bytes, PREFETCHED_BYTES); at += TW_CACHE_LINE) {
+            __builtin_prefetch(from + tw_min(i + ROWS_AHEAD, sides[0].count - 1) * sides[0].from +
+                               at);
+        }
+        copy_sides(to + i * sides[0].to, from + i * sides[0].from, sides + 1, rank - 1, bytes);
+    }
+}
+
+// Puts the side that is contiguous in the destination innermost, and the source's next to it.
+static void copy_box(const box *b) {
+    side sides[TW_VIEW_RANK];
+    int rank = 0;
+    for (int place = 0; place < 3; place++) {
+        for (int axis = 0; axis < b->rank; axis++) {
+            side s = b->sides[axis];
+            if (s.count <= 0) {
+                return;
+            }
+            if (s.count > 1 && place == (s.to == b->bytes ? 2 : s.from == b->bytes)) {
+                sides[rank++] = s;
+            }
+        }
+    }
+    copy_sides(b->to, b->from, sides, rank, b->bytes);
+}
+
+static void pad(const box *whole, int axis, tw_range slab, const void *padding) {
+    if (!padding || slab.begin >= slab.end) {
+        return;
+    }
+    box b = *whole;
+    b.to += slab.begin * b.sides[axis].to;
+    b.from = padding;
+    b.sides[axis].count = slab.end - slab.begin;
+    for (int i = 0; i < b.rank; i++) {
+        b.sides[i].from = 0;
+    }
+    copy_box(&b);
+}
+
+void tw_copy(char *to, const char *from, const tw_copy_axis *axes, int rank, int element_bytes,
+             const void *padding) {
+    box b;
+    b.to = to;
+    b.from = from;
+    b.rank = rank;
+    b.bytes = element_bytes;
+    for (int axis = 0; axis < rank; axis++) {
+        b.sides[axis] = (side){axes[axis].to_dim, axes[axis].to_stride, axes[axis].from_stride};
+    }
+    for (int axis = 0; axis < rank; axis++) {
+        const tw_copy_axis *a = &axes[axis];
+        tw_range inside = tw_clip(a->origin, a->to_dim, a->from_dim);
+        pad(&b, axis, (tw_range){0, inside.begin}, padding);
+        pad(&b, axis, (tw_range){inside.end, a->to_dim}, padding);
+        if (inside.end == 0) {
+            return;
+        }
+        b.sides[axis].count = inside.end - inside.begin;
+        b.to += inside.begin * a->to_stride;
+        b.from += (a->origin + inside.begin) * a->from_stride;
+    }
+    copy_box(&b);
+}

@@ -1,0 +1,9 @@
+#include "cpu/isa.h"
+#include "cpu/support/support.h"
+
+static const char prelude[] = {
+#include "prelude.inc"
+};
+
+const tw_isa TW_SUFFIXED(tw_isa, TW_ISA) = {
+    TW_ISA_NAME, TW_LANES, TW_ISA_FLAGS, prelude, {tw_copy, tw_gemm}};

@@ -1,0 +1,63 @@
+// The routines that kernels share. This folder is compiled once for each instruction set, with
+// TW_ISA set to its name and TW_ISA_HEADER to its prelude.
+#ifndef TW_CPU_SUPPORT_H
+#define TW_CPU_SUPPORT_H
+
+#include TW_ISA_HEADER
+
+#include "cpu/prelude/ops.h"
+#include "ir/types.h"
+#include "runtime/abi.h"
+
+#define TW_JOIN(name, isa) name##_##isa
+#define TW_SUFFIXED(name, isa) TW_JOIN(name, isa)
+#define tw_copy TW_SUFFIXED(tw_copy, TW_ISA)
+#define tw_gemm TW_SUFFIXED(tw_gemm, TW_ISA)
+#define tw_pack TW_SUFFIXED(tw_pack, TW_ISA)
+#define tw_multiply_strip TW_SUFFIXED(tw_multiply_strip, TW_ISA)
+
+#define TW_UNROLL _Pragma("GCC unroll 16")
+
+enum { TW_VECTOR_BYTES = 4 * TW_LANES, TW_CACHE_LINE = 64 };
+
+// See tw_support.
+void tw_copy(char *to, const char *from, const tw_copy_axis *axes, int rank, int element_bytes,
+             const void *padding);
+int tw_gemm(tw_worker *worker, const tw_product *product);
+
+// The indices i in [0, count) for which 0 <= origin + i < extent. Any origin is safe.
+typedef struct {
+    int64_t begin, end;
+} tw_range;
+
+static inline tw_range tw_clip(int64_t origin, int64_t count, int64_t extent) {
+    if (count <= 0 || extent <= 0 || origin >= extent || origin <= -count) {
+        return (tw_range){0, 0};
+    }
+    int64_t begin = tw_max(-origin, 0);
+    return (tw_range){begin, begin + tw_min(count - begin, extent - (origin + begin))};
+}
+
+// Fills `to`, whose rows are contiguous and whose elements are of type `dtype`, with the start of
+// the factor. `staging` has room for as many elements.
+void tw_pack(const tw_matrix *to, tw_dtype dtype, const tw_factor *from, char *staging);
+
+// The accumulators of a strip fill the registers, less one row of B and one element of A.
+enum { TW_STRIP_ROWS = 6, TW_STRIP_VECTORS = TW_REGISTERS / 8 };
+
+// c = (accumulate ? c : 0) + a b, with all three of type f32, f64 or i32, and their rows
+// contiguous. Rows of b are read up to a whole vector; nothing outside c is touched.
+typedef struct {
+    char *c;
+    const char *a, *b;
+    int64_t c_stride, a_stride, b_stride;
+    int64_t depth;
+    int rows;      // at most TW_STRIP_ROWS
+    int row_bytes; // of c; at most TW_STRIP_VECTORS vectors
+    tw_dtype dtype;
+    bool accumulate;
+} tw_strip;
+
+void tw_multiply_strip(const tw_strip *strip);
+
+#endif

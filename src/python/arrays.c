@@ -1,0 +1,181 @@
+#include "python/arrays.h"
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include "python/dlpack.h"
+
+static const char unknown_dtype[] = "its element type is not one that kernels support";
+static const char too_many_axes[] = "it has more than 12 axes";
+_Static_assert(TW_MAX_RANK == 12, "the message names the limit");
+
+// The last type that offered a DLPack exchange, which in most programs is the only one.
+static PyTypeObject *exchanging_type;
+static const dl_exchange *exchange;
+
+bool tw_py_prepare_arrays(void) {
+    return PyArray_ImportNumPyAPI() == 0;
+}
+
+PyObject *tw_py_plain_number(PyObject *object) {
+    return PyArray_IsScalar(object, Generic) ? PyObject_CallMethod(object, "item", NULL)
+                                             : Py_NewRef(object);
+}
+
+static tw_dtype dtype_of(int code, int64_t bits) {
+    static const tw_dtype by_size[][4] = {
+        [DL_INT] = {TW_I8, TW_I16, TW_I32, TW_I64},
+        [DL_UINT] = {TW_U8, TW_U16, TW_U32, TW_U64},
+        [DL_FLOAT] = {TW_NO_DTYPE, TW_F16, TW_F32, TW_F64},
+        [DL_BFLOAT] = {TW_NO_DTYPE, TW_BF16},
+        [DL_BOOL] = {TW_I1},
+    };
+    for (int size = 0; size < 4 && code >= 0 && code < TW_COUNT(by_size); size++) {
+        if (bits == 8 << size) {
+            return by_size[code][size];
+        }
+    }
+    return TW_NO_DTYPE;
+}
+
+static int numpy_code(const PyArray_Descr *type) {
+    if (PyDataType_ISUSERDEF(type)) {
+        return strcmp(type->typeobj->tp_name, "ml_dtypes.bfloat16") == 0 ? DL_BFLOAT : -1;
+    }
+    switch (type->kind) {
+    case 'i':
+        return DL_INT;
+    case 'u':
+        return DL_UINT;
+    case 'f':
+        return DL_FLOAT;
+    case 'b':
+        return DL_BOOL;
+    default:
+        return -1;
+    }
+}
+
+static void view_numpy(PyArrayObject *object, tw_py_array *array, tw_view *view) {
+    array->dtype = dtype_of(numpy_code(PyArray_DESCR(object)), 8 * PyArray_ITEMSIZE(object));
+    array->rank = PyArray_NDIM(object);
+    array->is_read_only = !PyArray_ISWRITEABLE(object);
+    if (!array->dtype || array->rank > TW_MAX_RANK) {
+        array->fault = array->dtype ? too_many_axes : unknown_dtype;
+        return;
+    }
+    array->fault =
+        PyArray_ISBYTESWAPPED(object) ? "its bytes are not in this machine's order" : NULL;
+    view->data = PyArray_BYTES(object);
+    for (int axis = 0; axis < array->rank; axis++) {
+        view->dim[axis] = PyArray_DIM(object, axis);
+        view->stride[axis] = PyArray_STRIDE(object, axis);
+    }
+}
+
+static void view_tensor(const dl_tensor *tensor, tw_py_array *array, tw_view *view) {
+    array->dtype = tensor->lanes == 1 ? dtype_of(tensor->code, tensor->bits) : TW_NO_DTYPE;
+    array->rank = tensor->rank;
+    if (!array->dtype || array->rank > TW_MAX_RANK) {
+        array->fault = array->dtype ? too_many_axes : unknown_dtype;
+        return;
+    }
+    int64_t elements = 1;
+    for (int axis = array->rank - 1; axis >= 0; elements *= tensor->shape[axis--]) {
+        view->dim[axis] = tensor->shape[axis];
+        view->stride[axis] =
+            (tensor->strides ? tensor->strides[axis] : elements) * (tensor->bits / 8);
+    }
+    view->data = tensor->data ? tensor->data + tensor->byte_offset : NULL;
+    if (tensor->device_type != DL_CPU && tensor->device_type != DL_CUDA_HOST) {
+        array->fault = "it is not in the host's memory";
+    } else if (!view->data && elements > 0) {
+        array->fault = "it has no memory";
+    }
+}
+
+static const dl_exchange *exchange_of(PyTypeObject *type) {
+    if (type == exchanging_type) {
+        return exchange;
+    }
+    PyObject *capsule = PyObject_GetAttrString((PyObject *)type, "__dlpack_c_exchange_api__");
+    const dl_exchange *found =
+        capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
+    Py_XDECREF(capsule);
+    PyErr_Clear();
+    if (!found || found->major != 1 || !found->borrow) {
+        return NULL;
+    }
+    Py_XSETREF(exchanging_type, (PyTypeObject *)Py_NewRef(type));
+    return exchange = found;
+}
+
+static PyObject *export_capsule(PyObject *object) {
+    // PyTorch will not export a tensor that requires grad, but its detached twin is the same
+    // memory.
+    PyObject *source = PyObject_HasAttrString(object, "requires_grad")
+                           ? PyObject_CallMethod(object, "detach", NULL)
+                           : Py_NewRef(object);
+    PyObject *export = source ? PyObject_GetAttrString(source, "__dlpack__") : NULL;
+    PyObject *keywords = export ? Py_BuildValue("{s(ii)}", "max_version", 1, 0) : NULL;
+    PyObject *capsule = keywords ? PyObject_VectorcallDict(export, NULL, 0, keywords) : NULL;
+    if (keywords && !capsule && PyErr_ExceptionMatches(PyExc_TypeError)) {
+        PyErr_Clear(); // a producer from before version 1
+        capsule = PyObject_CallNoArgs(export);
+    }
+    Py_XDECREF(keywords);
+    Py_XDECREF(export);
+    Py_XDECREF(source);
+    return capsule;
+}
+
+// The capsule is left unconsumed, so dropping it releases the tensor.
+static int view_exported(PyObject *object, tw_py_array *array, tw_view *view) {
+    PyObject *capsule = array->owner = export_capsule(object);
+    if (capsule && PyCapsule_IsValid(capsule, "dltensor_versioned")) {
+        const dl_versioned_tensor *managed = PyCapsule_GetPointer(capsule, "dltensor_versioned");
+        if (managed->major == 1) {
+            array->is_read_only = managed->flags & DL_READ_ONLY;
+            view_tensor(&managed->tensor, array, view);
+            return 1;
+        }
+    }
+    const dl_tensor *tensor = capsule ? PyCapsule_GetPointer(capsule, "dltensor") : NULL;
+    if (tensor) {
+        view_tensor(tensor, array, view);
+    }
+    return tensor ? 1 : -1;
+}
+
+int tw_py_view_array(PyObject *object, tw_py_array *array, tw_view *view) {
+    *array = (tw_py_array){0};
+    if (PyArray_Check(object)) {
+        view_numpy((PyArrayObject *)object, array, view);
+        return 1;
+    }
+    if (PyArray_IsScalar(object, Generic)) {
+        return 0;
+    }
+    const dl_exchange *api = exchange_of(Py_TYPE(object));
+    if (api) {
+        dl_tensor tensor;
+        if (api->borrow(object, &tensor) != 0) {
+            return -1;
+        }
+        view_tensor(&tensor, array, view);
+        return 1;
+    }
+    if (PyObject_HasAttrString((PyObject *)Py_TYPE(object), "__dlpack__")) {
+        return view_exported(object, array, view);
+    }
+    if (!PyObject_CheckBuffer(object)) {
+        return 0;
+    }
+    PyObject *buffer = PyMemoryView_FromObject(object);
+    array->owner = buffer ? PyArray_FROM_O(buffer) : NULL;
+    Py_XDECREF(buffer);
+    if (array->owner) {
+        view_numpy((PyArrayObject *)array->owner, array, view);
+    }
+    return array->owner ? 1 : -1;
+}

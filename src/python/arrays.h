@@ -1,0 +1,24 @@
+// Views of other libraries' arrays, without a copy.
+#ifndef TW_PYTHON_ARRAYS_H
+#define TW_PYTHON_ARRAYS_H
+
+#include "python/native.h"
+#include "runtime/abi.h"
+
+typedef struct {
+    tw_dtype dtype;
+    int rank;
+    bool is_read_only;
+    const char *fault; // why a kernel cannot take it, or NULL
+    PyObject *owner;   // a reference that the view needs, or NULL
+} tw_py_array;
+
+bool tw_py_prepare_arrays(void);
+
+// 1 if the object is an array, 0 if not, and -1 with an exception set.
+int tw_py_view_array(PyObject *object, tw_py_array *array, tw_view *view);
+
+// A new reference to the Python number for a NumPy scalar, or to any other object itself.
+PyObject *tw_py_plain_number(PyObject *object);
+
+#endif

@@ -1,0 +1,230 @@
+// _native.Executable and _native.Dispatcher. A launch with a known signature runs no Python.
+#include "python/native.h"
+#include "python/signature.h"
+#include "runtime/program.h"
+
+typedef struct {
+    PyObject ob_base;
+    PyObject *program; // a capsule
+    tw_py_function *source;
+    int index;
+} executable;
+
+typedef struct {
+    PyObject ob_base;
+    PyObject *constants;
+    PyObject *executables; // a dict, by signature
+} dispatcher;
+
+static PyObject *run(const executable *e, tw_signature *signature) {
+    if (!tw_bind_signature(signature, e->source->function)) {
+        return NULL;
+    }
+    const tw_program *program = PyCapsule_GetPointer(e->program, NULL);
+    tw_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    tw_status status = tw_launch(program, e->index, signature->arguments, &error);
+    PyEval_RestoreThread(thread);
+    return status == TW_OK ? Py_NewRef(Py_None) : tw_py_raise(&error);
+}
+
+static PyObject *executable_call(PyObject *self, PyObject *arguments,
+                                 PyObject *Py_UNUSED(keywords)) {
+    tw_signature signature;
+    PyObject *result = tw_read_signature(&signature, arguments, Py_False)
+                           ? run((executable *)self, &signature)
+                           : NULL;
+    tw_release_signature(&signature);
+    return result;
+}
+
+static void executable_dealloc(PyObject *self) {
+    Py_DECREF(((executable *)self)->program);
+    Py_DECREF(((executable *)self)->source);
+    Py_TYPE(self)->tp_free(self);
+}
+
+PyTypeObject tw_py_executable_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL)},
+    .tp_name = "tilewright._native.Executable",
+    .tp_basicsize = sizeof(executable),
+    .tp_dealloc = executable_dealloc,
+    .tp_call = executable_call,
+};
+
+static void free_program(PyObject *capsule) {
+    tw_free_program(PyCapsule_GetPointer(capsule, NULL));
+}
+
+static PyObject *compile_program(PyObject *sources, tw_options options) {
+    int count = (int)PyTuple_GET_SIZE(sources);
+    for (int i = 0; i < count; i++) {
+        PyObject *source = PyTuple_GET_ITEM(sources, i);
+        if (!Py_IS_TYPE(source, &tw_py_function_type) || !((tw_py_function *)source)->is_finished) {
+            return PyErr_Format(PyExc_TypeError, "expected a finished Function, not %R", source);
+        }
+    }
+    const tw_function **functions = PyMem_New(const tw_function *, (size_t)count);
+    if (!functions) {
+        return PyErr_NoMemory();
+    }
+    for (int i = 0; i < count; i++) {
+        functions[i] = ((tw_py_function *)PyTuple_GET_ITEM(sources, i))->function;
+    }
+    tw_program *program = NULL;
+    tw_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    tw_status status = tw_compile(functions, count, options, &program, &error);
+    PyEval_RestoreThread(thread);
+    PyMem_Free((void *)functions);
+    PyObject *capsule =
+        status == TW_OK ? PyCapsule_New(program, NULL, free_program) : tw_py_raise(&error);
+    if (!capsule) {
+        tw_free_program(program);
+    }
+    return capsule;
+}
+
+PyObject *tw_py_compile(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
+    static char *names[] = {"target", "isa", NULL};
+    tw_options options = {0};
+    PyObject *none = PyTuple_New(0);
+    bool ok = none && PyArg_ParseTupleAndKeywords(none, keywords, "|zz", names, &options.target,
+                                                  &options.isa);
+    Py_XDECREF(none);
+    PyObject *program = ok ? compile_program(arguments, options) : NULL;
+    PyObject *list = program ? PyList_New(PyTuple_GET_SIZE(arguments)) : NULL;
+    for (int i = 0; list && i < PyTuple_GET_SIZE(arguments); i++) {
+        executable *e = PyObject_New(executable, &tw_py_executable_type);
+        if (e) {
+            e->program = Py_NewRef(program);
+            e->source = (tw_py_function *)Py_NewRef(PyTuple_GET_ITEM(arguments, i));
+            e->index = i;
+            PyList_SET_ITEM(list, i, e);
+        } else {
+            Py_CLEAR(list);
+        }
+    }
+    Py_XDECREF(program);
+    return list;
+}
+
+PyObject *tw_py_describe(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *values = NULL;
+    PyObject *constants = NULL;
+    if (!PyArg_ParseTuple(arguments, "OO", &values, &constants)) {
+        return NULL;
+    }
+    tw_signature signature;
+    PyObject *result =
+        tw_read_signature(&signature, values, constants) ? tw_describe_signature(&signature) : NULL;
+    tw_release_signature(&signature);
+    return result;
+}
+
+static bool add_grid(tw_signature *signature, PyObject *grid) {
+    enum { AXES = 3 };
+    if (!PyTuple_Check(grid)) {
+        return tw_py_refuse("the grid must be a tuple, not %s", Py_TYPE(grid)->tp_name);
+    }
+    if (PyTuple_GET_SIZE(grid) < 1 || PyTuple_GET_SIZE(grid) > AXES) {
+        return tw_py_refuse("the grid must have 1 to 3 axes, not %zd", PyTuple_GET_SIZE(grid));
+    }
+    double blocks = 1;
+    for (int axis = 0; axis < AXES; axis++) {
+        PyObject *item = axis < PyTuple_GET_SIZE(grid) ? PyTuple_GET_ITEM(grid, axis) : NULL;
+        if (item && !PyIndex_Check(item)) {
+            return tw_py_refuse("axis %d of the grid must be an integer, not %s", axis,
+                                Py_TYPE(item)->tp_name);
+        }
+        Py_ssize_t extent = item ? PyNumber_AsSsize_t(item, NULL) : 1;
+        if (extent == -1 && PyErr_Occurred()) {
+            return false;
+        }
+        if (extent < 0 || extent > INT32_MAX) {
+            return tw_py_refuse("axis %d of the grid must be from 0 to %d, not %zd", axis,
+                                INT32_MAX, extent);
+        }
+        if (!tw_add_scalar(signature, extent)) {
+            return false;
+        }
+        blocks *= (double)extent;
+    }
+    return blocks <= 0x1p60 || tw_py_refuse("the grid has more than 2^60 blocks");
+}
+
+// A new reference.
+static PyObject *find_executable(dispatcher *self, const tw_signature *signature,
+                                 PyObject *arguments) {
+    PyObject *key = tw_signature_key(signature);
+    PyObject *found = key ? Py_XNewRef(PyDict_GetItemWithError(self->executables, key)) : NULL;
+    if (!found && key && PyErr_ExceptionMatches(PyExc_TypeError)) {
+        PyErr_Clear();
+        tw_py_refuse("a constant argument must be hashable, as numbers, strings and tuples are");
+    } else if (!found && !PyErr_Occurred()) {
+        found = PyObject_CallMethod((PyObject *)self, "_specialize", "(O)", arguments);
+        if (found && !Py_IS_TYPE(found, &tw_py_executable_type)) {
+            PyErr_SetString(PyExc_TypeError, "_specialize must return an Executable");
+        }
+        if (found && (PyErr_Occurred() || PyDict_SetItem(self->executables, key, found) < 0)) {
+            Py_CLEAR(found);
+        }
+    }
+    Py_XDECREF(key);
+    return found;
+}
+
+static PyObject *dispatch(PyObject *object, PyObject *const *arguments, Py_ssize_t count) {
+    dispatcher *self = (dispatcher *)object;
+    if (count < 1 || count > 2 || !self->executables) {
+        return PyErr_Format(PyExc_TypeError, "expected arguments, and perhaps a grid");
+    }
+    tw_signature signature;
+    bool ok = tw_read_signature(&signature, arguments[0], self->constants) &&
+              (count == 1 || add_grid(&signature, arguments[1]));
+    PyObject *found = ok ? find_executable(self, &signature, arguments[0]) : NULL;
+    PyObject *result = found ? run((executable *)found, &signature) : NULL;
+    Py_XDECREF(found);
+    tw_release_signature(&signature);
+    return result;
+}
+
+static int dispatcher_init(PyObject *object, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
+    dispatcher *self = (dispatcher *)object;
+    PyObject *constants = NULL;
+    if (!PyArg_ParseTuple(arguments, "O", &constants)) {
+        return -1;
+    }
+    Py_XSETREF(self->constants, Py_NewRef(constants));
+    Py_XSETREF(self->executables, PyDict_New());
+    return self->executables ? 0 : -1;
+}
+
+static int dispatcher_traverse(PyObject *self, visitproc visit, void *arg) {
+    Py_VISIT(((dispatcher *)self)->executables);
+    return 0;
+}
+
+static void dispatcher_dealloc(PyObject *self) {
+    PyObject_GC_UnTrack(self);
+    Py_XDECREF(((dispatcher *)self)->constants);
+    Py_XDECREF(((dispatcher *)self)->executables);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyMethodDef dispatcher_methods[] = {
+    {"_dispatch", (PyCFunction)(void (*)(void))dispatch, METH_FASTCALL},
+    {0},
+};
+
+PyTypeObject tw_py_dispatcher_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL)},
+    .tp_name = "tilewright._native.Dispatcher",
+    .tp_basicsize = sizeof(dispatcher),
+    .tp_flags = Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
+    .tp_new = PyType_GenericNew,
+    .tp_init = dispatcher_init,
+    .tp_traverse = dispatcher_traverse,
+    .tp_dealloc = dispatcher_dealloc,
+    .tp_methods = dispatcher_methods,
+};

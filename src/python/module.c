@@ -1,0 +1,107 @@
+#include "python/native.h"
+
+#include "cpu/isa.h"
+#include "interp/element.h"
+#include "python/arrays.h"
+#include "runtime/launch.h"
+
+PyObject *tw_py_error_type;
+
+PyObject *tw_py_raise(const tw_error *error) {
+    static const char *const kinds[] = {
+        [TW_ERROR_PROGRAM] = "program",     [TW_ERROR_LIMIT] = "limit",
+        [TW_ERROR_ARGUMENT] = "argument",   [TW_ERROR_NO_COMPILER] = "toolchain",
+        [TW_ERROR_TOOLCHAIN] = "toolchain", [TW_ERROR_INTERNAL] = "internal",
+    };
+    if (error->status == TW_ERROR_MEMORY) {
+        return PyErr_NoMemory();
+    }
+    PyObject *arguments =
+        Py_BuildValue("sNNi", kinds[error->status], PyUnicode_DecodeFSDefault(error->message),
+                      PyUnicode_DecodeFSDefault(error->file), error->line);
+    if (arguments) {
+        PyErr_SetObject(tw_py_error_type, arguments);
+        Py_DECREF(arguments);
+    }
+    return NULL;
+}
+
+PyObject *tw_py_refuse(const char *format, ...) {
+    tw_error error;
+    va_list arguments;
+    va_start(arguments, format);
+    tw_set_error_list(&error, TW_ERROR_ARGUMENT, TW_NOWHERE, format, arguments);
+    va_end(arguments);
+    return tw_py_raise(&error);
+}
+
+static PyObject *instruction_sets(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    PyObject *names = PyList_New(0);
+    for (int i = 0; names && tw_host_isa(i); i++) {
+        PyObject *name = PyUnicode_FromString(tw_host_isa(i)->name);
+        if (!name || PyList_Append(names, name) < 0) {
+            Py_CLEAR(names);
+        }
+        Py_XDECREF(name);
+    }
+    return names;
+}
+
+static PyObject *shared_loop_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    return PyLong_FromUnsignedLongLong(tw_shared_loop_count());
+}
+
+static int float_dtype(PyObject *name, void *dtype) {
+    const char *text = PyUnicode_AsUTF8(name);
+    *(tw_dtype *)dtype = text ? tw_dtype_named(text) : TW_NO_DTYPE;
+    return tw_dtype_in(*(tw_dtype *)dtype, TW_FLOATS) || tw_py_refuse("not a float type");
+}
+
+static PyObject *encode(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    tw_dtype dtype = TW_NO_DTYPE;
+    double value = 0;
+    return PyArg_ParseTuple(arguments, "O&d", float_dtype, &dtype, &value)
+               ? PyLong_FromUnsignedLongLong(tw_encode(dtype, value))
+               : NULL;
+}
+
+static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    tw_dtype dtype = TW_NO_DTYPE;
+    unsigned long long bits = 0;
+    return PyArg_ParseTuple(arguments, "O&K", float_dtype, &dtype, &bits)
+               ? PyFloat_FromDouble(tw_decode(dtype, bits))
+               : NULL;
+}
+
+static PyMethodDef functions[] = {
+    {"compile", (PyCFunction)(void (*)(void))tw_py_compile, METH_VARARGS | METH_KEYWORDS},
+    {"decode", decode, METH_VARARGS},
+    {"describe", tw_py_describe, METH_VARARGS},
+    {"encode", encode, METH_VARARGS},
+    {"instruction_sets", instruction_sets, METH_NOARGS},
+    {"lowering", tw_py_lowering, METH_VARARGS},
+    {"parse", tw_py_parse, METH_O},
+    {"shared_loop_count", shared_loop_count, METH_NOARGS},
+    {0},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tilewright._native", .m_size = -1,
+                                 .m_methods = functions};
+
+PyMODINIT_FUNC PyInit__native(void) { // NOLINT(bugprone-reserved-identifier)
+    if (!tw_py_prepare_arrays()) {
+        return NULL;
+    }
+    PyObject *module = PyModule_Create(&definition);
+    tw_py_error_type = PyErr_NewException("tilewright._native.Error", NULL, NULL);
+    if (!module || PyModule_AddObjectRef(module, "Error", tw_py_error_type) < 0 ||
+        PyModule_AddIntConstant(module, "MAX_RANK", TW_MAX_RANK) < 0 ||
+        PyModule_AddIntConstant(module, "MAX_TILE_ELEMENTS", TW_MAX_TILE_ELEMENTS) < 0 ||
+        PyModule_AddType(module, &tw_py_function_type) < 0 ||
+        PyModule_AddType(module, &tw_py_executable_type) < 0 ||
+        PyModule_AddType(module, &tw_py_dispatcher_type) < 0) {
+        Py_XDECREF(module);
+        return NULL;
+    }
+    return module;
+}

@@ -1,0 +1,269 @@
+#include "python/signature.h"
+
+#include "interp/element.h"
+#include "interp/interp.h"
+#include "python/arrays.h"
+
+_Static_assert(sizeof(tw_leaf) == 16, "leaves are compared as bytes");
+
+enum { MAX_TUPLE_DEPTH = 32 };
+
+static bool keep(PyObject **list, PyObject *object) {
+    *list = *list ? *list : PyList_New(0);
+    return *list && PyList_Append(*list, object) == 0;
+}
+
+static bool make_room(tw_signature *s) {
+    if (s->count < s->capacity) {
+        return true;
+    }
+    if (s->capacity == TW_MAX_LEAVES) {
+        return tw_py_refuse("a launch can have at most %d arguments", TW_MAX_LEAVES);
+    }
+    tw_argument *arguments = PyMem_Malloc(TW_MAX_LEAVES * (sizeof(tw_argument) + sizeof(tw_leaf)));
+    if (!arguments) {
+        return PyErr_NoMemory();
+    }
+    s->arguments = memcpy(arguments, s->usual_arguments, sizeof s->usual_arguments);
+    s->leaves = memcpy(arguments + TW_MAX_LEAVES, s->usual_leaves, sizeof s->usual_leaves);
+    s->capacity = TW_MAX_LEAVES;
+    return true;
+}
+
+static tw_dtype narrowest_integer(int64_t value) {
+    return value == (int32_t)value ? TW_I32 : TW_I64;
+}
+
+// TW_NO_DTYPE for anything that is not a number of at most 64 bits.
+static tw_dtype read_number(PyObject *object, uint64_t *bits) {
+    if (PyFloat_Check(object)) {
+        *bits = tw_encode(TW_F64, PyFloat_AS_DOUBLE(object));
+        return TW_F64;
+    }
+    if (!PyLong_Check(object)) {
+        return TW_NO_DTYPE;
+    }
+    int overflow = 0;
+    int64_t value = PyLong_AsLongLongAndOverflow(object, &overflow);
+    *bits = overflow ? PyLong_AsUnsignedLongLong(object) : (uint64_t)value;
+    if (overflow && PyErr_Occurred()) {
+        PyErr_Clear();
+        return TW_NO_DTYPE;
+    }
+    if (PyBool_Check(object)) {
+        return TW_I1;
+    }
+    return overflow ? TW_U64 : narrowest_integer(value);
+}
+
+static bool read_constant(tw_signature *s, PyObject *object) {
+    tw_leaf *leaf = &s->leaves[s->count++];
+    *leaf = (tw_leaf){TW_LEAF_CONSTANT};
+    if (PyLong_CheckExact(object) || PyFloat_CheckExact(object) || PyBool_Check(object)) {
+        leaf->dtype = (uint8_t)read_number(object, &leaf->bits);
+    }
+    if (leaf->dtype) {
+        return true;
+    }
+    *leaf = (tw_leaf){TW_LEAF_OBJECT};
+    return keep(&s->objects, (PyObject *)Py_TYPE(object)) && keep(&s->objects, object);
+}
+
+static void read_array(tw_signature *s, const tw_py_array *array, const tw_view *view) {
+    tw_leaf *leaf = &s->leaves[s->count++];
+    *leaf = (tw_leaf){TW_LEAF_ARRAY, (uint8_t)array->dtype, (uint8_t)array->rank, -1,
+                      array->is_read_only};
+    int64_t bytes = tw_bytes(array->dtype);
+    for (int axis = 0; axis < array->rank; axis++) {
+        leaf->unit_axis = (int8_t)(view->stride[axis] == bytes ? axis : leaf->unit_axis);
+        leaf->is_large |=
+            view->dim[axis] > INT32_MAX || llabs(view->stride[axis]) > INT32_MAX * bytes;
+    }
+}
+
+static bool read_value(tw_signature *s, PyObject *object, Py_ssize_t position) {
+    tw_argument *argument = &s->arguments[s->argument_count++];
+    tw_dtype dtype = read_number(object, &argument->bits);
+    tw_py_array array = {0};
+    int found = dtype ? 0 : tw_py_view_array(object, &array, &argument->array);
+    bool is_kept = !array.owner || keep(&s->owners, array.owner);
+    Py_XDECREF(array.owner);
+    if (found < 0 || !is_kept) {
+        return false;
+    }
+    if (array.fault) {
+        return tw_py_refuse("argument %zd cannot be passed to a kernel: %s", position + 1,
+                            array.fault);
+    }
+    if (found) {
+        read_array(s, &array, &argument->array);
+        return true;
+    }
+    if (!dtype) {
+        PyObject *number = tw_py_plain_number(object);
+        if (!number) {
+            return false;
+        }
+        dtype = read_number(number, &argument->bits);
+        Py_DECREF(number);
+    }
+    s->leaves[s->count++] = (tw_leaf){dtype ? TW_LEAF_SCALAR : TW_LEAF_OTHER, (uint8_t)dtype};
+    return true;
+}
+
+static bool read_tuple(tw_signature *s, PyObject *tuple, PyObject *constants, Py_ssize_t position,
+                       int depth) {
+    if (depth > MAX_TUPLE_DEPTH) {
+        return tw_py_refuse("argument %zd nests tuples more than %d deep", position + 1,
+                            MAX_TUPLE_DEPTH);
+    }
+    Py_ssize_t length = PyTuple_GET_SIZE(tuple);
+    s->leaves[s->count++] = (tw_leaf){TW_LEAF_TUPLE, .bits = (uint64_t)length};
+    bool ok = true;
+    for (Py_ssize_t i = 0; ok && i < length; i++) {
+        PyObject *item = PyTuple_GET_ITEM(tuple, i);
+        PyObject *rule = PyTuple_Check(constants) && i < PyTuple_GET_SIZE(constants)
+                             ? PyTuple_GET_ITEM(constants, i)
+                             : constants;
+        position = depth == 0 ? i : position;
+        if (!make_room(s)) {
+            ok = false;
+        } else if (PyTuple_Check(item)) {
+            ok = read_tuple(s, item, rule, position, depth + 1);
+        } else {
+            ok = rule == Py_True ? read_constant(s, item) : read_value(s, item, position);
+        }
+    }
+    return ok;
+}
+
+static bool is_passed(const tw_leaf *leaf) {
+    return leaf->kind <= TW_LEAF_OTHER;
+}
+
+typedef struct {
+    tw_leaf *leaf;
+    uintptr_t low, high;
+} span;
+
+// Arrays whose spans of bytes meet, directly or through others, get the number of the first.
+static bool find_alias_classes(tw_signature *s) {
+    span usual[TW_USUAL_LEAVES];
+    span *spans =
+        s->count <= TW_USUAL_LEAVES ? usual : PyMem_Malloc((size_t)s->count * sizeof(span));
+    if (!spans) {
+        return PyErr_NoMemory();
+    }
+    int count = 0;
+    const tw_argument *argument = s->arguments;
+    for (tw_leaf *leaf = s->leaves; leaf < s->leaves + s->count; argument += is_passed(leaf++)) {
+        if (leaf->kind != TW_LEAF_ARRAY) {
+            continue;
+        }
+        int64_t low = 0;
+        int64_t high = 0;
+        tw_view_span(&argument->array, &(tw_type){true, leaf->dtype, leaf->rank}, &low, &high);
+        uintptr_t data = (uintptr_t)argument->array.data;
+        span added = spans[count] = (span){leaf, data + (uintptr_t)low, data + (uintptr_t)high};
+        leaf->alias_class = (uint16_t)count++;
+        for (const span *other = spans; other < spans + count - 1; other++) {
+            int64_t merged = tw_max(other->leaf->alias_class, leaf->alias_class);
+            int64_t into = tw_min(other->leaf->alias_class, leaf->alias_class);
+            for (int i = 0;
+                 other->low < added.high && added.low < other->high && merged != into && i < count;
+                 i++) {
+                uint16_t *class = &spans[i].leaf->alias_class;
+                *class = *class == merged ? (uint16_t)into : *class;
+            }
+        }
+    }
+    if (spans != usual) {
+        PyMem_Free(spans);
+    }
+    return true;
+}
+
+bool tw_read_signature(tw_signature *s, PyObject *arguments, PyObject *constants) {
+    s->leaves = s->usual_leaves;
+    s->arguments = s->usual_arguments;
+    s->count = s->argument_count = 0;
+    s->capacity = TW_USUAL_LEAVES;
+    s->objects = s->owners = NULL;
+    if (!PyTuple_Check(arguments)) {
+        return tw_py_refuse("the kernel's arguments must be a tuple, not %s",
+                            Py_TYPE(arguments)->tp_name);
+    }
+    return read_tuple(s, arguments, constants, 0, 0) && find_alias_classes(s);
+}
+
+void tw_release_signature(tw_signature *s) {
+    if (s->arguments != s->usual_arguments) {
+        PyMem_Free(s->arguments);
+    }
+    Py_XDECREF(s->objects);
+    Py_XDECREF(s->owners);
+}
+
+bool tw_add_scalar(tw_signature *s, int64_t value) {
+    if (!make_room(s)) {
+        return false;
+    }
+    s->leaves[s->count++] = (tw_leaf){TW_LEAF_SCALAR, (uint8_t)narrowest_integer(value)};
+    s->arguments[s->argument_count++].bits = (uint64_t)value;
+    return true;
+}
+
+PyObject *tw_signature_key(const tw_signature *s) {
+    PyObject *leaves =
+        PyBytes_FromStringAndSize((char *)s->leaves, s->count * (Py_ssize_t)sizeof(tw_leaf));
+    return s->objects ? Py_BuildValue("NN", leaves, PyList_AsTuple(s->objects)) : leaves;
+}
+
+PyObject *tw_describe_signature(const tw_signature *s) {
+    PyObject *list = PyList_New(0);
+    for (const tw_leaf *leaf = s->leaves; list && leaf < s->leaves + s->count; leaf++) {
+        if (!is_passed(leaf)) {
+            continue;
+        }
+        PyObject *entry = Py_BuildValue(
+            "ziiiNN", leaf->dtype ? tw_dtypes[leaf->dtype].name : NULL,
+            leaf->kind == TW_LEAF_ARRAY ? leaf->rank : -1, leaf->unit_axis, leaf->alias_class,
+            PyBool_FromLong(leaf->is_read_only), PyBool_FromLong(leaf->is_large));
+        if (!entry || PyList_Append(list, entry) < 0) {
+            Py_CLEAR(list);
+        }
+        Py_XDECREF(entry);
+    }
+    return list;
+}
+
+static bool bind(const tw_leaf *leaf, const tw_type *type, const tw_parameter *promise,
+                 tw_argument *argument) {
+    if (type->is_array) {
+        return leaf->kind == TW_LEAF_ARRAY && leaf->dtype == type->dtype &&
+               leaf->rank == type->rank &&
+               (promise->unit_axis < 0 || leaf->unit_axis == promise->unit_axis);
+    }
+    if (leaf->dtype == TW_F64) {
+        argument->bits = tw_encode(type->dtype, tw_decode(TW_F64, argument->bits));
+    } else {
+        argument->bits = tw_bits_of(type->dtype, (int64_t)argument->bits);
+    }
+    return leaf->kind == TW_LEAF_SCALAR;
+}
+
+bool tw_bind_signature(tw_signature *s, const tw_function *function) {
+    if (s->argument_count != function->parameters.count) {
+        return tw_py_refuse("%s takes %d arguments, not %d", function->name,
+                            function->parameters.count, s->argument_count);
+    }
+    int index = 0;
+    for (const tw_leaf *leaf = s->leaves; leaf < s->leaves + s->count; index += is_passed(leaf++)) {
+        if (is_passed(leaf) && !bind(leaf, &function->body->arguments.items[index]->type,
+                                     &function->parameters.items[index], &s->arguments[index])) {
+            return tw_py_refuse("%s was compiled for another kind of %s", function->name,
+                                function->parameters.items[index].name);
+        }
+    }
+    return true;
+}

@@ -1,0 +1,58 @@
+// The arguments of one launch, sorted into what selects a compiled kernel and what is passed to it.
+#ifndef TW_PYTHON_SIGNATURE_H
+#define TW_PYTHON_SIGNATURE_H
+
+#include "python/native.h"
+#include "runtime/abi.h"
+
+enum { TW_MAX_LEAVES = 4096, TW_USUAL_LEAVES = 24 };
+
+typedef enum {
+    TW_LEAF_ARRAY,
+    TW_LEAF_SCALAR,
+    TW_LEAF_OTHER,    // no kernel can take it
+    TW_LEAF_TUPLE,    // its items follow
+    TW_LEAF_CONSTANT, // a bool, an int or a float
+    TW_LEAF_OBJECT,   // any other constant
+} tw_leaf_kind;
+
+// Two launches with equal leaves, and equal objects, run the same code. Has no padding.
+typedef struct {
+    uint8_t kind;
+    uint8_t dtype; // of a number, the narrowest of i1, i32, i64, u64 and f64 that holds it
+    uint8_t rank;
+    int8_t unit_axis;
+    uint8_t is_read_only;
+    uint8_t is_large; // an extent, or a stride in elements, is past 32 bits
+    uint16_t alias_class;
+    uint64_t bits; // a constant's value, or a tuple's length
+} tw_leaf;
+
+typedef struct {
+    tw_leaf *leaves;
+    int count, capacity;
+    tw_argument *arguments; // for the arrays and scalars
+    int argument_count;
+    PyObject *objects; // a list of each object's type and the object, or NULL
+    PyObject *owners;  // a list of what the views need, or NULL
+
+    tw_leaf usual_leaves[TW_USUAL_LEAVES];
+    tw_argument usual_arguments[TW_USUAL_LEAVES];
+} tw_signature;
+
+// `constants` says which arguments are: a bool for all, or a tuple with an entry for each. Release
+// the signature even if this fails.
+bool tw_read_signature(tw_signature *signature, PyObject *arguments, PyObject *constants);
+void tw_release_signature(tw_signature *signature);
+
+// Adds a scalar, as one more argument would.
+bool tw_add_scalar(tw_signature *signature, int64_t value);
+
+PyObject *tw_signature_key(const tw_signature *signature);
+// A list with an entry for each argument that is neither constant nor a tuple.
+PyObject *tw_describe_signature(const tw_signature *signature);
+
+// Converts the scalars to the parameters' types, and checks all that memory safety rests on.
+bool tw_bind_signature(tw_signature *signature, const tw_function *function);
+
+#endif

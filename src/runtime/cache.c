@@ -1,0 +1,99 @@
+#include "runtime/cache.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/sha256.h"
+#include "base/text.h"
+#include "runtime/files.h"
+
+// The value of the variable with a suffix, as a path that no program can take for an option.
+static const char *path_from(tw_context *context, const char *variable, const char *suffix) {
+    const char *value = getenv(variable);
+    return value && *value ? tw_format(context, "%s%s%s", *value == '/' ? "" : "./", value, suffix)
+                           : NULL;
+}
+
+static const char *cache_directory(tw_context *context) {
+    const char *path = path_from(context, "TILEWRIGHT_CACHE_DIR", "");
+    path = path ? path : path_from(context, "XDG_CACHE_HOME", "/tilewright");
+    return path ? path : path_from(context, "HOME", "/.cache/tilewright");
+}
+
+static bool is_intact(tw_context *context, const char *entry) {
+    size_t size = 0;
+    const char *data = tw_read_file(context, entry, &size);
+    if (!data || size < TW_DIGEST_LENGTH) {
+        return false;
+    }
+    size -= TW_DIGEST_LENGTH;
+    tw_digest digest = tw_sha256(data, size);
+    return memcmp(digest.hex, data + size, TW_DIGEST_LENGTH) == 0;
+}
+
+typedef struct {
+    tw_context *context;
+    const tw_compiler *compiler;
+    const char *source;
+    const char *workplace;
+    const char *destination; // its name is unique to the source, since dlopen goes by name
+    void *library;
+} build;
+
+static void build_and_load(void *argument) {
+    build *b = argument;
+    const char *built = tw_build_library(b->context, b->compiler, b->source, b->workplace);
+    size_t size = 0;
+    const char *data = tw_read_file(b->context, built, &size);
+    tw_digest digest = tw_sha256(data ? data : "", size);
+    if (!data || !tw_append_to_file(built, digest.hex, TW_DIGEST_LENGTH) ||
+        rename(built, b->destination) != 0) {
+        tw_fail(b->context, TW_ERROR_TOOLCHAIN, TW_NOWHERE, "cannot write %s: %s", b->destination,
+                strerror(errno));
+    }
+    b->library = dlopen(b->destination, RTLD_NOW | RTLD_LOCAL);
+    if (!b->library) {
+        tw_fail(b->context, TW_ERROR_TOOLCHAIN, TW_NOWHERE, "cannot load a compiled kernel: %s",
+                dlerror());
+    }
+}
+
+static tw_status build_under(build *b, const char *parent, const char *name, bool keep,
+                             tw_error *error) {
+    char *workplace = (char *)tw_format(b->context, "%s/tilewright-build-XXXXXX", parent);
+    b->workplace = workplace;
+    if (!tw_make_directories(b->context, parent) || !mkdtemp(workplace)) {
+        return tw_set_error(error, TW_ERROR_TOOLCHAIN, TW_NOWHERE,
+                            "cannot make a directory in %s to compile in: %s", parent,
+                            strerror(errno));
+    }
+    b->destination = tw_format(b->context, "%s/%s", keep ? parent : workplace, name);
+    tw_status status = tw_try(b->context, error, build_and_load, b);
+    tw_remove_directory(workplace);
+    return status;
+}
+
+void *tw_load_library(tw_context *context, const tw_compiler *compiler, const char *source) {
+    const char *key = tw_format(context, "%s\n%s", compiler->identity, source);
+    tw_digest digest = tw_sha256(key, strlen(key));
+    const char *name = tw_format(context, "%s.so", digest.hex);
+    const char *directory = cache_directory(context);
+    build b = {context, compiler, source};
+    tw_error error;
+    if (directory) {
+        const char *entry = tw_format(context, "%s/%s", directory, name);
+        b.library = is_intact(context, entry) ? dlopen(entry, RTLD_NOW | RTLD_LOCAL) : NULL;
+        if (b.library || build_under(&b, directory, name, true, &error) == TW_OK) {
+            return b.library;
+        }
+    }
+    // A cache that is read-only, full or mounted noexec costs time, and no more.
+    const char *temporary = path_from(context, "TMPDIR", "");
+    if (build_under(&b, temporary ? temporary : P_tmpdir, name, false, &error) != TW_OK) {
+        tw_fail(context, error.status, TW_NOWHERE, "%s", error.message);
+    }
+    return b.library;
+}

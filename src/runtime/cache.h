@@ -1,0 +1,13 @@
+// Compiled kernels on disk, shared by all of a user's processes.
+//
+// An entry is a shared library followed by its own SHA-256, and is named after the SHA-256 of its
+// source and compiler. It is built aside and renamed into place, so nothing needs a lock.
+#ifndef TW_RUNTIME_CACHE_H
+#define TW_RUNTIME_CACHE_H
+
+#include "runtime/toolchain.h"
+
+// Gives a handle from dlopen, compiling the source only if the cache lacks it.
+void *tw_load_library(tw_context *context, const tw_compiler *compiler, const char *source);
+
+#endif

@@ -1,0 +1,20 @@
+// The threads that run a launch. Safe to use from several threads and after a fork.
+#ifndef TW_RUNTIME_POOL_H
+#define TW_RUNTIME_POOL_H
+
+#include "base/error.h"
+
+enum { TW_MAX_THREADS = 512 };
+
+// TILEWRIGHT_NUM_THREADS, or else the cores that the process may use. Read once.
+TW_MUST_USE tw_status tw_thread_count(int *count, tw_error *error);
+
+// Calls share(job, 0) here, and share(job, i) on each other thread that is free in time, for
+// 0 < i < threads. Returns when all of those calls have. `threads` is from tw_thread_count.
+void tw_run_on_threads(void (*share)(void *job, int thread), void *job, int threads);
+
+// If the process has loaded GNU OpenMP, as PyTorch does, later jobs run on its threads. They spin
+// for milliseconds after each of its loops, and would keep ours off the cores.
+void tw_look_for_openmp(void);
+
+#endif

@@ -1,0 +1,118 @@
+#include "runtime/program.h"
+
+#include <dlfcn.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cpu/emit.h"
+#include "cpu/isa.h"
+#include "interp/interp.h"
+#include "passes/passes.h"
+#include "runtime/cache.h"
+#include "runtime/launch.h"
+#include "runtime/pool.h"
+
+typedef struct {
+    const tw_function *function;
+    tw_machine_code code;
+} kernel;
+
+struct tw_program {
+    void *library; // NULL if interpreted
+    int count;
+    kernel kernels[];
+};
+
+typedef struct {
+    tw_context context; // of everything that the program does not keep
+    tw_program *program;
+    const tw_isa *isa;
+    int threads;
+} compilation;
+
+static void compile_for_cpu(void *argument) {
+    compilation *c = argument;
+    tw_program *program = c->program;
+    tw_compiler compiler = tw_find_compiler(&c->context, c->isa->flags);
+    tw_text source = {.context = &c->context};
+    tw_write(&source, "%s", c->isa->prelude);
+    for (int i = 0; i < program->count; i++) {
+        tw_function borrowed = *program->kernels[i].function;
+        borrowed.context = &c->context;
+        const tw_function *lowered =
+            tw_lower_for_cpu(&borrowed, &(tw_machine_model){c->isa->lanes}, NULL);
+        tw_emit_c(&source, lowered, i);
+        program->kernels[i].code =
+            (tw_machine_code){NULL, &c->isa->support, tw_scratch_bytes(lowered), c->threads};
+    }
+    program->library = tw_load_library(&c->context, &compiler, source.chars);
+    for (int i = 0; i < program->count; i++) {
+        void *entry = dlsym(program->library, tw_entry_name(&c->context, i));
+        if (!entry) {
+            tw_fail(&c->context, TW_ERROR_TOOLCHAIN, TW_NOWHERE, "%s", dlerror());
+        }
+        memcpy((void *)&program->kernels[i].code.entry, (void *)&entry, sizeof entry);
+    }
+    tw_look_for_openmp();
+}
+
+static tw_status prepare(tw_program *program, tw_options options, tw_error *error) {
+    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+    const char *target = options.target ? options.target : getenv("TILEWRIGHT_TARGET");
+    if (target && strcmp(target, "interp") == 0) {
+        return TW_OK;
+    }
+    if (target && *target && strcmp(target, "cpu") != 0) {
+        return tw_set_error(error, TW_ERROR_ARGUMENT, TW_NOWHERE,
+                            "TILEWRIGHT_TARGET must be cpu or interp, not '%s'", target);
+    }
+    compilation c = {.program = program};
+    if (tw_find_isa(options.isa, &c.isa, error) != TW_OK ||
+        tw_thread_count(&c.threads, error) != TW_OK) {
+        return error->status;
+    }
+    tw_status status = tw_try(&c.context, error, compile_for_cpu, &c);
+    tw_context_release(&c.context);
+    if (status != TW_ERROR_NO_COMPILER) {
+        return status;
+    }
+    if (!atomic_flag_test_and_set(&has_warned)) {
+        (void)fprintf(stderr, "tilewright: %s, so kernels run in the slow interpreter\n",
+                      error->message);
+    }
+    return TW_OK;
+}
+
+tw_status tw_compile(const tw_function *const *functions, int count, tw_options options,
+                     tw_program **program, tw_error *error) {
+    *program = calloc(1, sizeof **program + (size_t)count * sizeof(kernel));
+    if (!*program) {
+        return tw_out_of_memory(error);
+    }
+    (*program)->count = count;
+    for (int i = 0; i < count; i++) {
+        (*program)->kernels[i].function = functions[i];
+    }
+    tw_status status = prepare(*program, options, error);
+    if (status != TW_OK) {
+        tw_free_program(*program);
+        *program = NULL;
+    }
+    return status;
+}
+
+void tw_free_program(tw_program *program) {
+    if (program && program->library) {
+        dlclose(program->library);
+    }
+    free(program);
+}
+
+tw_status tw_launch(const tw_program *program, int function, const tw_argument *arguments,
+                    tw_error *error) {
+    const kernel *k = &program->kernels[function];
+    return program->library ? tw_run_machine_code(&k->code, arguments, error)
+                            : tw_interpret(k->function, arguments, error);
+}

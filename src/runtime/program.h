@@ -1,0 +1,27 @@
+// Functions made ready to run on a target.
+#ifndef TW_RUNTIME_PROGRAM_H
+#define TW_RUNTIME_PROGRAM_H
+
+#include "ir/ir.h"
+#include "runtime/abi.h"
+
+typedef struct tw_program tw_program;
+
+// A NULL takes the setting from the environment.
+typedef struct {
+    const char *target; // "cpu" or "interp"
+    const char *isa;
+} tw_options;
+
+// Compiles the functions with one call of the C compiler. They are only read, and must outlive the
+// program. With no C compiler at hand, it says so once on stderr and interprets them.
+TW_MUST_USE tw_status tw_compile(const tw_function *const *functions, int count, tw_options options,
+                                 tw_program **program, tw_error *error);
+void tw_free_program(tw_program *program);
+
+// Any number of threads may launch at once. The arguments must be as the function's parameters
+// promise.
+TW_MUST_USE tw_status tw_launch(const tw_program *program, int function,
+                                const tw_argument *arguments, tw_error *error);
+
+#endif

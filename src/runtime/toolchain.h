@@ -1,0 +1,21 @@
+// The system's C compiler.
+#ifndef TW_RUNTIME_TOOLCHAIN_H
+#define TW_RUNTIME_TOOLCHAIN_H
+
+#include "base/context.h"
+
+typedef struct {
+    const char *path;
+    const char *flags;    // separated by spaces
+    const char *identity; // changes whenever the compiler or the flags do
+} tw_compiler;
+
+// TILEWRIGHT_CC, or else the first of cc, gcc and clang on the PATH. Fails with
+// TW_ERROR_NO_COMPILER only if none was named.
+tw_compiler tw_find_compiler(tw_context *context, const char *isa_flags);
+
+// Builds a shared library in an empty directory, and gives its path.
+const char *tw_build_library(tw_context *context, const tw_compiler *compiler, const char *source,
+                             const char *directory);
+
+#endif
