@@ -72,5 +72,10 @@ def instruction_sets() -> list[str]:
 def shared_loop_count() -> int:
     """How many parallel loops this process has offered to its threads."""
 
+def evaluate(
+    opcode: str, attrs: dict[str, Any], source: str, result: str, /, *operands: int
+) -> int:
+    """An elementwise op on the bits of constants, exactly as a kernel would compute it."""
+
 def encode(dtype: str, value: float, /) -> int: ...
 def decode(dtype: str, bits: int, /) -> float: ...

@@ -2,6 +2,7 @@
 #include "python/native.h"
 
 #include "cpu/isa.h"
+#include "interp/element.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "passes/memory.h"
@@ -234,6 +235,25 @@ static void lower(void *argument) {
     tw_lower_for_cpu(&borrowed, &(tw_machine_model){isa->lanes}, &(tw_observer){note_stage, c});
 }
 
+static void evaluate(void *argument) {
+    call *c = argument;
+    const char *names[3] = {"", "", ""};
+    PyObject *attrs = NULL;
+    unsigned long long bits[3] = {0};
+    require(c,
+            PyArg_ParseTuple(c->arguments, "sO!ssK|KK", &names[0], &PyDict_Type, &attrs, &names[1],
+                             &names[2], &bits[0], &bits[1], &bits[2]),
+            "call");
+    tw_op_spec spec = {0};
+    read_attrs(c, attrs, &spec);
+    int opcode = tw_opcode_named(names[0]);
+    tw_element_op op = {(tw_opcode)opcode, spec.attrs, tw_dtype_named(names[1]),
+                        tw_dtype_named(names[2])};
+    require(c, opcode >= 0 && tw_is_elementwise(op.opcode) && op.from && op.to, "op");
+    c->result =
+        PyLong_FromUnsignedLongLong(tw_evaluate(&op, (uint64_t[]){bits[0], bits[1], bits[2]}));
+}
+
 static PyObject *with_new_function(PyObject *arguments, void (*work)(void *)) {
     PyObject *self = PyType_GenericAlloc(&tw_py_function_type, 0);
     PyObject *result = self ? guarded(self, arguments, work) : NULL;
@@ -243,6 +263,10 @@ static PyObject *with_new_function(PyObject *arguments, void (*work)(void *)) {
 
 PyObject *tw_py_parse(PyObject *Py_UNUSED(module), PyObject *text) {
     return with_new_function(text, parse);
+}
+
+PyObject *tw_py_evaluate(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    return with_new_function(arguments, evaluate);
 }
 
 PyObject *tw_py_lowering(PyObject *Py_UNUSED(module), PyObject *arguments) {

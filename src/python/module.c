@@ -78,6 +78,7 @@ static PyMethodDef functions[] = {
     {"decode", decode, METH_VARARGS},
     {"describe", tw_py_describe, METH_VARARGS},
     {"encode", encode, METH_VARARGS},
+    {"evaluate", tw_py_evaluate, METH_VARARGS},
     {"instruction_sets", instruction_sets, METH_NOARGS},
     {"lowering", tw_py_lowering, METH_VARARGS},
     {"parse", tw_py_parse, METH_O},

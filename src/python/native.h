@@ -29,6 +29,7 @@ PyObject *tw_py_raise(const tw_error *error);
 PyObject *tw_py_refuse(const char *format, ...) TW_PRINTF(1);
 
 PyObject *tw_py_parse(PyObject *module, PyObject *text);
+PyObject *tw_py_evaluate(PyObject *module, PyObject *arguments);
 PyObject *tw_py_lowering(PyObject *module, PyObject *arguments);
 PyObject *tw_py_compile(PyObject *module, PyObject *arguments, PyObject *keywords);
 PyObject *tw_py_describe(PyObject *module, PyObject *arguments);

@@ -1,0 +1,156 @@
+"""Values of the IR, and the function that they are being added to."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tilewright import _native
+from tilewright._frontend import elements
+from tilewright._frontend.errors import TypeMistake
+
+Shape = tuple[int, ...]
+DYNAMIC = -1
+
+
+class Type(NamedTuple):
+    dtype: str
+    shape: Shape = ()
+    is_array: bool = False
+
+
+def array_type(dtype: str, rank: int) -> Type:
+    return Type(dtype, (DYNAMIC,) * rank, True)
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    number: int
+    is_open: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    """A constant has `bits` and belongs to no block: it is made afresh wherever it is used."""
+
+    type: Type
+    number: int = -1
+    block: Block | None = None
+    bits: int | None = None
+
+    @property
+    def dtype(self) -> str:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def constant(self) -> elements.Number | None:
+        return None if self.bits is None else elements.decode(self.dtype, self.bits)
+
+    @property
+    def is_visible(self) -> bool:
+        return self.bits is not None or (self.block is not None and self.block.is_open)
+
+
+_current: ContextVar["Builder"] = ContextVar("builder")
+
+
+def current() -> "Builder":
+    builder = _current.get(None)
+    if builder is None:
+        raise RuntimeError("this function can only be called inside a kernel")
+    return builder
+
+
+def is_building() -> bool:
+    return _current.get(None) is not None
+
+
+class Builder:
+    def __init__(self, name: str) -> None:
+        self.function = _native.Function(name)
+        self.block = Block(0, is_open=True)
+        self.file = ""
+        self.line = 0
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Make this the builder that ops go to, in this thread."""
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+    def parameter(self, name: str, type: Type, unit_axis: int = -1, alias_class: int = 0) -> Value:
+        number = self.function.add_parameter(name, type, unit_axis, alias_class)
+        return Value(type, number, self.block)
+
+    def new_block(self) -> Block:
+        return Block(self.function.new_block())
+
+    def argument(self, block: Block, type: Type) -> Value:
+        return Value(type, self.function.add_argument(block.number, type), block)
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[None]:
+        """Add ops to a block. It can be entered again, until it is ended by a yield."""
+        outer, self.block, block.is_open = self.block, block, True
+        try:
+            yield
+        finally:
+            self.block, block.is_open = outer, False
+
+    def end(self, block: Block, yielded: Sequence[Value] = ()) -> None:
+        with self.inside(block):
+            self._append("yield", yielded)
+
+    def emit(self, opcode: str, operands: Sequence[Value], type: Type, **attrs: Any) -> Value:
+        return Value(type, self._append(opcode, operands, type, attrs), self.block)
+
+    def effect(self, opcode: str, operands: Sequence[Value], **attrs: Any) -> None:
+        self._append(opcode, operands, None, attrs)
+
+    def control(
+        self,
+        opcode: str,
+        operands: Sequence[Value],
+        regions: Sequence[Block],
+        results: Sequence[Value] = (),
+    ) -> None:
+        """Add an if or a loop over ended blocks, and make `results` stand for its results."""
+        first = self._append(opcode, operands, None, {}, [region.number for region in regions])
+        for number, result in enumerate(results, first):
+            result.number, result.block = number, self.block
+
+    def _append(
+        self,
+        opcode: str,
+        operands: Sequence[Value],
+        type: Type | None = None,
+        attrs: dict[str, Any] | None = None,
+        regions: list[int] | None = None,
+    ) -> int:
+        numbers = [self._number(operand) for operand in operands]
+        return self.function.append(
+            self.block.number,
+            opcode,
+            numbers,
+            type,
+            attrs or {},
+            regions or [],
+            os.fsencode(self.file),
+            self.line,
+        )
+
+    def _number(self, value: Value) -> int:
+        if value.bits is not None:
+            return self._append("const", (), value.type, {"value": value.bits})
+        if not value.is_visible:
+            raise TypeMistake("this value was made in a loop, branch or kernel that has ended")
+        return value.number

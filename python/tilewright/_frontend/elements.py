@@ -1,0 +1,56 @@
+"""The IR's element types, by their names in its text form."""
+
+from tilewright import _native
+
+BOOL = "i1"
+INDEX = "i64"
+
+_BITS = {
+    BOOL: 8,
+    **{f"{sign}{bits}": bits for sign in "iu" for bits in (8, 16, 32, 64)},
+    **{"f16": 16, "bf16": 16, "tf32": 32, "f32": 32, "f64": 64},
+}
+
+Number = bool | int | float
+
+
+def bits(dtype: str) -> int:
+    """In memory."""
+    return _BITS[dtype]
+
+
+def is_float(dtype: str) -> bool:
+    return dtype[0] not in "iu"
+
+
+def is_integer(dtype: str) -> bool:
+    return dtype != BOOL and not is_float(dtype)
+
+
+def is_signed(dtype: str) -> bool:
+    return dtype != BOOL and dtype[0] == "i"
+
+
+def limits(dtype: str) -> tuple[int, int]:
+    """The least and the greatest value of an integer type."""
+    least = -(1 << bits(dtype) - 1) if is_signed(dtype) else 0
+    return least, least + (1 << bits(dtype)) - 1
+
+
+def encode(dtype: str, number: Number) -> int:
+    """The bits of a number in this type. Integers wrap, and floats round to nearest."""
+    if dtype == BOOL:
+        return int(bool(number))
+    if isinstance(number, float):
+        return _native.evaluate("cast", {}, "f64", dtype, _native.encode("f64", number))
+    if is_float(dtype):
+        return encode(dtype, float(number))
+    return int(number) % (1 << bits(dtype))
+
+
+def decode(dtype: str, encoded: int) -> Number:
+    if is_float(dtype):
+        return _native.decode(dtype, encoded)
+    if dtype == BOOL:
+        return bool(encoded)
+    return encoded - (1 << bits(dtype)) if encoded > limits(dtype)[1] else encoded

@@ -1,0 +1,224 @@
+"""Evaluates expressions: what is known at compile time is folded, and the rest emits IR."""
+
+import ast
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from types import TracebackType
+from typing import Any
+
+from tilewright import _native
+from tilewright._frontend import branches, calls, ops, source, statements
+from tilewright._frontend.builder import Value, current
+from tilewright._frontend.errors import Mistake, SyntaxMistake, TypeMistake, as_mistake
+from tilewright._frontend.language import Range, Unrolled
+from tilewright._frontend.scope import Frame
+
+_OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.MatMult: operator.matmul,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
+}
+
+
+class At:
+    """Gives a node's line to the ops that are made, and the mistakes that are found, inside."""
+
+    __slots__ = ("_builder", "_frame", "_node", "_outer")
+
+    def __init__(self, node: ast.expr | ast.stmt, frame: Frame) -> None:
+        self._node, self._frame = node, frame
+
+    def __enter__(self) -> None:
+        node, frame = self._node, self._frame
+        if isinstance(node, frame.language.forbidden):
+            raise SyntaxMistake(unsupported(node).message, frame.position(node))
+        self._builder = builder = current()
+        self._outer = builder.file, builder.line
+        builder.file, builder.line = frame.file, node.lineno
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        self._builder.file, self._builder.line = self._outer
+        if isinstance(error, _native.Error):
+            mistake = as_mistake(error)
+            mistake.trace = [self._frame.position(self._node)]
+            raise mistake from None
+        if isinstance(error, Mistake) and (not error.trace or error.is_leaving_call):
+            error.trace.append(self._frame.position(self._node))
+            error.is_leaving_call = False
+
+
+def unsupported(node: ast.AST) -> SyntaxMistake:
+    return SyntaxMistake(f"unsupported syntax: a kernel cannot use Python's {type(node).__name__}")
+
+
+def evaluate(node: ast.expr, frame: Frame) -> Any:
+    with At(node, frame):
+        return _evaluate(node, frame)
+
+
+def _evaluate(node: ast.expr, frame: Frame) -> Any:
+    match node:
+        case ast.Name(name):
+            return frame.read(name)
+        case ast.Constant(value):
+            return value
+        case ast.Call():
+            return calls.evaluate_call(node, frame)
+        case ast.Attribute(owner, name):
+            return calls.attribute(evaluate(owner, frame), name, frame)
+        case ast.BinOp(left, op, right):
+            return operate(op, frame, evaluate(left, frame), evaluate(right, frame))
+        case ast.UnaryOp(ast.Not(), operand):
+            return _negation(evaluate(operand, frame), frame)
+        case ast.UnaryOp(op, operand):
+            return operate(op, frame, evaluate(operand, frame))
+        case ast.Compare(left, relations, others):
+            return _comparison(evaluate(left, frame), relations, others, frame)
+        case ast.BoolOp(op, operands):
+            return _short_circuit(isinstance(op, ast.And), operands, frame)
+        case ast.IfExp(test, then, otherwise):
+            return branches.choose(
+                frame,
+                condition(test, frame),
+                lambda: evaluate(then, frame),
+                lambda: evaluate(otherwise, frame),
+            )
+        case ast.Subscript(owner, key):
+            operands = evaluate(owner, frame), evaluate(key, frame)
+            return calls.operate_on_items("getitem", frame, *operands)
+        case ast.Slice(lower, upper, step):
+            return slice(*[evaluate(x, frame) if x else None for x in (lower, upper, step)])
+        case ast.Tuple(items):
+            return tuple(evaluate_all(items, frame))
+        case ast.List(items):
+            return evaluate_all(items, frame)
+        case ast.Dict(keys, values) if all(keys):
+            pairs = zip(keys, values, strict=True)
+            return {evaluate(key, frame): evaluate(value, frame) for key, value in pairs if key}
+        case ast.GeneratorExp(item, clauses) | ast.ListComp(item, clauses):
+            inner = frame.inner(frame.name, source.bound_names(c.target for c in clauses))
+            made = [evaluate(item, inner) for _ in _combinations(clauses, frame, inner)]
+            inner.is_finished = True
+            return made if isinstance(node, ast.ListComp) else Unrolled(made)
+        case ast.JoinedStr(pieces):
+            return frame.language.interpolate([_piece(piece, frame) for piece in pieces])
+        case ast.Lambda():
+            return calls.define(node, frame)
+        case _:
+            raise unsupported(node)
+
+
+def evaluate_all(nodes: Sequence[ast.expr], frame: Frame) -> list[Any]:
+    items: list[Any] = []
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            items += frame.language.unpack(evaluate(node.value, frame))
+        else:
+            items.append(evaluate(node, frame))
+    return items
+
+
+def condition(node: ast.expr, frame: Frame) -> bool | Value:
+    with At(node, frame):
+        return frame.language.condition(_evaluate(node, frame))
+
+
+def iterable(node: ast.expr, frame: Frame) -> Range | Unrolled:
+    with At(node, frame):
+        if isinstance(node, ast.Call):
+            value = calls.evaluate_call(node, frame, is_iterable=True)
+        else:
+            value = _evaluate(node, frame)
+        return value if isinstance(value, Range | Unrolled) else frame.language.iterate(value)
+
+
+def operate(op: ast.AST, frame: Frame, *operands: Any) -> Any:
+    if isinstance(op, ast.In | ast.NotIn):
+        found = frame.language.operate(operator.contains, *operands[::-1])
+        return found if isinstance(op, ast.In) else _negation(found, frame)
+    return calls.apply_operator(_OPERATORS[type(op)], frame, *operands)
+
+
+def _truth(known: bool | Value, frame: Frame) -> Any:
+    return frame.language.scalar(known) if isinstance(known, Value) else known
+
+
+def _negation(value: Any, frame: Frame) -> Any:
+    truth = frame.language.condition(value)
+    return _truth(ops.apply("not", truth) if isinstance(truth, Value) else not truth, frame)
+
+
+def _short_circuit(is_and: bool, operands: Sequence[ast.expr], frame: Frame) -> Any:
+    first = evaluate(operands[0], frame)
+    truth = frame.language.condition(first)
+    if isinstance(truth, bool) and (truth != is_and or len(operands) == 1):
+        return first if frame.language.and_or_give_operands else truth
+    if len(operands) == 1:
+        return _truth(truth, frame)
+    paths = [lambda: _short_circuit(is_and, operands[1:], frame), lambda: not is_and]
+    return branches.choose(frame, truth, *(paths if is_and else paths[::-1]))
+
+
+def _comparison(
+    left: Any, relations: Sequence[ast.cmpop], others: Sequence[ast.expr], frame: Frame
+) -> Any:
+    right = evaluate(others[0], frame)
+    holds = operate(relations[0], frame, left, right)
+    if len(others) == 1:
+        return holds
+    return branches.choose(
+        frame,
+        frame.language.condition(holds),
+        lambda: _comparison(right, relations[1:], others[1:], frame),
+        lambda: False,
+    )
+
+
+def _combinations(
+    clauses: Sequence[ast.comprehension], outer: Frame, inner: Frame
+) -> Iterator[None]:
+    """Binds a comprehension's variables in each way that passes its tests."""
+    if not clauses:
+        yield
+        return
+    over = iterable(clauses[0].iter, outer)
+    if isinstance(over, Range):
+        raise SyntaxMistake("a comprehension needs a loop that runs at compile time")
+    for item in over.items:
+        statements.assign(clauses[0].target, item, inner)
+        for test in clauses[0].ifs:
+            passes = condition(test, inner)
+            if isinstance(passes, Value):
+                raise TypeMistake("a comprehension's tests must be known at compile time")
+            if not passes:
+                break
+        else:
+            yield from _combinations(clauses[1:], inner, inner)
+
+
+def _piece(node: ast.expr, frame: Frame) -> Any:
+    if not isinstance(node, ast.FormattedValue):
+        return evaluate(node, frame)
+    format = evaluate(node.format_spec, frame) if node.format_spec else ""
+    return evaluate(node.value, frame), node.conversion, format

@@ -1,0 +1,113 @@
+"""What a dialect tells the evaluator."""
+
+import ast
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, Self
+
+from tilewright._frontend.builder import Value
+from tilewright._frontend.elements import Number
+
+if TYPE_CHECKING:
+    from tilewright._frontend.scope import Frame
+
+
+class Symbolic(ABC):
+    """An object that stands for run-time values. Its methods run natively, and emit IR."""
+
+    @abstractmethod
+    def _split(self) -> tuple[Hashable, Sequence[Any]]:
+        """What must be equal on all paths through control flow, and the parts that may differ."""
+
+    @abstractmethod
+    def _rebuilt(self, parts: Sequence[Any]) -> Self: ...
+
+
+@dataclass(frozen=True)
+class Range(Symbolic):
+    """What a run-time `for` loops over. The three are integer scalars of one type."""
+
+    start: Value
+    stop: Value
+    step: Value
+
+    def _split(self) -> tuple[Hashable, Sequence[Any]]:
+        return (), (self.start, self.stop, self.step)
+
+    def _rebuilt(self, parts: Sequence[Any]) -> Self:
+        return type(self)(*parts)
+
+
+@dataclass(frozen=True)
+class Unrolled:
+    """What a `for` loops over at compile time."""
+
+    items: Iterable[Any]
+
+
+class Language(ABC):
+    # Syntax that the dialect rejects although the evaluator could run it.
+    forbidden: tuple[type[ast.AST], ...] = ()
+    # Whether break, continue and return may leave an unrolled loop, and return any `for`.
+    leaves_loops_freely = True
+    # Whether `and` and `or` give an operand, as in Python, or a bool.
+    and_or_give_operands = True
+
+    @abstractmethod
+    def condition(self, value: Any) -> bool | Value:
+        """The truth of a value: known now, or a scalar i1."""
+
+    @abstractmethod
+    def scalar(self, value: Value) -> Symbolic:
+        """The dialect's object for a scalar of the IR."""
+
+    @abstractmethod
+    def number(self, number: Number, other: Any) -> Symbolic:
+        """A number as a run-time value, which takes the place of `other` on some path."""
+
+    @abstractmethod
+    def is_inlined(self, function: FunctionType) -> bool:
+        """Whether the evaluator reads this function's source, rather than calling it."""
+
+    @abstractmethod
+    def call(self, callee: Any, args: Sequence[Any], kwargs: dict[str, Any], frame: "Frame") -> Any:
+        """Call anything that is not inlined."""
+
+    @abstractmethod
+    def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
+        """Apply one of the `operator` module's functions."""
+
+    @abstractmethod
+    def attribute(self, owner: Any, name: str) -> Any: ...
+
+    @abstractmethod
+    def iterate(self, value: Any) -> Range | Unrolled: ...
+
+    @abstractmethod
+    def unpack(self, value: Any) -> Sequence[Any]:
+        """The items for `a, b = value` and `*value`."""
+
+    @abstractmethod
+    def interpolate(self, pieces: Sequence[str | tuple[Any, int, Any]]) -> Any:
+        """An f-string. A field is its value, its conversion as in ast, and its format."""
+
+    @abstractmethod
+    def enter(self, manager: Any) -> AbstractContextManager[Any]:
+        """What a `with` statement enters at compile time."""
+
+    def admit(self, value: Any) -> Any:
+        """A global, or any other value from outside the kernel, as the kernel sees it."""
+        return value
+
+    def keyword(self, callee: Any, is_iterable: bool) -> Callable[[ast.Call, "Frame"], Any] | None:
+        """The handler for a function that takes its arguments unevaluated."""
+        return None
+
+    def check_control_flow(self, kind: str) -> None:  # noqa: B027
+        """Called before each run-time "branch" or "loop"."""
+
+    def loop_index(self, index: Value, over: Range) -> Any:
+        return self.scalar(index)

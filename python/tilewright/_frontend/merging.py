@@ -1,0 +1,96 @@
+"""Joins the values that a variable has on different paths, through tuples and other containers."""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Hashable, Sequence
+from types import MethodType
+from typing import Any
+
+from tilewright._frontend.builder import Value
+from tilewright._frontend.language import Language, Symbolic
+
+_Split = tuple[Hashable, Sequence[Any], Callable[[Sequence[Any]], Any]]
+
+
+class Conflict(Exception):
+    """Two values that no one variable can hold."""
+
+
+def is_record(value: Any) -> bool:
+    return dataclasses.is_dataclass(value) and not isinstance(value, type | Symbolic)
+
+
+def _split(value: Any) -> _Split | None:
+    if isinstance(value, Symbolic):
+        return *value._split(), value._rebuilt
+    if type(value) in (tuple, list):
+        return len(value), value, type(value)
+    if isinstance(value, dict):
+        return (
+            tuple(value),
+            list(value.values()),
+            lambda parts: dict(zip(value, parts, strict=True)),
+        )
+    if isinstance(value, MethodType):
+        return value.__func__, [value.__self__], lambda parts: MethodType(value.__func__, parts[0])
+    if isinstance(value, slice):
+        return (), [value.start, value.stop, value.step], lambda parts: slice(*parts)
+    if is_record(value):
+        names = [field.name for field in dataclasses.fields(value)]
+        parts = [getattr(value, name) for name in names]
+        return (), parts, lambda parts: with_fields(copy.copy(value), names, parts)
+    return None
+
+
+def with_fields(record: Any, names: Sequence[str], values: Sequence[Any]) -> Any:
+    for name, value in zip(names, values, strict=True):
+        object.__setattr__(record, name, value)
+    return record
+
+
+def transform(value: Any, change: Callable[[Any], Any]) -> Any:
+    """Apply `change` to the value, and then to the parts of what it gives, at any depth."""
+    value = change(value)
+    split = _split(value)
+    if split is None:
+        return value
+    _, parts, rebuild = split
+    changed = [transform(part, change) for part in parts]
+    return value if all(a is b for a, b in zip(parts, changed, strict=True)) else rebuild(changed)
+
+
+def contains(value: Any, kind: type) -> bool:
+    split = None if isinstance(value, kind) else _split(value)
+    return isinstance(value, kind) or (
+        split is not None and any(contains(x, kind) for x in split[1])
+    )
+
+
+def is_number(value: Any) -> bool:
+    return type(value) in (bool, int, float)
+
+
+def _are_same(a: Any, b: Any) -> bool:
+    if isinstance(a, Value) and isinstance(b, Value):
+        return a is b or (a.bits is not None and (a.type, a.bits) == (b.type, b.bits))
+    if is_number(a):
+        return repr(a) == repr(b)
+    return a is b or (type(a) is type(b) and _split(a) is None and (a == b) is True)
+
+
+def join(language: Language, a: Any, b: Any, choose: Callable[[Value, Value], Value]) -> Any:
+    """A value shaped like both, in which `choose` gives what stands for each differing pair."""
+    if _are_same(a, b):
+        return a
+    if is_number(a):
+        a = language.number(a, b)
+    if is_number(b):
+        b = language.number(b, a)
+    if isinstance(a, Value) and isinstance(b, Value):
+        if a.type != b.type:
+            raise Conflict
+        return choose(a, b)
+    left, right = _split(a), _split(b)
+    if type(a) is not type(b) or not left or not right or left[0] != right[0]:
+        raise Conflict
+    return left[2]([join(language, x, y, choose) for x, y in zip(left[1], right[1], strict=True)])

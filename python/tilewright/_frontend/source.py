@@ -1,0 +1,93 @@
+"""Finds the syntax tree of a function, and the names that a tree binds."""
+
+import ast
+import linecache
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from types import CodeType, FunctionType
+
+from tilewright._frontend.errors import SyntaxMistake
+
+Definition = ast.FunctionDef | ast.Lambda
+_COMPREHENSIONS = (ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
+
+
+def lines_of(function: FunctionType) -> list[str]:
+    """The text of the function's file as it is now."""
+    file = function.__code__.co_filename
+    linecache.checkcache(file)
+    return linecache.getlines(file, function.__globals__)
+
+
+def definition_of(function: FunctionType, lines: list[str] | None = None) -> Definition:
+    code = function.__code__
+    lines = lines or linecache.getlines(code.co_filename, function.__globals__)
+    found = [
+        node
+        for node in _definitions("".join(lines)).get((code.co_name, code.co_firstlineno), [])
+        if isinstance(node, ast.FunctionDef) or _holds(node.body, code)
+    ]
+    if not found:
+        cause = "has changed since it was loaded" if lines else "is not a file that can be read"
+        raise SyntaxMistake(
+            f"cannot find the source of {function.__name__}(): {code.co_filename} {cause}"
+        )
+    return found[-1]
+
+
+@lru_cache(maxsize=32)
+def _definitions(text: str) -> dict[tuple[str, int], list[Definition]]:
+    found: dict[tuple[str, int], list[Definition]] = {}
+    try:
+        tree = ast.parse(text)
+    except SyntaxError:
+        return found
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            first = min(part.lineno for part in (node, *node.decorator_list))
+            found.setdefault((node.name, first), []).append(node)
+        elif isinstance(node, ast.Lambda):
+            found.setdefault(("<lambda>", node.lineno), []).append(node)
+    return found
+
+
+def _holds(body: ast.expr, code: CodeType) -> bool:
+    """Tells the lambdas on one line apart."""
+    start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
+    return all(
+        start <= (line, column) < end
+        for line, _, column, end_column in code.co_positions()
+        if line and column and end_column
+    )
+
+
+def walk_scope(nodes: Iterable[ast.AST], stop: tuple[type, ...] = ()) -> Iterator[ast.AST]:
+    """Every node under these, without entering an inner scope or a node of a `stop` type."""
+    pending = list(nodes)
+    while pending:
+        node = pending.pop()
+        yield node
+        if not isinstance(node, (ast.FunctionDef, ast.Lambda, *_COMPREHENSIONS, *stop)):
+            pending.extend(ast.iter_child_nodes(node))
+
+
+def bound_names(nodes: Iterable[ast.AST]) -> list[str]:
+    names = set()
+    for node in walk_scope(nodes):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.add(node.id)
+        elif isinstance(node, ast.FunctionDef):
+            names.add(node.name)
+        elif isinstance(node, ast.arg):
+            names.add(node.arg)
+    return sorted(names)
+
+
+def mentioned_names(node: ast.AST) -> list[str]:
+    return sorted({part.id for part in ast.walk(node) if isinstance(part, ast.Name)})
+
+
+def body_of(definition: Definition) -> list[ast.stmt]:
+    if isinstance(definition, ast.Lambda):
+        return [ast.copy_location(ast.Return(definition.body), definition.body)]
+    return definition.body

@@ -1,0 +1,188 @@
+"""Evaluates statements."""
+
+import ast
+from collections.abc import Sequence
+from typing import Any
+
+from tilewright._frontend import branches, calls, expressions, loops, source
+from tilewright._frontend.builder import Value, current
+from tilewright._frontend.errors import SyntaxMistake, TypeMistake, ValueMistake
+from tilewright._frontend.language import Range, Unrolled
+from tilewright._frontend.scope import Flow, Frame
+
+
+def run(body: Sequence[ast.stmt], frame: Frame) -> None:
+    for position, statement in enumerate(body):
+        if frame.flows != branches.RUNNING:
+            rest = body[position:]
+            branches.if_running(frame, lambda: run(rest, frame))  # noqa: B023
+            return
+        with expressions.At(statement, frame):
+            _run(statement, frame)
+
+
+def _run(node: ast.stmt, frame: Frame) -> None:
+    evaluate = expressions.evaluate
+    match node:
+        case ast.Expr(ast.Yield(value)):
+            calls.yield_value(evaluate(value, frame) if value else None, frame)
+        case ast.Expr(value):
+            evaluate(value, frame)
+        case ast.Assign(targets, value):
+            result = evaluate(value, frame)
+            for target in targets:
+                assign(target, result, frame)
+        case ast.AnnAssign(target, _, value):
+            if value:
+                assign(target, evaluate(value, frame), frame)
+        case ast.AugAssign(target, op, value):
+            operands = evaluate(target, frame), evaluate(value, frame)
+            assign(target, expressions.operate(op, frame, *operands), frame)
+        case ast.If(test, body, orelse):
+            condition = expressions.condition(test, frame)
+            branches.branch(frame, condition, lambda: run(body, frame), lambda: run(orelse, frame))
+        case ast.For(orelse=[]):
+            _run_for(node, frame)
+        case ast.While(orelse=[]):
+            _run_while(node, frame)
+        case ast.For() | ast.While():
+            raise SyntaxMistake("a loop in a kernel cannot have an else clause")
+        case ast.Break() | ast.Continue():
+            loops.exit_loop(frame, Flow.BROKEN if isinstance(node, ast.Break) else Flow.CONTINUED)
+        case ast.Return(value):
+            calls.return_value(evaluate(value, frame) if value else None, frame)
+        case ast.FunctionDef(name):
+            frame.variables[name] = calls.define(node, frame)
+        case ast.With(items, body):
+            _run_with(items, body, frame)
+        case ast.Assert(test, message):
+            _run_assert(test, message, frame)
+        case ast.Pass():
+            pass
+        case _:
+            raise expressions.unsupported(node)
+
+
+def assign(target: ast.expr, value: Any, frame: Frame) -> None:
+    match target:
+        case ast.Name(name):
+            frame.variables[name] = value
+        case ast.Tuple(targets) | ast.List(targets):
+            for part, item in zip(targets, _distributed(targets, value, frame), strict=True):
+                assign(part.value if isinstance(part, ast.Starred) else part, item, frame)
+        case ast.Subscript(owner, key):
+            operands = expressions.evaluate(owner, frame), expressions.evaluate(key, frame), value
+            calls.operate_on_items("setitem", frame, *operands)
+        case _:
+            raise SyntaxMistake("a kernel cannot assign to an attribute")
+
+
+def _distributed(targets: Sequence[ast.expr], value: Any, frame: Frame) -> Sequence[Any]:
+    items = frame.language.unpack(value)
+    star = next((i for i, part in enumerate(targets) if isinstance(part, ast.Starred)), None)
+    wanted = len(targets) - (star is not None)
+    if len(items) < wanted or (len(items) > wanted and star is None):
+        least = "" if star is None else "at least "
+        raise ValueMistake(f"expected {least}{wanted} values to unpack, but there are {len(items)}")
+    if star is None:
+        return items
+    end = star + len(items) - wanted
+    return [*items[:star], tuple(items[star:end]), *items[end:]]
+
+
+def _ending_in_continue(node: ast.For | ast.While) -> list[ast.stmt]:
+    return [*node.body, ast.copy_location(ast.Continue(), node)]
+
+
+def _run_while(node: ast.While, frame: Frame) -> None:
+    def trip(loop: loops.Loop) -> None:
+        branches.branch(
+            frame,
+            expressions.condition(node.test, frame),
+            lambda: run(_ending_in_continue(node), frame),
+            lambda: loops.exit_loop(frame, Flow.BROKEN),
+        )
+
+    loops.run_loop(frame, source.bound_names(node.body), trip)
+
+
+def _jumps_out_of(loop: ast.For) -> list[ast.stmt]:
+    own = source.walk_scope(loop.body, stop=(ast.For, ast.While))
+    return [
+        *(node for node in own if isinstance(node, ast.Break | ast.Continue)),
+        *(node for node in source.walk_scope(loop.body) if isinstance(node, ast.Return)),
+    ]
+
+
+def _run_for(node: ast.For, frame: Frame) -> None:
+    over = expressions.iterable(node.iter, frame)
+    jumps = _jumps_out_of(node)
+    for jump in jumps if not frame.language.leaves_loops_freely else ():
+        if isinstance(over, Unrolled) or isinstance(jump, ast.Return):
+            kind = (
+                "a loop that runs at compile time" if isinstance(over, Unrolled) else "a for loop"
+            )
+            word = type(jump).__name__.lower()
+            raise SyntaxMistake(f"`{word}` cannot be used in {kind}", frame.position(jump))
+    if isinstance(over, Range):
+        _run_counted(node, over, frame, any(not isinstance(j, ast.Continue) for j in jumps))
+    else:
+        _run_unrolled(node, over, frame)
+
+
+def _run_counted(node: ast.For, over: Range, frame: Frame, may_break: bool) -> None:
+    def trip(index: Value) -> None:
+        assign(node.target, frame.language.loop_index(index, over), frame)
+        run(_ending_in_continue(node), frame)
+
+    loops.run_range(frame, source.bound_names([node.target, *node.body]), over, trip, may_break)
+
+
+def _run_unrolled(node: ast.For, over: Unrolled, frame: Frame) -> None:
+    block = current().block
+
+    def check_exit(flow: Flow) -> None:
+        if current().block is not block and flow != Flow.RETURNED:
+            raise TypeMistake("this loop runs at compile time, so a run-time test cannot leave it")
+
+    frame.loops.append(check_exit)
+    for item in over.items:
+
+        def trip(item: Any = item) -> None:
+            assign(node.target, item, frame)
+            run(node.body, frame)
+
+        branches.if_running(frame, trip)
+        flows = frame.flows
+        if flows <= {Flow.CONTINUED, Flow.BROKEN}:
+            branches.resume(frame)
+        if flows <= {Flow.BROKEN, Flow.RETURNED}:
+            break
+    frame.loops.pop()
+
+
+def _run_with(items: Sequence[ast.withitem], body: Sequence[ast.stmt], frame: Frame) -> None:
+    if not items:
+        run(body, frame)
+        return
+
+    def inside(value: Any) -> None:
+        if items[0].optional_vars:
+            assign(items[0].optional_vars, value, frame)
+        _run_with(items[1:], body, frame)
+
+    manager = expressions.evaluate(items[0].context_expr, frame)
+    if isinstance(manager, calls.InlinedManager):
+        calls.run_manager(manager, inside, frame)
+    else:
+        with frame.language.enter(manager) as value:
+            inside(value)
+
+
+def _run_assert(test: ast.expr, message: ast.expr | None, frame: Frame) -> None:
+    holds = expressions.condition(test, frame)
+    if isinstance(holds, Value):
+        raise TypeMistake("assert needs a condition that is known at compile time")
+    if not holds:
+        detail = f": {expressions.evaluate(message, frame)}" if message else ""
+        raise ValueMistake(f"assertion failed{detail}")

@@ -1,0 +1,151 @@
+"""What Python's operators and built-in functions mean inside a kernel."""
+
+import functools
+import operator
+from collections.abc import Callable
+from enum import Enum
+from typing import Any
+
+from tilewright import cutile as ct
+from tilewright._frontend import elements, merging, ops
+from tilewright._frontend.errors import TypeMistake
+from tilewright._frontend.language import Range, Symbolic, Unrolled
+from tilewright._frontend.merging import is_number
+from tilewright.cutile._arguments import plain, signed_scalar
+from tilewright.cutile._elementwise import fold
+from tilewright.cutile._tile import Tile
+
+_ORDERINGS = (operator.lt, operator.le, operator.gt, operator.ge)
+
+
+def _is_arithmetic(x: Any) -> bool:
+    return isinstance(x, Tile) or is_number(x)
+
+
+def _equal(a: Any, b: Any) -> Any:
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        if len(a) != len(b):
+            return False
+        return functools.reduce(ct.bitwise_and, map(_equal, a, b), True)
+    if (
+        _is_arithmetic(a)
+        and _is_arithmetic(b)
+        and not (getattr(a, "shape", ()) or getattr(b, "shape", ()))
+    ):
+        return ct.equal(a, b)
+    if merging.contains((a, b), Symbolic) or isinstance(a, tuple) != isinstance(b, tuple):
+        raise TypeMistake(
+            f"cannot compare {a!r} with {b!r}: only scalars, constants and tuples of them compare"
+        )
+    return a == b
+
+
+def _contains(items: Any, wanted: Any) -> Any:
+    if not isinstance(items, tuple):
+        if not isinstance(items, dict | str) or isinstance(wanted, Symbolic):
+            raise TypeMistake(f"cannot look for {wanted!r} in {items!r}")
+        return fold(operator.contains, items, wanted)
+    found = [_equal(item, wanted) for item in items]
+    return True if any(x is True for x in found) else functools.reduce(ct.bitwise_or, found, False)
+
+
+def _item(owner: Any, key: Any) -> Any:
+    if isinstance(owner, Symbolic) and hasattr(owner, "__getitem__"):
+        return owner[key]
+    key = merging.transform(key, plain)
+    if isinstance(key, Symbolic) or merging.contains(key, Symbolic):
+        raise TypeMistake(f"the subscript of {owner!r} must be known at compile time")
+    try:
+        return owner[key]
+    except (LookupError, TypeError, ValueError) as error:
+        raise TypeMistake(f"{owner!r} has no item {key!r}: {error}") from None
+
+
+def operate(function: Callable[..., Any], *operands: Any) -> Any:
+    if function is operator.getitem:
+        return _item(*operands)
+    if function is operator.setitem:
+        if not isinstance(operands[0], Tile | ct.Array):
+            raise TypeMistake(f"a kernel cannot change an item of {operands[0]!r}")
+        return function(*operands)
+    if function is operator.contains:
+        return _contains(*operands)
+    if function in (operator.is_, operator.is_not):
+        if all(isinstance(x, Symbolic) for x in operands):
+            raise TypeMistake("`is` needs a constant on one side")
+        return function(*operands)
+    if all(map(_is_arithmetic, operands)):
+        if function is operator.invert:
+            return ct.bitwise_not(*operands)
+        return fold(function, *operands) if all(map(is_number, operands)) else function(*operands)
+    if function in (operator.eq, operator.ne):
+        same = _equal(*operands)
+        return same if function is operator.eq else ct.bitwise_xor(same, True)
+    kinds = {type(plain(x)) for x in operands}
+    if (function is operator.add and kinds in ({tuple}, {str})) or (
+        function is operator.mul and kinds == {tuple, int}
+    ):
+        return function(*map(plain, operands))
+    if function in _ORDERINGS and all(isinstance(x, str | Enum) for x in operands):
+        return fold(function, *operands)
+    raise TypeMistake(
+        f"{function.__name__.rstrip('_')} is not defined for {' and '.join(map(repr, operands))}"
+    )
+
+
+def _range(*bounds: Any) -> Range:
+    if not 1 <= len(bounds) <= 3:
+        raise TypeMistake(f"range() takes 1 to 3 arguments, not {len(bounds)}")
+    full = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    start, stop, step = (signed_scalar("each bound of a range", bound) for bound in full)
+    if step.constant is not None and step.constant <= 0:
+        raise TypeMistake(f"the step of a range must be positive, not {step.constant}")
+    dtype = max("i32", start.dtype, stop.dtype, step.dtype, key=elements.bits)
+    return Range(*(ops.cast(bound, dtype) for bound in (start, stop, step)))
+
+
+def _length(x: Any, /) -> Any:
+    if not isinstance(x, tuple | dict | str):
+        raise TypeMistake(f"len() is not defined for {x!r}")
+    return len(x)
+
+
+def _tuple(items: Any = (), /) -> tuple[Any, ...]:
+    if not isinstance(items, tuple | Unrolled):
+        raise TypeMistake(f"tuple() needs a tuple or a generator over static_iter(), not {items!r}")
+    return tuple(items.items) if isinstance(items, Unrolled) else items
+
+
+def _conversion(kind: type) -> Callable[[Any], Any]:
+    def convert(x: Any = 0, /) -> Any:
+        if isinstance(plain(x), Symbolic):
+            raise TypeMistake(f"{kind.__name__}() needs a constant, not {x!r}; use astype()")
+        return fold(kind, plain(x))
+
+    return convert
+
+
+def _extremum(name: str) -> Callable[..., Any]:
+    return lambda x, y, /, *rest: functools.reduce(getattr(ct, name), (y, *rest), x)
+
+
+_OPERATORS = (
+    "add sub mul truediv floordiv mod pow matmul lshift rshift and_ or_ xor neg pos invert "
+    "eq ne lt le gt ge is_ is_not getitem contains"
+)
+
+BUILTINS: dict[Any, Callable[..., Any]] = {
+    range: _range,
+    len: _length,
+    tuple: _tuple,
+    slice: slice,
+    min: _extremum("minimum"),
+    max: _extremum("maximum"),
+    abs: lambda x, /: ct.abs(x),
+    pow: lambda x, y, /: ct.pow(x, y),
+    divmod: lambda x, y, /: ct.divmod(x, y),
+    **{kind: _conversion(kind) for kind in (bool, int, float)},
+    **{
+        f: functools.partial(operate, f) for f in (getattr(operator, n) for n in _OPERATORS.split())
+    },
+}

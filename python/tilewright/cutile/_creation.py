@@ -1,0 +1,186 @@
+"""Makes tiles and scalars, and converts their elements."""
+
+import math
+from typing import Any
+
+from tilewright._frontend import elements, ops, tiles
+from tilewright._frontend.builder import Shape, Value
+from tilewright._frontend.elements import BOOL
+from tilewright._frontend.errors import TypeMistake, Unsupported
+from tilewright._frontend.merging import is_number
+from tilewright.cutile._arguments import integer, member, tile_shape
+from tilewright.cutile._context import kernel_builder, operation
+from tilewright.cutile._datatype import dtype_of, element_of, is_restricted
+from tilewright.cutile._numeric_semantics import RoundingMode
+from tilewright.cutile._promotion import value_of
+from tilewright.cutile._tile import Scalar, Tile
+
+
+def _grid_axis(axis: Any) -> int:
+    if integer("the axis", axis) not in (0, 1, 2):
+        raise TypeMistake(f"the grid's axes are 0, 1 and 2, not {axis}")
+    return integer("the axis", axis)
+
+
+@operation
+def bid(axis: int) -> Tile:
+    """This block's index along an axis of the grid."""
+    return Tile(kernel_builder().block_index[_grid_axis(axis)])
+
+
+@operation
+def num_blocks(axis: int) -> Tile:
+    """The grid's extent along an axis."""
+    return Tile(kernel_builder().grid[_grid_axis(axis)])
+
+
+def _cast(x: Any, dtype: str) -> Value:
+    return ops.constant(dtype, x) if is_number(x) else ops.cast(value_of(x), dtype)
+
+
+def _scalar(what: str, x: Any, dtype: str) -> Value:
+    if value_of(x).shape:
+        raise TypeMistake(f"{what} must be a scalar, not {x!r}")
+    return _cast(x, dtype)
+
+
+@operation
+def full(shape: Any, fill_value: Scalar, dtype: Any) -> Tile:
+    """A tile with one value everywhere."""
+    value = _scalar("fill_value", fill_value, element_of(dtype))
+    return Tile(ops.broadcast(value, tile_shape(shape)))
+
+
+@operation
+def zeros(shape: Any, dtype: Any) -> Tile:
+    """A tile of zeros."""
+    return full(shape, 0, dtype)
+
+
+@operation
+def ones(shape: Any, dtype: Any) -> Tile:
+    """A tile of ones."""
+    return full(shape, 1, dtype)
+
+
+@operation
+def arange(size: int, /, *, dtype: Any, start: Scalar = 0, step: Scalar = 1) -> Tile:
+    """The `size` values start, start + step, and so on."""
+    shape = tile_shape(integer("the size", size))
+    element = element_of(dtype)
+    working = "i32" if element == BOOL else "f32" if is_restricted(element) else element
+    values = ops.cast(
+        ops.iota(working if elements.is_integer(working) else "i32", shape[0]), working
+    )
+    for opcode, name, operand, neutral in (("mul", "step", step, 1), ("add", "start", start, 0)):
+        value = _scalar(name, operand, working)
+        if value.constant != neutral:
+            values = ops.apply(opcode, values, ops.broadcast(value, shape))
+    return Tile(ops.cast(values, element))
+
+
+def _flattened(value: Any, dtype: str) -> tuple[Shape, list[Value]]:
+    if not isinstance(value, tuple):
+        return (), [_scalar("each element", value, dtype)]
+    parts = [_flattened(item, dtype) for item in value]
+    shapes = {shape for shape, _ in parts}
+    if len(shapes) > 1:
+        raise TypeMistake(f"the items of a tuple must have one shape, not {sorted(shapes)}")
+    shape = tile_shape((len(parts), *(shapes.pop() if shapes else ())))
+    return shape, [element for _, items in parts for element in items]
+
+
+@operation
+def astile(value: Any, /, *, dtype: Any) -> Tile:
+    """A tile from a scalar, or from nested tuples of scalars."""
+    shape, items = _flattened(value, element_of(dtype))
+    if len(items) > 1:
+        items = [tiles.concatenate([ops.reshape(item, (1,)) for item in items], 0)]
+    return Tile(ops.reshape(items[0], shape))
+
+
+@operation
+def astype(x: Scalar, dtype: Any, /, *, rounding_mode: RoundingMode | None = None) -> Tile:
+    """Convert the elements. Floats round to nearest even, and truncate on becoming integers."""
+    source, target = value_of(x).dtype, element_of(dtype)
+    if rounding_mode is not None:
+        member("rounding_mode", rounding_mode, RoundingMode)
+        if not elements.is_float(source) or not elements.is_float(target):
+            raise TypeMistake(
+                f"rounding_mode is for casts between floats, not {dtype_of(source)} to {dtype}"
+            )
+        if rounding_mode != RoundingMode.RN:
+            raise Unsupported(f"Tilewright does not offer {rounding_mode}")
+    return Tile(_cast(x, target))
+
+
+def _bits_of(name: str, dtype: str) -> int:
+    if dtype == BOOL:
+        raise TypeMistake(f"{name}() cannot be used with bool_")
+    return elements.bits(dtype)
+
+
+def _reinterpreted(x: Value, dtype: str) -> Value:
+    if dtype != "tf32":
+        return ops.bitcast(x, dtype)
+    truncated = ops.apply("and", ops.bitcast(x, "u32"), 0xFFFFE000)
+    return ops.cast(ops.bitcast(truncated, "f32"), dtype)
+
+
+@operation
+def bitcast(x: Scalar, /, dtype: Any) -> Tile:
+    """The same bits as another dtype of the same width."""
+    value, target = value_of(x), element_of(dtype)
+    widths = _bits_of("bitcast", value.dtype), _bits_of("bitcast", target)
+    if widths[0] != widths[1]:
+        raise TypeMistake(
+            f"cannot bitcast {dtype_of(value.dtype)}, of {widths[0]} bits, "
+            f"to {dtype_of(target)}, of {widths[1]}"
+        )
+    return Tile(_reinterpreted(value, target))
+
+
+def _regrouped(x: Value, bits: int, new_bits: int) -> Value:
+    """Unsigned fields of one width as fields of another, lowest first."""
+    wide, narrow = max(bits, new_bits), min(bits, new_bits)
+    working, count = f"u{wide}", math.prod(x.shape) * bits // wide
+    shape = (count, wide // narrow)
+    shifts = ops.apply("mul", tiles.positions(working, shape, 1), narrow)
+    if bits < new_bits:
+        return ops.reduce(
+            "add", ops.apply("shl", ops.reshape(ops.cast(x, working), shape), shifts), 1
+        )
+    fields = ops.apply("shr", ops.broadcast(ops.reshape(x, (count, 1)), shape), shifts)
+    fields = ops.cast(ops.apply("and", fields, (1 << narrow) - 1), "u8")
+    return ops.reshape(fields, (math.prod(shape),))
+
+
+@operation
+def pack_to_bytes(x: Scalar, /) -> Tile:
+    """The tile's bytes, as a flat uint8 tile."""
+    value = value_of(x)
+    bits = _bits_of("pack_to_bytes", value.dtype)
+    return Tile(_regrouped(ops.bitcast(value, f"u{bits}"), bits, 8))
+
+
+@operation
+def unpack_from_bytes(x: Tile, /, dtype: Any) -> Tile:
+    """The inverse of `pack_to_bytes`: a flat tile of `dtype`."""
+    value, target = value_of(x), element_of(dtype)
+    bits = _bits_of("unpack_from_bytes", target)
+    if value.dtype != "u8" or len(value.shape) != 1:
+        raise TypeMistake(f"unpack_from_bytes() needs a flat uint8 tile, not {x!r}")
+    if 8 * value.shape[0] % bits:
+        raise TypeMistake(f"{value.shape[0]} bytes are no whole number of {dtype_of(target)}")
+    return Tile(_reinterpreted(_regrouped(value, 8, bits), target))
+
+
+@operation
+def assume_divisible_by(x: Scalar, divisor: int) -> Scalar:
+    """Gives x. The promise helps a GPU compiler, and changes no result."""
+    value = value_of(x)
+    if value.shape or not elements.is_integer(value.dtype):
+        raise TypeMistake(f"expected an integer scalar, not {x!r}")
+    if integer("the divisor", divisor) < 1:
+        raise TypeMistake(f"the divisor must be positive, not {divisor}")
+    return x

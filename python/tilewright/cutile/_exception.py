@@ -1,0 +1,82 @@
+"""cuTile's exceptions."""
+
+from tilewright import _native
+from tilewright._frontend import errors
+
+
+class TileError(Exception):
+    """The base of every error that compiling or launching a kernel raises."""
+
+
+class TileSyntaxError(TileError):
+    """The kernel uses Python that tile code does not have."""
+
+
+class TileTypeError(TileError):
+    """An operand or argument has the wrong type, dtype or shape."""
+
+
+class TileValueError(TileError):
+    """A constant has a value that cannot be used."""
+
+
+class TileUnsupportedFeatureError(TileError):
+    """The kernel needs something that this target lacks, or is past a stated limit."""
+
+
+class TileRecursionError(TileError):
+    """Calls nest too deeply."""
+
+
+class TileStaticEvalError(TileError):
+    """An expression that runs at compile time failed."""
+
+
+class TileStaticAssertionError(TileError):
+    """The condition of a static_assert() is false."""
+
+
+class TileInternalError(TileError):
+    """A bug in Tilewright."""
+
+
+class TileCompilerExecutionError(TileError):
+    """The C compiler, the cache or the loader failed."""
+
+
+class TileCompilerTimeoutError(TileError):
+    """The C compiler took longer than allowed."""
+
+
+class TileLaunchError(TileTypeError, TypeError, ValueError):
+    """A launch's arguments or grid are wrong. cuTile reports those with Python's own classes."""
+
+
+TypeCheckingError = TileTypeError
+
+
+class StaticEvalMistake(errors.Mistake):
+    pass
+
+
+class StaticAssertMistake(errors.Mistake):
+    pass
+
+
+_CLASSES: dict[type[errors.Mistake], type[TileError]] = {
+    errors.SyntaxMistake: TileSyntaxError,
+    errors.TypeMistake: TileTypeError,
+    errors.ValueMistake: TileValueError,
+    errors.LaunchMistake: TileLaunchError,
+    errors.RecursionMistake: TileRecursionError,
+    errors.Unsupported: TileUnsupportedFeatureError,
+    errors.ToolchainFailure: TileCompilerExecutionError,
+    errors.InternalFailure: TileInternalError,
+    StaticEvalMistake: TileStaticEvalError,
+    StaticAssertMistake: TileStaticAssertionError,
+}
+
+
+def translated(error: errors.Mistake | _native.Error) -> TileError:
+    mistake = errors.as_mistake(error)
+    return _CLASSES[type(mistake)](str(mistake))

@@ -1,0 +1,132 @@
+"""Kernels, and launching them."""
+
+import functools
+import sys
+from types import FunctionType
+from typing import Any, NoReturn, Self
+
+from tilewright import _native
+from tilewright._frontend import calls, ops, source
+from tilewright._frontend.builder import Type, is_building
+from tilewright._frontend.errors import LaunchMistake, Mistake, Position, TypeMistake, as_mistake
+from tilewright.cutile._annotations import parameter_hints
+from tilewright.cutile._binding import Binding
+from tilewright.cutile._context import KernelBuilder, kernel_builder, refuse_at_compile_time
+from tilewright.cutile._exception import translated
+from tilewright.cutile._hints import check_kernel_hints
+from tilewright.cutile._language import CuTile
+
+_LANGUAGE = CuTile()
+
+
+class kernel(_native.Dispatcher):
+    """Decorates a function that each block of a grid runs. Start it with `launch`.
+
+    It is compiled on first use, once for each combination of dtypes, ranks and constants. The hints
+    num_ctas, occupancy, opt_level and num_worker_warps are checked and change no result.
+    """
+
+    def __new__(cls, function: Any = None, /, **hints: Any) -> Any:
+        return super().__new__(cls) if function else functools.partial(cls, **hints)
+
+    def __init__(self, function: Any = None, /, **hints: Any) -> None:
+        if not isinstance(function, FunctionType):
+            raise TypeError(f"kernel() decorates a Python function, not {function!r}")
+        check_kernel_hints(hints)
+        functools.update_wrapper(self, function)  # type: ignore[arg-type]
+        self._pyfunc = function
+        self._hints = hints
+        self._lines = source.lines_of(function)
+        self._parameters = parameter_hints(function)
+        super().__init__(tuple(hint.constants() for hint in self._parameters.values()))
+
+    def __repr__(self) -> str:
+        return f"<kernel {self._pyfunc.__qualname__}>"
+
+    def __reduce__(self) -> str:
+        return self._pyfunc.__qualname__
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(
+            f"a kernel cannot be called; use launch(stream, grid, {self._pyfunc.__name__}, args)"
+        )
+
+    def replace_hints(self, **hints: Any) -> Self:
+        """A new kernel with some hints changed."""
+        return type(self)(self._pyfunc, **(self._hints | hints))
+
+    def _specialize(self, arguments: tuple[Any, ...]) -> _native.Executable:
+        return _native.compile(self._function(arguments))[0]
+
+    def _function(self, arguments: tuple[Any, ...]) -> _native.Function:
+        """The IR for these arguments. Its parameters are the run-time ones, then the grid's three."""
+        name = self._pyfunc.__name__
+        if len(arguments) != len(self._parameters):
+            raise LaunchMistake(
+                f"{name}({', '.join(self._parameters)}) takes {len(self._parameters)} arguments, "
+                f"but {len(arguments)} were given"
+            )
+        builder = KernelBuilder(name)
+        builder.file, builder.line = (
+            self._pyfunc.__code__.co_filename,
+            self._pyfunc.__code__.co_firstlineno,
+        )
+        with builder.active():
+            binding = Binding(_LANGUAGE, self._parameters, arguments)
+            builder.grid = [builder.parameter(f"grid[{axis}]", Type("i32")) for axis in range(3)]
+            body = builder.new_block()
+            # Axis 0 varies fastest.
+            indices = [builder.argument(body, Type("i64")) for _ in range(3)][::-1]
+            with builder.inside(body):
+                builder.block_index = [ops.cast(index, "i32") for index in indices]
+                result = calls.run_kernel(_LANGUAGE, self._pyfunc, self._lines, binding.values)
+            if result is not None:
+                where = Position(builder.file, builder.line, name)
+                raise TypeMistake(f"a kernel returns nothing, but this returns {result!r}", where)
+            builder.end(body)
+            builder.control(
+                "parallel", [ops.index(extent) for extent in builder.grid[::-1]], [body]
+            )
+        binding.check_writes(builder.function.finish(True))
+        return builder.function
+
+
+def launch(
+    stream: Any, grid: tuple[int, ...], kernel: kernel, kernel_args: tuple[Any, ...], /
+) -> None:
+    """Run a kernel once for each block of a grid of 1 to 3 axes.
+
+    With arrays in the host's memory it ignores the stream, and returns when the kernel has finished.
+    """
+    try:
+        if not isinstance(kernel, _native.Dispatcher):
+            raise LaunchMistake(f"launch() needs a function decorated with kernel, not {kernel!r}")
+        kernel._dispatch(kernel_args, grid)
+    except (Mistake, _native.Error) as error:
+        mistake = as_mistake(error)
+        if not mistake.trace:
+            caller = sys._getframe(1)
+            mistake.trace.append(
+                Position(caller.f_code.co_filename, caller.f_lineno, caller.f_code.co_name)
+            )
+        raise translated(mistake) from error.__cause__
+
+
+def function(func: Any = None, /, *, host: bool = False, tile: bool = True) -> Any:
+    """Says whether host code and kernels may call a function. Kernels can call any plain one."""
+    if func is None:
+        return functools.partial(function, host=host, tile=tile)
+    if host and tile:
+        return func
+
+    @functools.wraps(func)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        if host and not is_building():
+            return func(*args, **kwargs)
+        frame = kernel_builder().frame
+        refuse_at_compile_time(func.__name__)
+        if not tile:
+            raise TypeMistake(f"{func.__name__}() is marked as a function that kernels cannot call")
+        return calls.call(func, args, kwargs, frame)
+
+    return guarded

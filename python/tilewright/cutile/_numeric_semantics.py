@@ -1,0 +1,30 @@
+"""How results are rounded, and what lies outside an array."""
+
+from enum import Enum
+
+
+class RoundingMode(Enum):
+    """To nearest even (RN), zero (RZ), -inf (RM), +inf (RP) or nearest away from zero (RA).
+
+    FULL and APPROX choose the accuracy of a function; both give Tilewright's most accurate one.
+    """
+
+    RN = "nearest_even"
+    RZ = "zero"
+    RM = "negative_inf"
+    RP = "positive_inf"
+    RA = "nearest_away"
+    FULL = "full"
+    APPROX = "approx"
+    RZI = "nearest_int_to_zero"
+
+
+class PaddingMode(Enum):
+    """What a load gives outside its array. UNDETERMINED gives zero."""
+
+    UNDETERMINED = "undetermined"
+    ZERO = "zero"
+    NEG_ZERO = "neg_zero"
+    NAN = "nan"
+    POS_INF = "pos_inf"
+    NEG_INF = "neg_inf"

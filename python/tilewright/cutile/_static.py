@@ -1,0 +1,138 @@
+"""The keywords whose operands run as plain Python while a kernel is compiled."""
+
+import ast
+import itertools
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from tilewright._frontend import merging, source
+from tilewright._frontend.builder import Value
+from tilewright._frontend.errors import Mistake, SyntaxMistake, TypeMistake
+from tilewright._frontend.language import Unrolled
+from tilewright._frontend.scope import Frame
+from tilewright.cutile._arguments import plain
+from tilewright.cutile._context import kernel_builder, refuse_at_compile_time
+from tilewright.cutile._exception import StaticAssertMistake, StaticEvalMistake
+
+_MAX_ITEMS = 1000
+
+
+def _misused(name: str) -> NoReturn:
+    refuse_at_compile_time(name)
+    where = "as what a `for` loops over" if name == "static_iter" else "by its own name"
+    raise SyntaxMistake(f"{name}() is a keyword: it must be called directly, {where}")
+
+
+def static_eval(expr: Any, /) -> Any:
+    """Evaluate any Python expression at compile time. Run-time values appear as proxies."""
+    _misused("static_eval")
+
+
+def static_assert(condition: Any, message: Any = None, /) -> None:
+    """Fail to compile unless the condition, evaluated as by `static_eval`, is true."""
+    _misused("static_assert")
+
+
+def static_iter(iterable: Any) -> Any:
+    """Unroll a `for` loop over at most 1000 items, which are found as by `static_eval`."""
+    _misused("static_iter")
+
+
+def ensure_constant(value: Any, /) -> Any:
+    """Give the value, and fail to compile if it is not known at compile time."""
+
+    def check(part: Any) -> Any:
+        if isinstance(part, Value) and part.bits is None:
+            raise TypeMistake(f"{value!r} is not known at compile time")
+        return part
+
+    return merging.transform(value, check)
+
+
+def run_natively(keyword: str, compute: Callable[[], Any]) -> Any:
+    with kernel_builder().setting("static_keyword", keyword):
+        try:
+            return compute()
+        except (StaticEvalMistake, SyntaxMistake):
+            raise
+        except Exception as error:
+            cause = error.message if isinstance(error, Mistake) else repr(error)
+            raise StaticEvalMistake(f"the operand of {keyword}() failed: {cause}") from error
+
+
+def _evaluate(keyword: str, node: ast.expr, frame: Frame) -> Any:
+    if any(isinstance(part, ast.NamedExpr) for part in ast.walk(node)):
+        raise SyntaxMistake(f"the operand of {keyword}() cannot assign to a variable")
+    names = dict(frame.outermost.__globals__)
+    for name in source.mentioned_names(node):
+        try:
+            is_local = frame.owner_of(name) is not None
+            names[name] = (
+                merging.transform(frame.read(name), plain) if is_local else frame.read_outside(name)
+            )
+        except Mistake:
+            names.pop(name, None)  # Python says so, if the name is really used.
+    code = compile(ast.Expression(node), frame.file, "eval")
+    return run_natively(keyword, lambda: eval(code, names))
+
+
+def _operands(
+    keyword: Callable[..., Any], call: ast.Call, frame: Frame, most: int = 1
+) -> list[ast.expr]:
+    if any(frame.owner_of(name) for name in source.mentioned_names(call.func)):
+        _misused(keyword.__name__)
+    if (
+        call.keywords
+        or not 1 <= len(call.args) <= most
+        or any(isinstance(a, ast.Starred) for a in call.args)
+    ):
+        expected = "one expression" if most == 1 else "a condition, and perhaps a message"
+        raise SyntaxMistake(f"{keyword.__name__}() takes {expected}")
+    return call.args
+
+
+def admitted(keyword: str, value: Any, frame: Frame) -> Any:
+    try:
+        return frame.language.admit(value)
+    except TypeMistake as mistake:
+        raise StaticEvalMistake(f"{keyword}() gave an unfit value: {mistake.message}") from None
+
+
+def _handle_eval(call: ast.Call, frame: Frame) -> Any:
+    [node] = _operands(static_eval, call, frame)
+    return admitted("static_eval", _evaluate("static_eval", node, frame), frame)
+
+
+def _handle_assert(call: ast.Call, frame: Frame) -> None:
+    node, *message = _operands(static_assert, call, frame, 2)
+    holds = frame.language.admit(plain(_evaluate("static_assert", node, frame)))
+    if not isinstance(holds, bool):
+        raise TypeMistake(f"static_assert() needs a bool known at compile time, not {holds!r}")
+    if not holds:
+        text = _evaluate("static_assert", message[0], frame) if message else None
+        raise StaticAssertMistake("Static assertion failed" + ("" if text is None else f": {text}"))
+
+
+def _handle_iter(call: ast.Call, frame: Frame) -> Unrolled:
+    [node] = _operands(static_iter, call, frame)
+    iterable = _evaluate("static_iter", node, frame)
+    try:
+        iterator = iter(iterable)
+    except TypeError as error:
+        raise TypeMistake(f"static_iter() needs an iterable: {error}") from None
+    items = run_natively("static_iter", lambda: list(itertools.islice(iterator, _MAX_ITEMS + 1)))
+    if len(items) > _MAX_ITEMS:
+        raise StaticEvalMistake(f"static_iter() unrolls at most {_MAX_ITEMS} items")
+    return Unrolled([admitted("static_iter", item, frame) for item in items])
+
+
+def handler_of(callee: Any, is_iterable: bool) -> Callable[[ast.Call, Frame], Any] | None:
+    if callee is static_iter:
+        return _handle_iter if is_iterable else None
+    return (
+        _handle_eval
+        if callee is static_eval
+        else _handle_assert
+        if callee is static_assert
+        else None
+    )

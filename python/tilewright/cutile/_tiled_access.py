@@ -1,0 +1,185 @@
+"""Loads and stores of whole tiles. Indices count tiles."""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any, Self
+
+from tilewright._frontend import elements, ops, shapes, tiles
+from tilewright._frontend.builder import Shape, Value
+from tilewright._frontend.errors import TypeMistake
+from tilewright._frontend.language import Symbolic
+from tilewright.cutile import _arguments
+from tilewright.cutile._arguments import check_hints, flag, integer, integers, member
+from tilewright.cutile._array import Array, array_of
+from tilewright.cutile._context import operation, refuse_in_combiner
+from tilewright.cutile._datatype import DType
+from tilewright.cutile._memory_model import MemoryOrder, MemoryScope
+from tilewright.cutile._numeric_semantics import PaddingMode
+from tilewright.cutile._promotion import implicitly_cast, value_of
+from tilewright.cutile._tile import Scalar, Tile
+
+_PADDINGS = {
+    PaddingMode.NEG_ZERO: -0.0,
+    PaddingMode.NAN: math.nan,
+    PaddingMode.POS_INF: math.inf,
+    PaddingMode.NEG_INF: -math.inf,
+}
+
+
+def padding_for(array: Array, mode: Any) -> float:
+    if member("padding_mode", mode, PaddingMode) in _PADDINGS and not elements.is_float(
+        array._value.dtype
+    ):
+        raise TypeMistake(f"{mode} needs an array of floats, not {array.dtype}")
+    return _PADDINGS.get(mode, 0)
+
+
+class TiledView(Symbolic):
+    """An array seen as a grid of tiles of one shape. Made by `Array.tiled_view`."""
+
+    def __init__(self, array: Array, shape: Any, padding_mode: Any, steps: Any = None) -> None:
+        self._array = array
+        self.tile_shape = _arguments.tile_shape(shape)
+        self._padding_mode = padding_mode
+        self._padding = padding_for(array, padding_mode)
+        # A scalar stands for one element of any rank.
+        self._extents = self.tile_shape or (1,) * array.ndim
+        self.traversal_steps = self._extents if steps is None else integers("the steps", steps)
+        for what, given in (
+            ("the tile's shape", self._extents),
+            ("traversal_steps", self.traversal_steps),
+        ):
+            if len(given) != array.ndim:
+                raise TypeMistake(f"{what} is {given}, but the array has {array.ndim} axes")
+        if any(step < 1 for step in self.traversal_steps):
+            raise TypeMistake(f"traversal_steps must be positive, not {self.traversal_steps}")
+
+    def _split(self) -> tuple[Hashable, Sequence[Any]]:
+        return (self.tile_shape, self._padding_mode, self.traversal_steps), (self._array,)
+
+    def _rebuilt(self, parts: Sequence[Any]) -> Self:
+        return type(self)(parts[0], self.tile_shape, self._padding_mode, self.traversal_steps)
+
+    def __repr__(self) -> str:
+        return f"<tiled view[{self.dtype}, {self.tile_shape}, steps {self.traversal_steps}]>"
+
+    @property
+    def dtype(self) -> DType:
+        return self._array.dtype
+
+    @operation
+    def num_tiles(self, axis: int) -> Tile:
+        """How many tiles start inside the array along an axis."""
+        along = shapes.axis_in(integer("the axis", axis), self._array.ndim)
+        extent = ops.dim(self._array._value, along)
+        return self._array._index(ops.apply("ceildiv", extent, self.traversal_steps[along]))
+
+    def _origin(self, index: Any) -> list[Value]:
+        refuse_in_combiner("an access to memory")
+        indices = _arguments.scalar_indices(index, self._array.ndim)
+        pairs = zip(indices, self.traversal_steps, strict=True)
+        return [ops.apply("mul", ops.index(value), step) for value, step in pairs]
+
+    def _fitted(self, tile: Any) -> Value:
+        value = implicitly_cast("the tile", tile, self._array._value.dtype)
+        shapes.check_broadcast("the tile", value.shape, self.tile_shape)
+        return ops.broadcast(value, self._extents)
+
+    @operation
+    def load(
+        self,
+        index: Any,
+        *,
+        check_bounds: bool = True,
+        latency: int | None = None,
+        allow_tma: bool | None = None,
+    ) -> Tile:
+        """The tile at this index, padded where it leaves the array."""
+        flag("check_bounds", check_bounds)
+        check_hints(latency, allow_tma)
+        tile = ops.load(self._array._value, self._origin(index), self._extents, self._padding)
+        return Tile(ops.reshape(tile, self.tile_shape))
+
+    @operation
+    def store(
+        self,
+        index: Any,
+        tile: Scalar,
+        *,
+        check_bounds: bool = True,
+        latency: int | None = None,
+        allow_tma: bool | None = None,
+    ) -> None:
+        """Broadcast a tile to the view's shape, and write what lies inside the array."""
+        flag("check_bounds", check_bounds)
+        check_hints(latency, allow_tma)
+        ops.store(self._array._value, self._origin(index), self._fitted(tile))
+
+
+def _ordered(array: Any, order: Any) -> Array:
+    source = array_of(array)
+    axes: Shape = tuple(range(source.ndim))
+    if not isinstance(order, str):
+        axes = shapes.permutation(integers("order", order), source.ndim)
+    elif order not in ("C", "F"):
+        raise TypeMistake(f'order must be "C", "F" or a tuple of axes, not {order!r}')
+    elif order == "F":
+        axes = axes[::-1]
+    return source._rebuilt([tiles.permuted_view(source._value, axes)])
+
+
+def _check_ordering(order: Any, scope: Any, strongest: MemoryOrder) -> None:
+    allowed = (MemoryOrder.WEAK, MemoryOrder.RELAXED, strongest)
+    if member("memory_order", order, MemoryOrder) not in allowed:
+        raise TypeMistake(
+            f"memory_order must be WEAK, RELAXED or {strongest.name}, not {order.name}"
+        )
+    if member("memory_scope", scope, MemoryScope) == MemoryScope.NONE and order != MemoryOrder.WEAK:
+        raise TypeMistake(f"{order} needs a memory_scope")
+
+
+@operation
+def num_tiles(array: Array, /, axis: int, shape: Any, order: Any = "C") -> Tile:
+    """How many tiles of this shape cover the array along an axis."""
+    return TiledView(_ordered(array, order), shape, PaddingMode.ZERO).num_tiles(axis)
+
+
+@operation
+def load(
+    array: Array,
+    /,
+    index: Any,
+    shape: Any,
+    *,
+    order: Any = "C",
+    padding_mode: PaddingMode = PaddingMode.UNDETERMINED,
+    check_bounds: bool = True,
+    latency: int | None = None,
+    allow_tma: bool | None = None,
+    memory_order: MemoryOrder = MemoryOrder.WEAK,
+    memory_scope: MemoryScope = MemoryScope.NONE,
+) -> Tile:
+    """One tile of an array that is cut into tiles of this shape, after `order` permutes its axes."""
+    _check_ordering(memory_order, memory_scope, MemoryOrder.ACQUIRE)
+    view = TiledView(_ordered(array, order), shape, padding_mode)
+    return view.load(index, check_bounds=check_bounds, latency=latency, allow_tma=allow_tma)
+
+
+@operation
+def store(
+    array: Array,
+    /,
+    index: Any,
+    tile: Scalar,
+    *,
+    order: Any = "C",
+    check_bounds: bool = True,
+    latency: int | None = None,
+    allow_tma: bool | None = None,
+    memory_order: MemoryOrder = MemoryOrder.WEAK,
+    memory_scope: MemoryScope = MemoryScope.NONE,
+) -> None:
+    """The inverse of `load`. Elements outside the array are dropped."""
+    _check_ordering(memory_order, memory_scope, MemoryOrder.RELEASE)
+    view = TiledView(_ordered(array, order), value_of(tile).shape, PaddingMode.ZERO)
+    view.store(index, tile, check_bounds=check_bounds, latency=latency, allow_tma=allow_tma)

@@ -1,0 +1,18 @@
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_settings(tmp_path_factory):
+    """Tests neither read nor fill the user's cache, and always have threads to share work with."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TILEWRIGHT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TILEWRIGHT_NUM_THREADS", "3")
+        patch.delenv("TILEWRIGHT_TARGET", raising=False)
+        yield
+
+
+@pytest.fixture(params=["cpu", "interp"])
+def target(request, monkeypatch):
+    """Runs a test on each target. It applies to kernels that are first launched in the test."""
+    monkeypatch.setenv("TILEWRIGHT_TARGET", request.param)
+    return request.param
