@@ -17,7 +17,7 @@ class Conflict(Exception):
 
 
 def is_record(value: Any) -> bool:
-    return dataclasses.is_dataclass(value) and not isinstance(value, type | Symbolic)
+    return dataclasses.is_dataclass(value) and not isinstance(value, type | Symbolic | Value)
 
 
 def _split(value: Any) -> _Split | None:
