@@ -10,6 +10,9 @@ enum {
     BLOCK_ROW_BYTES = 1024,
     BLOCK_BYTES = TW_LANES == 16 ? 256 << 10 : 128 << 10,
     MAX_DEPTH = 512,
+    // A GPU's tensor cores sum float16 products in groups, and scripts' tolerances expect an error
+    // as small. Runs of this length have a third of the error of one long sum.
+    HALF_RUN = 32,
     BAND_ROWS = 48,        // of A packed at once: whole strips, and whole squares to transpose
     NEAR_ROW_BYTES = 1024, // rows of B that are further apart crowd into few cache sets
 };
@@ -78,6 +81,7 @@ static void multiply_band(tw_panels *panels, const tw_product *p, const block *b
                       .b_stride = b->row_stride,
                       .c_stride = p->c.row_stride,
                       .depth = p->depth,
+                      .run = a.dtype == TW_F16 || a.rounded == TW_F16 ? HALF_RUN : p->depth,
                       .dtype = dtype,
                       .accumulate = p->accumulate};
     if (!strip.a) {

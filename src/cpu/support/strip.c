@@ -12,49 +12,59 @@ TW_INLINE vf32 multiply_add(tw_dtype dtype, const char *a, vf32 b, vf32 c) {
     return tw_mad_vf32(tw_splat_vf32(TW_UNALIGNED(f32, a)), b, c);
 }
 
-TW_INLINE void multiply(const tw_strip *s, tw_dtype dtype, int rows, int vectors) {
-    const int64_t bytes = dtype == TW_F64 ? 8 : 4;
-    const int64_t a_stride = s->a_stride;
-    vf32 sums[TW_STRIP_ROWS][TW_STRIP_VECTORS];
-    TW_UNROLL
-    for (int64_t i = 0; i < rows; i++) {
-        TW_UNROLL
-        for (int64_t j = 0; j < vectors; j++) {
-            sums[i][j] = s->accumulate
-                             ? TW_UNALIGNED(vf32, s->c + i * s->c_stride + j * TW_VECTOR_BYTES)
-                             : (vf32){0};
-        }
+TW_INLINE vf32 add(tw_dtype dtype, vf32 a, vf32 b) {
+    if (dtype == TW_F64) {
+        return (vf32)((hf64)a + (hf64)b);
     }
-    const char *a = s->a;
-    const char *b = s->b;
-    for (const char *end = a + s->depth * bytes; a < end;) {
-        // The rows of the next strip.
-        TW_UNROLL
-        for (int64_t i = 0; i < rows; i++) {
-            __builtin_prefetch(a + (rows + i) * a_stride, 0, 2);
+    return dtype == TW_I32 ? (vf32)((vu32)a + (vu32)b) : a + b;
+}
+
+// What leaves any value unchanged when added to it, even -0.
+TW_INLINE vf32 nothing(tw_dtype dtype) {
+    return dtype == TW_F64 ? (vf32) - (hf64){0} : dtype == TW_I32 ? (vf32){0} : -(vf32){0};
+}
+
+#define EACH_SUM(i, j)                     \
+    TW_UNROLL                              \
+    for (int64_t i = 0; (i) < rows; (i)++) \
+    TW_UNROLL for (int64_t j = 0; (j) < vectors; (j)++)
+
+TW_INLINE void multiply(const tw_strip *strip, tw_dtype dtype, int rows, int vectors) {
+    const int64_t bytes = dtype == TW_F64 ? 8 : 4;
+    const int64_t a_stride = strip->a_stride;
+    const int64_t b_stride = strip->b_stride;
+    const char *a = strip->a;
+    const char *b = strip->b;
+    bool accumulate = strip->accumulate;
+    for (int64_t left = strip->depth; left > 0; left -= strip->run, accumulate = true) {
+        vf32 sums[TW_STRIP_ROWS][TW_STRIP_VECTORS];
+        vf32 initial = accumulate ? nothing(dtype) : (vf32){0};
+        EACH_SUM(i, j) {
+            sums[i][j] = initial;
         }
-        for (const char *stop = a + tw_min(end - a, TW_CACHE_LINE); a < stop; a += bytes) {
-            vf32 right[TW_STRIP_VECTORS];
-            TW_UNROLL
-            for (int64_t j = 0; j < vectors; j++) {
-                right[j] = TW_UNALIGNED(vf32, b + j * TW_VECTOR_BYTES);
-            }
-            b += s->b_stride;
+        for (const char *end = a + tw_min(left, strip->run) * bytes; a < end;) {
+            // The rows of the next strip.
             TW_UNROLL
             for (int64_t i = 0; i < rows; i++) {
-                TW_UNROLL
-                for (int64_t j = 0; j < vectors; j++) {
-                    sums[i][j] = multiply_add(dtype, a + i * a_stride, right[j], sums[i][j]);
+                __builtin_prefetch(a + (rows + i) * a_stride, 0, 2);
+            }
+            for (const char *stop = a + tw_min(end - a, TW_CACHE_LINE); a < stop;
+                 a += bytes, b += b_stride) {
+                EACH_SUM(i, j) {
+                    vf32 right = TW_UNALIGNED(vf32, b + j * TW_VECTOR_BYTES);
+                    sums[i][j] = multiply_add(dtype, a + i * a_stride, right, sums[i][j]);
                 }
             }
         }
-    }
-    char *c = s->c;
-    const int64_t c_stride = s->c_stride;
-    TW_UNROLL
-    for (int64_t i = 0; i < rows; i++) {
-        TW_UNROLL
-        for (int64_t j = 0; j < vectors; j++) {
+        char *c = strip->c;
+        const int64_t c_stride = strip->c_stride;
+        if (accumulate) {
+            EACH_SUM(i, j) {
+                sums[i][j] = add(dtype, sums[i][j],
+                                 TW_UNALIGNED(vf32, c + i * c_stride + j * TW_VECTOR_BYTES));
+            }
+        }
+        EACH_SUM(i, j) {
             TW_UNALIGNED(vf32, c + i * c_stride + j * TW_VECTOR_BYTES) = sums[i][j];
         }
     }
@@ -75,8 +85,9 @@ typedef void kernel(const tw_strip *);
 #endif
 #define EACH_SHAPE(X, dtype)                                                \
     EACH_WIDTH(X, dtype, 1)                                                 \
-    EACH_WIDTH(X, dtype, 2) EACH_WIDTH(X, dtype, 3) EACH_WIDTH(X, dtype, 4) \
-        EACH_WIDTH(X, dtype, 5) EACH_WIDTH(X, dtype, 6)
+    EACH_WIDTH(X, dtype, 2)                                                 \
+    EACH_WIDTH(X, dtype, 3) EACH_WIDTH(X, dtype, 4) EACH_WIDTH(X, dtype, 5) \
+        EACH_WIDTH(X, dtype, 6)
 
 EACH_SHAPE(KERNEL, F32)
 EACH_SHAPE(KERNEL, F64)

@@ -52,6 +52,7 @@ typedef struct {
     const char *a, *b;
     int64_t c_stride, a_stride, b_stride;
     int64_t depth;
+    int64_t run;   // so many products are summed before they are added to c
     int rows;      // at most TW_STRIP_ROWS
     int row_bytes; // of c; at most TW_STRIP_VECTORS vectors
     tw_dtype dtype;

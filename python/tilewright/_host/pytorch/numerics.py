@@ -90,7 +90,9 @@ def _widened(
     dtype = _float_type(args, kwargs)
     if dtype is None or dtype not in _NARROW:
         return func(*args, **kwargs)
-    return _call_in(_wide_type(), out_dtype or dtype, func, args, kwargs)
+    # A float32 sum would by itself be off by more than PyTorch's default tolerance for float16.
+    wide = torch.float64 if dtype is torch.float16 and func in _PRODUCTS else _wide_type()
+    return _call_in(wide, out_dtype or dtype, func, args, kwargs)
 
 
 def _call_in(

@@ -1,0 +1,52 @@
+# The everyday commands. Each first sets up what it needs in .venv and build/.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+C_FILES = $(shell find src tests -name '*.[ch]')
+CONFIGURE = cmake -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BIN)/python
+
+.PHONY: build demo test sanitize lint format bench torch clean
+
+build: .venv/has-dev
+	@test -f build/dev/build.ninja || $(CONFIGURE) -B build/dev -DCMAKE_BUILD_TYPE=Release
+	@cmake --build build/dev
+
+demo: build
+	@for example in examples/*_*.py; do tilewright run $$example || exit; done
+
+test: build
+	ctest --test-dir build/dev --output-on-failure --progress
+	pytest
+
+sanitize: .venv/has-dev
+	$(CONFIGURE) -B build/sanitize -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 \
+	    -DTILEWRIGHT_PYTHON=OFF -DTILEWRIGHT_SANITIZE=address,undefined
+	cmake --build build/sanitize
+	ctest --test-dir build/sanitize --output-on-failure --progress
+
+lint: build .venv/has-lint
+	clang-format --dry-run --Werror $(C_FILES)
+	echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $$(nproc) clang-tidy -p build/dev --quiet
+	ruff format --check
+	ruff check
+	mypy
+
+format: .venv/has-lint
+	clang-format -i $(C_FILES)
+	ruff format
+	ruff check --fix
+
+bench: build torch
+	tilewright run bench '$(CASES)'
+
+torch: .venv/has-torch
+
+clean:
+	rm -rf build python/tilewright/*.so
+
+# The package is installed as a link to python/, where `build` puts the extension.
+.venv/has-%: pyproject.toml
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[$*]' --config-settings wheel.cmake=false
+	touch $@

@@ -1,0 +1,28 @@
+"""Data and peers that several cases share."""
+
+from functools import partial
+
+import numpy as np
+import torch
+
+
+def normal(*shape):
+    return torch.randn(shape)
+
+
+def writing(out, function, *args):
+    """A side whose function leaves its result in `out`."""
+
+    def side():
+        function(*args)
+        return out
+
+    return side
+
+
+def matmul_peers(a, b):
+    out = torch.empty(a.shape[0], b.shape[1])
+    return {
+        "NumPy": partial(np.matmul, a.numpy(), b.numpy(), out=out.numpy()),
+        "PyTorch": partial(torch.matmul, a, b, out=out),
+    }

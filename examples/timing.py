@@ -1,0 +1,20 @@
+"""Checks an example against NumPy, and prints how long each takes."""
+
+import time
+import timeit
+
+import numpy as np
+
+
+def milliseconds(function):
+    time.sleep(0.2)  # lets the other side's threads stop spinning
+    return 1e3 * np.median(timeit.repeat(function, number=1, repeat=9))
+
+
+def report(name, kernel, out, reference):
+    kernel()
+    np.testing.assert_allclose(out, reference(), rtol=1e-3, atol=1e-3)
+    ours, theirs = milliseconds(kernel), milliseconds(reference)
+    print(
+        f"{name:<28} matches NumPy {ours:8.2f} ms   NumPy {theirs:8.2f} ms  {theirs / ours:5.1f}x"
+    )
