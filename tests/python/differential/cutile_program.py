@@ -1,0 +1,44 @@
+"""cuTile source text as a kernel, and as a program for the harness."""
+
+import itertools
+import linecache
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from tilewright import cutile as ct
+
+from .harness import Program
+from .memory import bind
+
+_file_numbers = itertools.count()
+
+
+def kernel_from_source(source):
+    """The function named `kernel` that the source defines."""
+    file = f"<generated {next(_file_numbers)}>"
+    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+    names = {"ct": ct, "math": math}
+    exec(compile(source, file, "exec"), names)
+    return names["kernel"]
+
+
+@dataclass
+class Kernel:
+    """A launch of the function named `kernel` in the source."""
+
+    name: str
+    source: str
+    grid: tuple[int, ...]
+    buffers: list[np.ndarray]
+    arguments: list  # a View or a number for each parameter
+
+    def program(self):
+        source = f"{self.source}# grid {self.grid}"
+        try:
+            function = kernel_from_source(source)._function(bind(self.arguments, self.buffers))
+        except Exception as error:
+            error.add_note(f"in {self.name}:\n{source}")
+            raise
+        arguments = [*self.arguments, *(*self.grid, 1, 1)[:3]]
+        return Program(self.name, source, function, self.buffers, arguments)

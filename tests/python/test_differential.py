@@ -1,0 +1,124 @@
+"""Every pass and every instruction set against the interpreter, and the interpreter against NumPy.
+
+TILEWRIGHT_TEST_SEEDS=FIRST:LAST runs each random test on those seeds, instead of a few.
+"""
+
+import os
+import re
+from collections import Counter
+
+import numpy as np
+import pytest
+from differential import cutile_cases
+from differential.cutile_generator import random_kernel, random_large_product
+from differential.cutile_model import modelled_results
+from differential.harness import INSTRUCTION_SETS, check_compiled, check_passes, require_no_fault
+from tilewright import _native
+
+BATCH = 20  # kernels to a call of the C compiler
+
+
+def batches(usual_count, usual_first=0):
+    seeds = os.environ.get(
+        "TILEWRIGHT_TEST_SEEDS", f"{usual_first}:{usual_first + usual_count - 1}"
+    )
+    first, last = map(int, seeds.split(":"))
+    return [range(start, min(start + BATCH, last + 1)) for start in range(first, last + 1, BATCH)]
+
+
+def batches_for_each_isa(usual_count):
+    """A short run gives each instruction set kernels of its own."""
+    return [
+        (isa, seeds)
+        for number, isa in enumerate(INSTRUCTION_SETS)
+        for seeds in batches(usual_count, number * usual_count)
+    ]
+
+
+def op_counts(program, after):
+    text = _native.lowering(program.function)[after]
+    return Counter(re.findall(r"^ +(?:%[^=\n]* = )?([a-z]\w*)", text, re.MULTILINE))
+
+
+@pytest.mark.parametrize("seeds", batches(200), ids=str)
+def test_interpreter_matches_numpy(seeds):
+    kernels = [random_kernel(seed, may_fuse=False) for seed in seeds]
+    programs = [kernel.program() for kernel in kernels]
+    faults = [p.difference(modelled_results(k)) for p, k in zip(programs, kernels, strict=True)]
+    require_no_fault(programs, [fault and f"in NumPy: {fault}" for fault in faults])
+
+
+@pytest.mark.parametrize("seeds", batches(60), ids=str)
+def test_each_pass_keeps_results(seeds):
+    check_passes([random_kernel(seed).program() for seed in seeds])
+
+
+@pytest.mark.parametrize(("isa", "seeds"), batches_for_each_isa(20), ids=str)
+def test_compiled_code_matches_interpreter(isa, seeds):
+    check_compiled([random_kernel(seed).program() for seed in seeds], isa)
+
+
+@pytest.mark.parametrize(("isa", "seeds"), batches_for_each_isa(20), ids=str)
+def test_large_products_match_interpreter(isa, seeds):
+    check_compiled([random_large_product(seed).program() for seed in seeds], isa)
+
+
+@pytest.fixture(scope="module")
+def hazards():
+    return [kernel.program() for kernel in cutile_cases.fusion_hazards()]
+
+
+def test_fusion_hazards_after_each_pass(hazards):
+    check_passes(hazards)
+
+
+@pytest.mark.parametrize("isa", INSTRUCTION_SETS)
+def test_fusion_hazards_compiled(hazards, isa):
+    check_compiled(hazards, isa)
+
+
+def test_an_elementwise_chain_is_one_nest_of_loops():
+    program = cutile_cases.elementwise_chain().program()
+    assert op_counts(program, "bufferize")["alloc"] == 0
+    counts = op_counts(program, "vectorize")
+    assert (counts["for"], counts["read"], counts["write"]) == (2, 2, 1)
+
+
+def test_a_loop_of_products_is_one_gemm():
+    program = cutile_cases.matrix_product().program()
+    before, after = op_counts(program, "simplify"), op_counts(program, "legalize")
+    assert (before["for"], before["mma"], before["gemm"]) == (1, 1, 0)
+    assert (after["for"], after["mma"], after["gemm"]) == (0, 0, 1)
+
+
+def loops_shared_by(programs):
+    before = _native.shared_loop_count()
+    check_compiled(programs, INSTRUCTION_SETS[0])
+    return _native.shared_loop_count() - before
+
+
+def test_only_large_launches_use_threads(hazards):
+    large = [cutile_cases.elementwise_chain(), cutile_cases.matrix_product()]
+    assert loops_shared_by([kernel.program() for kernel in large]) == 2
+    assert loops_shared_by(hazards[:1]) == 0
+
+
+def test_random_kernels_reach_the_optimisations():
+    """Agreement would say little if the generator stopped making what the passes look for."""
+    programs = [random_kernel(seed).program() for seed in range(60)]
+    folded = [p for p in programs if op_counts(p, "fold_contractions")["gemm"]]
+    left = [p for p in programs if op_counts(p, "legalize")["mma"]]
+    assert len(folded) >= 3 and len(left) >= 3
+    assert loops_shared_by([random_large_product(seed).program() for seed in range(BATCH)]) >= 3
+
+
+def test_a_wrong_result_is_reported():
+    program = cutile_cases.fusion_hazards()[0].program()
+    zero = np.flatnonzero(program.expected[0] == 0)[0]
+    program.expected[0][zero] = -0.0
+    with pytest.raises(
+        AssertionError, match=r"after simplify for .*: 1 elements of buffer 0 differ"
+    ):
+        check_passes([program])
+    with pytest.raises(AssertionError, match="compiled for portable: 1 elements"):
+        check_compiled([program], "portable")
