@@ -13,6 +13,7 @@ from differential import cutile_cases
 from differential.cutile_generator import random_kernel, random_large_product
 from differential.cutile_model import modelled_results
 from differential.harness import INSTRUCTION_SETS, check_compiled, check_passes, require_no_fault
+from differential.memory import bind
 from tilewright import _native
 
 BATCH = 20  # kernels to a call of the C compiler
@@ -89,6 +90,16 @@ def test_a_loop_of_products_is_one_gemm():
     before, after = op_counts(program, "simplify"), op_counts(program, "legalize")
     assert (before["for"], before["mma"], before["gemm"]) == (1, 1, 0)
     assert (after["for"], after["mma"], after["gemm"]) == (0, 0, 1)
+
+
+def test_packed_factors_do_not_outlive_a_launch():
+    program = cutile_cases.matrix_product().program()
+    [executable] = _native.compile(program.function, target="cpu")
+    arguments = x, y, z, *_ = bind(program.arguments, program.buffers)
+    for _ in range(2):
+        y += 1
+        executable(*arguments)
+        assert (z == x @ y).all()
 
 
 def loops_shared_by(programs):

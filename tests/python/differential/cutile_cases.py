@@ -116,6 +116,27 @@ def fusion_hazards():
             x=(16, 64),
             y=(48, 16),
         ),
+        case(
+            "array chosen at run time",
+            (1,),
+            """
+            chosen = x if ct.bid(0) == 0 else y
+            i = ct.arange(64, dtype=ct.int32)
+            ct.scatter(x, i + 1, ct.gather(chosen, i))
+            """,
+            x=(64,),
+            y=(64,),
+        ),
+        case(
+            "index that wraps before it is widened",
+            (1,),
+            """
+            i = ct.arange(64, dtype=ct.int8) + ct.astype(ct.bid(0) + 101, ct.int8)
+            ct.store(y, (0,), ct.gather(x, ct.astype(i, ct.int32) + 128))
+            """,
+            x=(300,),
+            y=(64,),
+        ),
         overlapping("one array passed twice", lambda x: x),
         overlapping("arguments shifted forward", lambda x: x.shifted(1)),
         overlapping("arguments shifted back", lambda x: x.shifted(-1)),

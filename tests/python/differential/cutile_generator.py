@@ -6,6 +6,7 @@ approximate functions see only arguments where they are exact, and no NaN's bits
 
 import math
 import random
+from dataclasses import replace
 
 from .cutile_writer import (
     DTYPES,
@@ -354,7 +355,8 @@ class Generator(Writer):
             for axis in range(len(shape))
         ]
         offset = f"{self.some_integer()} + {self.rng.choice([0, 0, 0, -2, 120, 250, 2**31 - 9])}"
-        return " + ".join([*terms, f"ct.astype({offset}, ct.{dtype})"])
+        index = " + ".join([*terms, f"ct.astype({offset}, ct.{dtype})"])
+        return f"ct.astype({index}, ct.{self.rng.choice(SIGNED)})" if self.chance(0.3) else index
 
     def mask_option(self, shape):
         if self.chance(0.6):
@@ -628,6 +630,8 @@ class Generator(Writer):
         elif form != "plain":
             slab, counts = shape[::-1], counts[::-1]
         array = self.array_parameter(stored, slab, small=True, slab_counts=counts)
+        self.disturb(self.buffers[-1], stored, dtype)
+        self.arrays[-1] = replace(array, bound=None)
         load = {
             "plain": f"ct.load({array}, {tuple_of(index)}, {shape})",
             "order": f"ct.load({array}, {tuple_of(index)}, {shape}, order='F')",
@@ -635,6 +639,13 @@ class Generator(Writer):
             "batch": f"ct.load({array}, {tuple_of(index)}, {slab}).reshape({shape})",
         }[form]
         return load if stored == dtype else f"ct.astype({load}, ct.{dtype})"
+
+    def disturb(self, buffer, stored, dtype):
+        """Add to a factor what leaves its products the same in any order."""
+        if stored == "float32" and dtype in ("float16", "bfloat16", "tfloat32"):
+            buffer *= 1 + 2**-13  # which the cast must round away
+        if stored in FLOATS and dtype not in INTEGERS and self.chance(0.3):
+            buffer[self.rng.randrange(buffer.size)] = self.rng.choice([math.inf, math.nan])
 
     # Control flow.
 
