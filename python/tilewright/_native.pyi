@@ -1,5 +1,6 @@
 """The C library, as the front ends see it. Private."""
 
+from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias
 
 MAX_RANK: int
@@ -7,13 +8,14 @@ MAX_TILE_ELEMENTS: int
 
 # An element type, extents (-1 where dynamic), and whether it is an array.
 _Type: TypeAlias = tuple[str, tuple[int, ...], bool]
-# Which arguments are constants: all, none, or an entry for each item of a tuple.
-_Constants: TypeAlias = bool | tuple[_Constants, ...]
+# Which arguments are constants: all, none, or an entry for each item of a tuple. A function is for
+# arrays: what it gives for their extents and strides also selects the compiled code.
+_Constants: TypeAlias = bool | Callable[[Any, Any], Hashable] | tuple[_Constants, ...]
 
 class Error(Exception):
     """Its args are a kind, a message, a file and a line (0 where there is none).
 
-    The kinds are program, limit, argument, toolchain and internal.
+    The kinds are program, limit, argument, toolchain, timeout, assertion and internal.
     """
 
 class Function:
@@ -50,19 +52,15 @@ class Dispatcher:
     def _dispatch(self, arguments: tuple[object, ...], grid: tuple[int, ...] = ..., /) -> None:
         """Run with the arguments that are not constant, then the grid's three extents if given."""
 
-def describe(
-    arguments: tuple[object, ...], constants: _Constants, /
-) -> list[tuple[str | None, int, int, int, bool, bool]]:
-    """For each run-time argument, with tuples flattened: the element type (None if it is unfit), the
-    rank (-1 for a number), the unit axis, the alias class, and whether it is read-only and large.
-    """
+def describe(arguments: tuple[object, ...], constants: _Constants, /) -> list[tuple[Any, ...]]:
+    """The fields of a `Description` for each run-time argument, with tuples and lists flattened."""
 
 def parse(text: str, /) -> Function: ...
 def lowering(function: Function, isa: str | None = None, /) -> dict[str, str]:
     """The text of the function after each pass for the CPU, in order."""
 
 def compile(
-    *functions: Function, target: str | None = None, isa: str | None = None
+    *functions: Function, target: str | None = None, isa: str | None = None, timeout: float = 0
 ) -> list[Executable]:
     """All with one call of the C compiler. The environment supplies what is None."""
 

@@ -27,12 +27,23 @@ static void declare(const emitter *e, const tw_value *variable, const tw_value *
              value ? tw_c_value(e->text->context, value) : "");
 }
 
+static bool is_short(const tw_op *loop) {
+    int64_t start = 0;
+    int64_t end = 0;
+    return tw_is_integer(tw_operand(loop, TW_FOR_START), &start) && start >= 0 &&
+           tw_is_integer(tw_operand(loop, TW_FOR_END), &end) && end >= 0 &&
+           end <= TW_MAX_TILE_ELEMENTS;
+}
+
 // A loop's results hold the carried values between trips, so `a, b = b, a` needs no more care.
 static void emit_region(const emitter *e, const tw_op *op, int region) {
     for (int i = 0; tw_is_loop(op) && i < op->results.count; i++) {
         if (tw_result_is_live(e->live, op, i)) {
             declare(e, tw_carried(op, i), op->results.items[i]);
         }
+    }
+    if (op->opcode == TW_OP_WHILE || (op->opcode == TW_OP_FOR && !is_short(op))) {
+        tw_line(e->text, "TW_POLL();");
     }
     emit_ops(e, op->regions[region]);
     for (int i = 0; i < op->results.count; i++) {
@@ -132,6 +143,7 @@ static void emit_block_loop(const emitter *task, const tw_op *op) {
 static void open_function(tw_text *text) {
     tw_open_brace(text);
     tw_line(text, "char *scratch = worker->scratch;");
+    tw_line(text, "unsigned trips = 0;");
 }
 
 static void close_function(tw_text *text) {
@@ -203,6 +215,26 @@ static void emit_control(const emitter *e, tw_op *op) {
     }
 }
 
+static void emit_effect(tw_text *text, const tw_op *op) {
+    const char *message = tw_c_string(text->context, tw_text_of(op));
+    if (op->opcode == TW_OP_FENCE) {
+        tw_line(text, "__atomic_thread_fence(__ATOMIC_ACQ_REL);");
+    } else if (op->opcode == TW_OP_ASSERT) {
+        tw_line(text, "if (!%s) return worker->fail(worker, %s, %s, %d);",
+                tw_c_operand(text, op, 0), message,
+                tw_c_string(text->context, op->location.file ? op->location.file : ""),
+                op->location.line);
+    } else if (op->opcode == TW_OP_PRINT) {
+        const char *value = op->operands.count == 0
+                                ? "0"
+                                : tw_format(text->context, "(u64 *)&(%s){%s}",
+                                            tw_dtypes[tw_operand(op, 0)->type.dtype].name,
+                                            tw_c_operand(text, op, 0));
+        tw_line(text, "if (worker->print(worker, %s, %s, %d)) return 1;", message, value,
+                (int)op->attrs[TW_ATTR_FINISH]);
+    }
+}
+
 static void emit_ops(const emitter *e, const tw_block *block) {
     TW_FOR_EACH_OP (op, block) {
         if (!e->live->ops[op->id] || op->opcode == TW_OP_CONST || op->opcode == TW_OP_YIELD) {
@@ -210,6 +242,8 @@ static void emit_ops(const emitter *e, const tw_block *block) {
         }
         if (op->region_count > 0) {
             emit_control(e, op);
+        } else if (tw_ops[op->opcode].op_class == TW_EFFECT) {
+            emit_effect(e->text, op);
         } else if (op->opcode == TW_OP_ALLOC ||
                    (op->operands.count > 0 && tw_operand(op, 0)->type.is_array)) {
             tw_emit_array_op(e->text, op);

@@ -103,8 +103,16 @@ typedef struct {
 
 static const form *find_form(const call *c, const tw_op *op) {
     int64_t divisor = 0;
-    if (op->attrs[TW_ATTR_ROUND_TO_ODD]) {
+    if (op->attrs[TW_ATTR_ROUNDING] == TW_ROUND_ODD) {
         return &cast_to_odd;
+    }
+    if (op->attrs[TW_ATTR_ROUNDING] > TW_ROUND_NEAREST) {
+        static const char *const operands[] = {"", "$0, 0, 0", "$0, $1, 0", "$0, $1, $2"};
+        form *directed = TW_NEW(c->text->context, form, 1);
+        directed->scalar =
+            tw_format(c->text->context, "worker->support->directed(%d, %d, %d, %s)", c->opcode,
+                      (int)op->attrs[TW_ATTR_ROUNDING], c->to, operands[c->count]);
+        return directed;
     }
     if (c->opcode == TW_OP_DIV && tw_is_integer(tw_operand(op, 1), &divisor) && divisor > 0) {
         return &safe_division;

@@ -129,6 +129,15 @@ static void emit_gemm(tw_text *text, const tw_op *op) {
              tw_operand(op, TW_GEMM_C)->type.dtype, (int)attrs[TW_ATTR_ACCUMULATE]);
 }
 
+static void emit_atomic(tw_text *text, const tw_op *op) {
+    const char *expected = tw_c_operand(text, op, TW_ATOMIC_FALLBACK);
+    tw_c_define(text, op);
+    tw_write(text, "%s ? TW_COMPARE_AND_SWAP(%s, %s.data + %s, %s, %s) : %s;",
+             tw_c_operand(text, op, TW_ATOMIC_MASK), tw_dtypes[tw_result(op)->type.dtype].name,
+             tw_c_operand(text, op, 0), tw_c_operand(text, op, TW_ATOMIC_OFFSET), expected,
+             tw_c_operand(text, op, TW_ATOMIC_VALUE), expected);
+}
+
 void tw_emit_array_op(tw_text *text, const tw_op *op) {
     switch (op->opcode) {
     case TW_OP_DIM:
@@ -154,6 +163,9 @@ void tw_emit_array_op(tw_text *text, const tw_op *op) {
         break;
     case TW_OP_GEMM:
         emit_gemm(text, op);
+        break;
+    case TW_OP_ATOMIC:
+        emit_atomic(text, op);
         break;
     default:
         tw_fail(text->context, TW_ERROR_INTERNAL, op->location,

@@ -1,6 +1,7 @@
 // How types and values are spelt in C.
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "cpu/emitter.h"
 #include "interp/element.h"
@@ -45,6 +46,16 @@ const char *tw_c_value(tw_context *context, const tw_value *value) {
     }
     return tw_format(context, "TW_SPLAT(%s, %s%s)", tw_c_type(context, type),
                      type->dtype == TW_I1 ? "-" : "", scalar);
+}
+
+const char *tw_c_string(tw_context *context, const char *string) {
+    tw_text text = {.context = context};
+    tw_write(&text, "\"");
+    for (const unsigned char *c = (const unsigned char *)string; *c; c++) {
+        tw_write(&text, *c < ' ' || *c > '~' || strchr("\"\\?", *c) ? "\\%03o" : "%c", *c);
+    }
+    tw_write(&text, "\"");
+    return text.chars;
 }
 
 void tw_c_define(tw_text *text, const tw_op *op) {

@@ -1,5 +1,6 @@
 // Ops on arrays. Every byte that is read or written goes through access_element.
 #include <inttypes.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "interp/element.h"
@@ -23,7 +24,8 @@ static target target_of(tw_machine *machine, const tw_op *op, int operand) {
     return (target){machine, op, &value->type, tw_array_of(machine, value)};
 }
 
-static void access_element(const target *t, uint64_t offset, direction way, uint64_t *bits) {
+// Gives the place in the buffer.
+static int64_t check_access(const target *t, uint64_t offset) {
     int64_t start = (int64_t)(t->array->offset + offset);
     int bytes = tw_bytes(t->type->dtype);
     if (start < 0 || start > t->array->buffer_bytes - bytes) {
@@ -31,6 +33,12 @@ static void access_element(const target *t, uint64_t offset, direction way, uint
                 "%s reaches byte %" PRId64 " of a buffer of %" PRId64 " bytes",
                 tw_ops[t->op->opcode].name, start, t->array->buffer_bytes);
     }
+    return start;
+}
+
+static void access_element(const target *t, uint64_t offset, direction way, uint64_t *bits) {
+    int64_t start = check_access(t, offset);
+    int bytes = tw_bytes(t->type->dtype);
     if (way == WRITE) {
         memcpy(t->array->buffer + start, bits, (size_t)bytes);
         return;
@@ -126,6 +134,38 @@ static void run_masked(const target *t) {
         if (!done && direction_of(op) == READ) {
             tile[e] = padding[e];
         }
+    }
+}
+
+// Several threads may be interpreting at once.
+static pthread_mutex_t atomic_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void run_atomic(const target *t) {
+    const tw_op *op = t->op;
+    const uint64_t *x[TW_ATOMIC_FALLBACK + 1] = {0};
+    for (int i = TW_ATOMIC_OFFSET; i <= TW_ATOMIC_FALLBACK; i++) {
+        x[i] = tw_tile_of(t->machine, tw_operand(op, i));
+    }
+    static const int64_t no_attrs[TW_ATTR_COUNT];
+    tw_element_op combine = {(tw_opcode)op->attrs[TW_ATTR_COMBINER], no_attrs, t->type->dtype,
+                             t->type->dtype};
+    uint64_t *old = tw_tile_of(t->machine, tw_result(op));
+    for (int64_t e = 0, count = tw_elements(&tw_result(op)->type); e < count; e++) {
+        old[e] = x[TW_ATOMIC_FALLBACK][e];
+        if (!x[TW_ATOMIC_MASK][e]) {
+            continue;
+        }
+        check_access(t, x[TW_ATOMIC_OFFSET][e]);
+        pthread_mutex_lock(&atomic_lock);
+        access_element(t, x[TW_ATOMIC_OFFSET][e], READ, &old[e]);
+        uint64_t next = x[TW_ATOMIC_VALUE][e];
+        if (combine.opcode == TW_OP_EQ) {
+            next = old[e] == x[TW_ATOMIC_FALLBACK][e] ? next : old[e];
+        } else if (combine.opcode != TW_OP_WRITE) {
+            next = tw_evaluate(&combine, (uint64_t[]){old[e], next, 0});
+        }
+        access_element(t, x[TW_ATOMIC_OFFSET][e], WRITE, &next);
+        pthread_mutex_unlock(&atomic_lock);
     }
 }
 
@@ -244,6 +284,9 @@ void tw_run_array_op(tw_machine *machine, const tw_op *op) {
         break;
     case TW_OP_GEMM:
         run_gemm(&t);
+        break;
+    case TW_OP_ATOMIC:
+        run_atomic(&t);
         break;
     default:
         run_masked(&t);

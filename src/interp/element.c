@@ -1,67 +1,9 @@
 #include "interp/element.h"
 
+#include <fenv.h>
 #include <float.h>
 #include <math.h>
 #include <string.h>
-
-static double decode_half(uint64_t bits) {
-    int exponent = (int)(bits >> 10 & 31);
-    double fraction = (double)(bits & 1023);
-    double magnitude = ldexp(exponent ? fraction + 1024 : fraction, (exponent ? exponent : 1) - 25);
-    if (exponent == 31) {
-        magnitude = fraction == 0 ? INFINITY : NAN;
-    }
-    return bits >> 15 ? -magnitude : magnitude;
-}
-
-double tw_decode(tw_dtype dtype, uint64_t bits) {
-    if (dtype == TW_F16) {
-        return decode_half(bits);
-    }
-    if (dtype == TW_F64) {
-        double value = 0;
-        memcpy(&value, &bits, sizeof value);
-        return value;
-    }
-    uint32_t word = (uint32_t)(dtype == TW_BF16 ? bits << 16 : bits);
-    float value = 0;
-    memcpy(&value, &word, sizeof value);
-    return value;
-}
-
-static uint64_t encode_narrow(const tw_dtype_info *format, double value) {
-    int mantissa_bits = format->mantissa_bits;
-    int lowest_exponent = 2 - (1 << (format->exponent_bits - 1));
-    uint64_t infinity = ((UINT64_C(1) << format->exponent_bits) - 1) << mantissa_bits;
-    uint64_t magnitude = infinity;
-    if (isnan(value)) {
-        magnitude |= UINT64_C(1) << (mantissa_bits - 1);
-    } else if (isfinite(value)) {
-        int exponent = value == 0 ? lowest_exponent : (int)tw_max(ilogb(value), lowest_exponent);
-        // The leading one, and a carry out of the rounding, add into the exponent field.
-        uint64_t significand = (uint64_t)nearbyint(ldexp(fabs(value), mantissa_bits - exponent));
-        magnitude = ((uint64_t)(exponent - lowest_exponent) << mantissa_bits) + significand;
-        magnitude = magnitude < infinity ? magnitude : infinity;
-    }
-    int width = 1 + format->exponent_bits + mantissa_bits;
-    uint64_t sign = signbit(value) ? UINT64_C(1) << (width - 1) : 0;
-    return (sign | magnitude) << (8 * format->bytes - width);
-}
-
-uint64_t tw_encode(tw_dtype dtype, double value) {
-    if (dtype == TW_F64) {
-        uint64_t bits = 0;
-        memcpy(&bits, &value, sizeof bits);
-        return bits;
-    }
-    if (dtype == TW_F32) {
-        float single = (float)value;
-        uint32_t bits = 0;
-        memcpy(&bits, &single, sizeof bits);
-        return bits;
-    }
-    return encode_narrow(&tw_dtypes[dtype], value);
-}
 
 uint64_t tw_bits_of(tw_dtype dtype, int64_t number) {
     return tw_dtype_in(dtype, TW_FLOATS) ? tw_encode(dtype, (double)number)
@@ -115,28 +57,19 @@ static double sticky_double(uint64_t magnitude) {
     return ldexp((double)magnitude, shift);
 }
 
-static uint64_t single_rounded_to_odd(double value) {
-    float single = (float)value;
-    if (isnan(value) || single == value) {
-        return tw_encode(TW_F32, value);
-    }
-    if (fabsf(single) > fabs(value)) {
-        single = nextafterf(single, 0);
-    }
-    return tw_encode(TW_F32, single) | 1;
-}
-
 static uint64_t cast(const tw_element_op *op, uint64_t bits) {
-    bool to_odd = op->attrs[TW_ATTR_ROUND_TO_ODD];
+    tw_rounding rounding = (tw_rounding)op->attrs[TW_ATTR_ROUNDING];
     if (op->from == op->to) {
         return bits;
     }
     if (tw_dtype_in(op->from, TW_FLOATS)) {
         double value = tw_decode(op->from, bits);
         if (tw_dtype_in(op->to, TW_FLOATS)) {
-            return to_odd ? single_rounded_to_odd(value) : tw_encode(op->to, value);
+            return tw_encode_rounded(op->to, value, rounding);
         }
-        return op->to == TW_I1 ? value != 0 : float_to_integer(op->to, value);
+        return op->to == TW_I1
+                   ? value != 0
+                   : float_to_integer(op->to, rounding ? tw_round_whole(value, rounding) : value);
     }
     int64_t integer = tw_extend(op->from, bits);
     if (!tw_dtype_in(op->to, TW_FLOATS)) {
@@ -144,8 +77,8 @@ static uint64_t cast(const tw_element_op *op, uint64_t bits) {
     }
     bool negative = tw_dtype_in(op->from, TW_SIGNED) && integer < 0;
     uint64_t magnitude = negative ? 0 - (uint64_t)integer : bits;
-    double value = op->to == TW_F64 && !to_odd ? (double)magnitude : sticky_double(magnitude);
-    return tw_encode(op->to, negative ? -value : value);
+    double value = op->to == TW_F64 && !rounding ? (double)magnitude : sticky_double(magnitude);
+    return tw_encode_rounded(op->to, negative ? -value : value, rounding);
 }
 
 static uint64_t divide(tw_opcode opcode, bool is_signed, uint64_t a, uint64_t b) {
@@ -268,6 +201,20 @@ static double float_op(const tw_element_op *op, const double x[3]) {
     }
 }
 
+// Rounding twice in one direction is rounding once.
+static uint64_t directed_op(const tw_element_op *op, const double x[3]) {
+    static const int modes[] = {
+        [TW_ROUND_ZERO] = FE_TOWARDZERO, [TW_ROUND_DOWN] = FE_DOWNWARD, [TW_ROUND_UP] = FE_UPWARD};
+    // The compiler may not move a call through this pointer past the changes of mode.
+    static double (*const volatile compute)(const tw_element_op *, const double *) = float_op;
+    tw_rounding rounding = (tw_rounding)op->attrs[TW_ATTR_ROUNDING];
+    int before = fegetround();
+    fesetround(modes[rounding]);
+    double result = compute(op, x);
+    fesetround(before);
+    return tw_encode_rounded(op->to, result, rounding);
+}
+
 static uint64_t flushed(const tw_element_op *op, uint64_t bits) {
     bool is_subnormal = (bits & 0x7f800000) == 0;
     return op->attrs[TW_ATTR_FLUSH] && is_subnormal ? bits & 0x80000000 : bits;
@@ -293,7 +240,9 @@ static uint64_t evaluate_float(const tw_element_op *op, const uint64_t operands[
     case TW_OP_LE:
         return x[0] <= x[1];
     default:
-        return flushed(op, tw_encode(op->to, float_op(op, x)));
+        return flushed(op, op->attrs[TW_ATTR_ROUNDING] > TW_ROUND_NEAREST
+                               ? directed_op(op, x)
+                               : tw_encode(op->to, float_op(op, x)));
     }
 }
 

@@ -8,6 +8,9 @@
 // Between a float's bits and its value. Encoding rounds to nearest even.
 double tw_decode(tw_dtype dtype, uint64_t bits);
 uint64_t tw_encode(tw_dtype dtype, double value);
+uint64_t tw_encode_rounded(tw_dtype dtype, double value, tw_rounding rounding);
+// To a whole number; the default is to the nearest.
+double tw_round_whole(double value, tw_rounding rounding);
 
 // The bits of a small whole number in any type.
 uint64_t tw_bits_of(tw_dtype dtype, int64_t number);

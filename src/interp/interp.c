@@ -122,6 +122,18 @@ static bool touches_arrays(const tw_op *op) {
            (op->operands.count > 0 && tw_operand(op, 0)->type.is_array);
 }
 
+static void run_effect(tw_machine *machine, const tw_op *op) {
+    const uint64_t *operand =
+        op->operands.count > 0 ? tw_tile_of(machine, tw_operand(op, 0)) : NULL;
+    if (op->opcode == TW_OP_ASSERT && operand && !*operand) {
+        tw_fail(machine->context, TW_ERROR_ASSERTION, op->location, "%s", tw_text_of(op));
+    }
+    if (op->opcode == TW_OP_PRINT &&
+        !tw_print_piece(machine->printer, tw_text_of(op), operand, op->attrs[TW_ATTR_FINISH])) {
+        tw_fail(machine->context, TW_ERROR_MEMORY, op->location, "out of memory");
+    }
+}
+
 // Runs one op. False at the end of the function.
 static bool step(tw_machine *machine) {
     tw_frame *frame = &machine->frames[machine->depth];
@@ -134,6 +146,8 @@ static bool step(tw_machine *machine) {
         leave(machine, op);
     } else if (op->region_count > 0) {
         enter(machine, op);
+    } else if (tw_ops[op->opcode].op_class == TW_EFFECT) {
+        run_effect(machine, op);
     } else if (touches_arrays(op)) {
         tw_run_array_op(machine, op);
     } else {
@@ -175,6 +189,8 @@ typedef struct {
     tw_context context;
     const tw_function *function;
     const tw_argument *arguments;
+    tw_watch watch;
+    tw_printer printer;
 } run;
 
 static void run_to_end(void *argument) {
@@ -187,13 +203,19 @@ static void run_to_end(void *argument) {
         bind(machine, body->arguments.items[i], &r->arguments[i]);
     }
     machine->frames[0].next = body->first;
-    while (step(machine)) {
+    machine->printer = &r->printer;
+    for (unsigned steps = 1; step(machine); steps++) {
+        if (steps % 64 == 0 && tw_is_interrupted(&r->watch)) {
+            tw_fail(&r->context, TW_ERROR_INTERRUPTED, TW_NOWHERE, "interrupted");
+        }
     }
 }
 
-tw_status tw_interpret(const tw_function *function, const tw_argument *arguments, tw_error *error) {
-    run r = {.function = function, .arguments = arguments};
+tw_status tw_interpret(const tw_function *function, const tw_argument *arguments,
+                       const tw_interrupt *interrupt, tw_error *error) {
+    run r = {.function = function, .arguments = arguments, .watch = {interrupt}};
     tw_status status = tw_try(&r.context, error, run_to_end, &r);
     tw_context_release(&r.context);
+    tw_release_printer(&r.printer);
     return status;
 }

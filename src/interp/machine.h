@@ -2,6 +2,7 @@
 #ifndef TW_INTERP_MACHINE_H
 #define TW_INTERP_MACHINE_H
 
+#include "base/printer.h"
 #include "interp/interp.h"
 
 typedef struct {
@@ -24,6 +25,7 @@ typedef struct {
     // By value id: memory that an op keeps between runs.
     tw_table workspaces;
     char *scratch; // holds the allocs that have been placed
+    tw_printer *printer;
     tw_frame frames[TW_MAX_NESTING + 1];
     int depth;
 } tw_machine;

@@ -54,7 +54,8 @@ static void add_result(tw_function *function, tw_op *op, tw_type type) {
 
 static void add_results(tw_function *function, tw_op *op, tw_type type) {
     tw_op_class op_class = tw_ops[op->opcode].op_class;
-    if (op_class != TW_CONTROL && op_class != TW_WRITES) {
+    if (op->opcode == TW_OP_ATOMIC ||
+        (op_class != TW_CONTROL && op_class != TW_WRITES && op_class != TW_EFFECT)) {
         add_result(function, op, type);
     } else if (op->region_count > 0 && op->regions[0]->last) {
         const tw_values *yielded = &op->regions[0]->last->operands;

@@ -90,7 +90,7 @@ typedef struct {
 } tw_builder;
 
 // An op to be made. Control flow takes its result types from its regions' yields; any other op
-// has one result, of `type`, unless it writes memory.
+// has one result, of `type`, unless it is an effect or only writes memory.
 typedef struct {
     tw_opcode opcode;
     tw_values operands;
@@ -115,6 +115,12 @@ static inline tw_value *tw_last_operand(const tw_op *op) {
 
 static inline tw_value *tw_result(const tw_op *op) {
     return op->results.items[0];
+}
+
+static inline const char *tw_text_of(const tw_op *op) {
+    const char *text =
+        (const char *)(intptr_t)op->attrs[TW_ATTR_TEXT]; // NOLINT(performance-no-int-to-ptr)
+    return text ? text : "";
 }
 
 // The op that makes the value, if it has this opcode.

@@ -25,3 +25,15 @@ int tw_attr_named(const char *name) {
     }
     return -1;
 }
+
+const char *const tw_rounding_names[TW_ROUNDING_COUNT] = {"default", "nearest", "zero", "down",
+                                                          "up",      "away",    "odd"};
+
+int tw_rounding_named(const char *name) {
+    for (int rounding = 0; rounding < TW_ROUNDING_COUNT; rounding++) {
+        if (strcmp(tw_rounding_names[rounding], name) == 0) {
+            return rounding;
+        }
+    }
+    return -1;
+}

@@ -11,7 +11,23 @@ typedef enum {
     TW_KIND_AXES,   // a permutation, four bits an axis
     TW_KIND_OPCODE,
     TW_KIND_DTYPE, // printed unless TW_NO_DTYPE
+    TW_KIND_ROUNDING,
+    TW_KIND_TEXT, // the address of a string that lives as long as the function; see tw_text_of
 } tw_attr_kind;
+
+// By default a float is rounded to the nearest, ties to even, and an integer toward zero.
+typedef enum {
+    TW_ROUND_DEFAULT,
+    TW_ROUND_NEAREST,
+    TW_ROUND_ZERO,
+    TW_ROUND_DOWN,
+    TW_ROUND_UP,
+    TW_ROUND_AWAY, // to the nearest, ties away from zero
+    TW_ROUND_ODD,
+    TW_ROUNDING_COUNT,
+} tw_rounding;
+
+extern const char *const tw_rounding_names[TW_ROUNDING_COUNT];
 
 #define TW_ATTRS(X)                         \
     X(VALUE, "value", BITS)                 \
@@ -20,7 +36,9 @@ typedef enum {
     X(COMBINER, "combiner", OPCODE)         \
     X(FLUSH, "flush", FLAG)                 \
     X(PROPAGATE_NAN, "propagate_nan", FLAG) \
-    X(ROUND_TO_ODD, "round_to_odd", FLAG)   \
+    X(ROUNDING, "rounding", ROUNDING)       \
+    X(TEXT, "text", TEXT)                   \
+    X(FINISH, "finish", FLAG)               \
     X(PLACED, "placed", FLAG)               \
     X(OFFSET, "offset", NUMBER)             \
     X(WORK, "work", NUMBER)                 \
@@ -34,6 +52,7 @@ typedef enum {
 typedef enum { TW_ATTRS(TW_ATTR_ENUMERATOR) TW_ATTR_COUNT } tw_attr;
 
 #define TW_HAS(attr) (1U << TW_ATTR_##attr)
+#define TW_ROUNDED_ATTRS (TW_HAS(FLUSH) | TW_HAS(ROUNDING))
 #define TW_MIN_MAX_ATTRS (TW_HAS(FLUSH) | TW_HAS(PROPAGATE_NAN))
 #define TW_REDUCE_ATTRS (TW_HAS(AXIS) | TW_HAS(COMBINER) | TW_HAS(PROPAGATE_NAN))
 #define TW_GEMM_ATTRS                                                              \
@@ -48,6 +67,7 @@ typedef enum {
     TW_PURE,
     TW_READS,  // the array that is its first operand
     TW_WRITES, // the array that is its first operand; it reads any other
+    TW_EFFECT, // stays in its place among the accesses to memory
     TW_CONTROL,
 } tw_op_class;
 
@@ -61,14 +81,14 @@ enum { TW_VARIADIC = -1 };
     X(BROADCAST, "broadcast", PURE,    1, TW_ANY,      0, 0) \
     X(RESHAPE,   "reshape",   PURE,    1, TW_ANY,      0, 0) \
     X(PERMUTE,   "permute",   PURE,    1, TW_ANY,      1, TW_HAS(ORDER)) \
-    X(ADD,       "add",       UNIFORM, 2, TW_NUMBERS,  1, TW_HAS(FLUSH)) \
-    X(SUB,       "sub",       UNIFORM, 2, TW_NUMBERS,  1, TW_HAS(FLUSH)) \
-    X(MUL,       "mul",       UNIFORM, 2, TW_NUMBERS,  1, TW_HAS(FLUSH)) \
-    X(DIV,       "div",       UNIFORM, 2, TW_NUMBERS,  8, TW_HAS(FLUSH)) \
+    X(ADD,       "add",       UNIFORM, 2, TW_NUMBERS,  1, TW_ROUNDED_ATTRS) \
+    X(SUB,       "sub",       UNIFORM, 2, TW_NUMBERS,  1, TW_ROUNDED_ATTRS) \
+    X(MUL,       "mul",       UNIFORM, 2, TW_NUMBERS,  1, TW_ROUNDED_ATTRS) \
+    X(DIV,       "div",       UNIFORM, 2, TW_NUMBERS,  8, TW_ROUNDED_ATTRS) \
     X(FLOORDIV,  "floordiv",  UNIFORM, 2, TW_INTEGERS, 40, 0) \
     X(CEILDIV,   "ceildiv",   UNIFORM, 2, TW_INTEGERS, 40, 0) \
     X(MOD,       "mod",       UNIFORM, 2, TW_NUMBERS,  40, 0) \
-    X(FMA,       "fma",       UNIFORM, 3, TW_WIDE_FLOATS, 1, TW_HAS(FLUSH)) \
+    X(FMA,       "fma",       UNIFORM, 3, TW_WIDE_FLOATS, 1, TW_ROUNDED_ATTRS) \
     X(MIN,       "min",       UNIFORM, 2, TW_NUMBERS,  1, TW_MIN_MAX_ATTRS) \
     X(MAX,       "max",       UNIFORM, 2, TW_NUMBERS,  1, TW_MIN_MAX_ATTRS) \
     X(NEG,       "neg",       UNIFORM, 1, TW_NUMBERS,  1, 0) \
@@ -81,7 +101,7 @@ enum { TW_VARIADIC = -1 };
     X(SHR,       "shr",       UNIFORM, 2, TW_INTEGERS, 1, 0) \
     X(FLOOR,     "floor",     UNIFORM, 1, TW_FLOATS,   1, 0) \
     X(CEIL,      "ceil",      UNIFORM, 1, TW_FLOATS,   1, 0) \
-    X(SQRT,      "sqrt",      UNIFORM, 1, TW_FLOATS,   8, TW_HAS(FLUSH)) \
+    X(SQRT,      "sqrt",      UNIFORM, 1, TW_FLOATS,   8, TW_ROUNDED_ATTRS) \
     X(RSQRT,     "rsqrt",     UNIFORM, 1, TW_FLOATS,   16, TW_HAS(FLUSH)) \
     X(EXP,       "exp",       UNIFORM, 1, TW_FLOATS,   14, 0) \
     X(EXP2,      "exp2",      UNIFORM, 1, TW_FLOATS,   12, TW_HAS(FLUSH)) \
@@ -100,7 +120,7 @@ enum { TW_VARIADIC = -1 };
     X(LT,        "lt",        COMPARE, 2, TW_NUMBERS,  1, 0) \
     X(LE,        "le",        COMPARE, 2, TW_NUMBERS,  1, 0) \
     X(SELECT,    "select",    MIXED,   3, TW_ANY,      1, 0) \
-    X(CAST,      "cast",      MIXED,   1, TW_ANY,      1, TW_HAS(ROUND_TO_ODD)) \
+    X(CAST,      "cast",      MIXED,   1, TW_ANY,      1, TW_HAS(ROUNDING)) \
     X(BITCAST,   "bitcast",   MIXED,   1, TW_NUMBERS,  0, 0) \
     X(REDUCE,    "reduce",    PURE,    1, TW_NUMBERS,  1, TW_REDUCE_ATTRS) \
     X(MMA,       "mma",       PURE,    3, TW_NUMBERS,  1, 0) \
@@ -116,6 +136,10 @@ enum { TW_VARIADIC = -1 };
     X(WRITE,     "write",     WRITES,  TW_VARIADIC, TW_ANY, 1, 0) \
     X(COPY,      "copy",      WRITES,  TW_VARIADIC, TW_ANY, 2, 0) \
     X(GEMM,      "gemm",      WRITES,  8, TW_NUMBERS,  1, TW_GEMM_ATTRS) \
+    X(ATOMIC,    "atomic",    WRITES,  5, TW_NUMBERS,  20, TW_HAS(COMBINER)) \
+    X(FENCE,     "fence",     EFFECT,  0, TW_ANY,      0, 0) \
+    X(PRINT,     "print",     EFFECT,  TW_VARIADIC, TW_ANY, 0, TW_HAS(TEXT) | TW_HAS(FINISH)) \
+    X(ASSERT,    "assert",    EFFECT,  1, TW_BOOLS,    1, TW_HAS(TEXT)) \
     X(IF,        "if",        CONTROL, 1, TW_ANY,      0, 0) \
     X(FOR,       "for",       CONTROL, TW_VARIADIC, TW_ANY, 0, 0) \
     X(WHILE,     "while",     CONTROL, TW_VARIADIC, TW_ANY, 0, 0) \
@@ -128,6 +152,7 @@ typedef enum { TW_OPS(TW_OP_ENUMERATOR) TW_OP_COUNT } tw_opcode;
 
 // Operands by position.
 enum { TW_FOR_START, TW_FOR_END, TW_FOR_STEP, TW_FOR_INITIAL };
+enum { TW_ATOMIC_OFFSET = 1, TW_ATOMIC_MASK, TW_ATOMIC_VALUE, TW_ATOMIC_FALLBACK };
 enum {
     TW_GEMM_C,
     TW_GEMM_A,
@@ -159,6 +184,7 @@ extern const tw_attr_info tw_attrs[TW_ATTR_COUNT];
 // Each gives -1 if there is none of that name.
 int tw_opcode_named(const char *name);
 int tw_attr_named(const char *name);
+int tw_rounding_named(const char *name);
 
 static inline bool tw_is_elementwise(tw_opcode opcode) {
     tw_op_class op_class = tw_ops[opcode].op_class;

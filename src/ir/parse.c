@@ -218,6 +218,10 @@ static int64_t parse_attr_value(parser *p, tw_attr_kind kind) {
         return parse_opcode(p);
     case TW_KIND_DTYPE:
         return parse_dtype(p);
+    case TW_KIND_ROUNDING:
+        return tw_rounding_named(parse_word(p));
+    case TW_KIND_TEXT:
+        return (intptr_t)parse_string(p);
     default:
         if (accept(p, "-")) {
             return (int64_t)(0 - parse_unsigned(p, 10));

@@ -26,6 +26,10 @@ static void print_attr_value(printer *p, const tw_op *op, tw_attr_kind kind, int
         tw_write(text, "%s", tw_ops[value].name);
     } else if (kind == TW_KIND_DTYPE) {
         tw_write(text, "%s", tw_dtypes[value].name);
+    } else if (kind == TW_KIND_ROUNDING) {
+        tw_write(text, "%s", tw_rounding_names[value]);
+    } else if (kind == TW_KIND_TEXT) {
+        tw_write_quoted(text, tw_text_of(op));
     } else if (kind == TW_KIND_AXES) {
         tw_write(text, "(");
         for (int axis = 0; axis < tw_result(op)->type.rank; axis++) {
@@ -45,7 +49,8 @@ static void print_attrs(printer *p, const tw_op *op) {
     int printed = 0;
     for (int attr = 0; attr < TW_ATTR_COUNT; attr++) {
         tw_attr_kind kind = tw_attrs[attr].kind;
-        bool is_optional = kind == TW_KIND_FLAG || kind == TW_KIND_DTYPE;
+        bool is_optional =
+            kind == TW_KIND_FLAG || kind == TW_KIND_DTYPE || kind == TW_KIND_ROUNDING;
         if (!(tw_ops[op->opcode].attrs >> attr & 1) || (is_optional && !op->attrs[attr])) {
             continue;
         }

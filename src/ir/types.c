@@ -17,6 +17,20 @@ tw_dtype tw_dtype_named(const char *name) {
     return TW_NO_DTYPE;
 }
 
+int tw_lowest_exponent(tw_dtype dtype) {
+    const tw_dtype_info *format = &tw_dtypes[dtype];
+    return (format->lacks & TW_NO_ZERO ? 1 : 2) - (1 << (format->exponent_bits - 1));
+}
+
+uint64_t tw_greatest_finite(tw_dtype dtype) {
+    const tw_dtype_info *format = &tw_dtypes[dtype];
+    uint64_t all_ones = (UINT64_C(1) << (format->exponent_bits + format->mantissa_bits)) - 1;
+    if (format->lacks & TW_NO_INFINITY) {
+        return all_ones - !(format->lacks & TW_NO_NAN);
+    }
+    return all_ones - (UINT64_C(1) << format->mantissa_bits);
+}
+
 tw_dtype tw_integer_dtype(int set, int bytes) {
     for (int dtype = 0; dtype < TW_DTYPE_COUNT; dtype++) {
         if (tw_dtypes[dtype].set == set && tw_dtypes[dtype].bytes == bytes) {

@@ -19,30 +19,45 @@ enum {
     TW_UNSIGNED = 4,
     TW_WIDE_FLOATS = 8,    // float32 and float64
     TW_NARROW_FLOATS = 16, // those that a CPU computes in float32
+    TW_TINY_FLOATS = 32,   // one byte; only moved, cast and multiplied as matrices
     TW_INTEGERS = TW_SIGNED | TW_UNSIGNED,
-    TW_FLOATS = TW_WIDE_FLOATS | TW_NARROW_FLOATS,
+    TW_FLOATS = TW_WIDE_FLOATS | TW_NARROW_FLOATS | TW_TINY_FLOATS,
     TW_NUMBERS = TW_INTEGERS | TW_FLOATS,
     TW_LOGICAL = TW_BOOLS | TW_INTEGERS,
     TW_ANY = TW_BOOLS | TW_NUMBERS,
 };
 
-// Name, spelling, set, bytes in memory, and for floats the bits of exponent and stored mantissa.
-// A tf32 is stored as the f32 of the same value.
-#define TW_DTYPES(X)                            \
-    X(I1, "i1", TW_BOOLS, 1, 0, 0)              \
-    X(I8, "i8", TW_SIGNED, 1, 0, 0)             \
-    X(I16, "i16", TW_SIGNED, 2, 0, 0)           \
-    X(I32, "i32", TW_SIGNED, 4, 0, 0)           \
-    X(I64, "i64", TW_SIGNED, 8, 0, 0)           \
-    X(U8, "u8", TW_UNSIGNED, 1, 0, 0)           \
-    X(U16, "u16", TW_UNSIGNED, 2, 0, 0)         \
-    X(U32, "u32", TW_UNSIGNED, 4, 0, 0)         \
-    X(U64, "u64", TW_UNSIGNED, 8, 0, 0)         \
-    X(F16, "f16", TW_NARROW_FLOATS, 2, 5, 10)   \
-    X(BF16, "bf16", TW_NARROW_FLOATS, 2, 8, 7)  \
-    X(TF32, "tf32", TW_NARROW_FLOATS, 4, 8, 10) \
-    X(F32, "f32", TW_WIDE_FLOATS, 4, 8, 23)     \
-    X(F64, "f64", TW_WIDE_FLOATS, 8, 11, 52)
+// How a float differs from IEEE 754.
+enum {
+    TW_NO_INFINITY = 1, // only the greatest magnitude is NaN
+    TW_NO_NAN = 2,
+    TW_NO_SIGN = 4,
+    TW_NO_ZERO = 8, // the lowest exponent is an ordinary one
+};
+
+// Name, spelling, set, bytes in memory, and for floats the bits of exponent and stored mantissa and
+// what they lack. A tf32 is stored as the f32 of the same value, and an f4e2m1 in a byte's low
+// half.
+#define TW_DTYPES(X)                                                                       \
+    X(I1, "i1", TW_BOOLS, 1)                                                               \
+    X(I8, "i8", TW_SIGNED, 1)                                                              \
+    X(I16, "i16", TW_SIGNED, 2)                                                            \
+    X(I32, "i32", TW_SIGNED, 4)                                                            \
+    X(I64, "i64", TW_SIGNED, 8)                                                            \
+    X(U8, "u8", TW_UNSIGNED, 1)                                                            \
+    X(U16, "u16", TW_UNSIGNED, 2)                                                          \
+    X(U32, "u32", TW_UNSIGNED, 4)                                                          \
+    X(U64, "u64", TW_UNSIGNED, 8)                                                          \
+    X(F16, "f16", TW_NARROW_FLOATS, 2, 5, 10)                                              \
+    X(BF16, "bf16", TW_NARROW_FLOATS, 2, 8, 7)                                             \
+    X(TF32, "tf32", TW_NARROW_FLOATS, 4, 8, 10)                                            \
+    X(F32, "f32", TW_WIDE_FLOATS, 4, 8, 23)                                                \
+    X(F64, "f64", TW_WIDE_FLOATS, 8, 11, 52)                                               \
+    X(F8E4M3, "f8e4m3", TW_TINY_FLOATS, 1, 4, 3, TW_NO_INFINITY)                           \
+    X(F8E5M2, "f8e5m2", TW_TINY_FLOATS, 1, 5, 2)                                           \
+    X(F8E5M3, "f8e5m3", TW_TINY_FLOATS, 1, 5, 3, TW_NO_INFINITY | TW_NO_SIGN)              \
+    X(F8E8M0, "f8e8m0", TW_TINY_FLOATS, 1, 8, 0, TW_NO_INFINITY | TW_NO_SIGN | TW_NO_ZERO) \
+    X(F4E2M1, "f4e2m1", TW_TINY_FLOATS, 1, 2, 1, TW_NO_INFINITY | TW_NO_NAN)
 
 #define TW_DTYPE_ENUMERATOR(name, ...) TW_##name,
 typedef enum { TW_NO_DTYPE, TW_DTYPES(TW_DTYPE_ENUMERATOR) TW_DTYPE_COUNT } tw_dtype;
@@ -52,6 +67,7 @@ typedef struct {
     int set;
     int bytes;
     int exponent_bits, mantissa_bits;
+    int lacks;
 } tw_dtype_info;
 
 extern const tw_dtype_info tw_dtypes[TW_DTYPE_COUNT];
@@ -66,6 +82,11 @@ static inline bool tw_dtype_in(tw_dtype dtype, int set) {
 static inline int tw_bytes(tw_dtype dtype) {
     return tw_dtypes[dtype].bytes;
 }
+
+// Of a float type: the exponent of its least normal value, and its greatest finite value's bits
+// without the padding of a tf32.
+int tw_lowest_exponent(tw_dtype dtype);
+uint64_t tw_greatest_finite(tw_dtype dtype);
 
 // The integer type of that size in TW_SIGNED or TW_UNSIGNED.
 tw_dtype tw_integer_dtype(int set, int bytes);

@@ -1,5 +1,6 @@
 #include "ir/verify.h"
 
+#include "base/printer.h"
 #include "base/text.h"
 
 typedef struct {
@@ -101,6 +102,8 @@ static void check_attrs(const checker *check) {
             [TW_KIND_AXES] = INT64_MAX,
             [TW_KIND_OPCODE] = TW_OP_COUNT - 1,
             [TW_KIND_DTYPE] = TW_DTYPE_COUNT - 1,
+            [TW_KIND_ROUNDING] = TW_ROUNDING_COUNT - 1,
+            [TW_KIND_TEXT] = UINT64_MAX,
         };
         bool allowed = (tw_ops[op->opcode].attrs >> attr & 1) != 0;
         require(check, (uint64_t)op->attrs[attr] <= (allowed ? highest[tw_attrs[attr].kind] : 0),
@@ -109,6 +112,17 @@ static void check_attrs(const checker *check) {
     if (op->attrs[TW_ATTR_FLUSH]) {
         require(check, result(check)->dtype == TW_F32, "only f32 can flush subnormals");
     }
+}
+
+static void check_rounding(const checker *check, tw_dtype from, tw_dtype to) {
+    int64_t rounding = check->op->attrs[TW_ATTR_ROUNDING];
+    bool is_allowed = tw_dtype_in(to, TW_FLOATS) && rounding <= TW_ROUND_UP;
+    if (check->op->opcode == TW_OP_CAST) {
+        bool is_long = from == TW_I64 || from == TW_U64;
+        is_allowed = to != TW_I1 && (tw_dtype_in(from, TW_FLOATS) || tw_dtype_in(to, TW_FLOATS)) &&
+                     (!is_long || to != TW_F64 || rounding == TW_ROUND_ODD);
+    }
+    require(check, !rounding || is_allowed, "this rounding does not suit these types");
 }
 
 static void check_elementwise(const checker *check) {
@@ -124,15 +138,13 @@ static void check_elementwise(const checker *check) {
     }
     tw_dtype from = last->dtype;
     tw_dtype to = result(check)->dtype;
+    check_rounding(check, from, to);
     if (op->opcode == TW_OP_BITCAST) {
         require(check, to != TW_I1 && to != TW_TF32 && tw_bytes(to) == tw_bytes(from),
                 "the widths must be equal, and the result neither i1 nor tf32");
-    } else if (op->opcode == TW_OP_CAST) {
-        require(check,
-                !op->attrs[TW_ATTR_ROUND_TO_ODD] || (from == TW_F64 && to == TW_F32) ||
-                    ((from == TW_I64 || from == TW_U64) && to == TW_F64),
-                "rounding to odd goes from f64 to f32, or from a 64-bit integer to f64");
-    } else {
+    } else if (op->opcode != TW_OP_CAST) {
+        require(check, op->opcode == TW_OP_SELECT || !tw_dtype_in(from, TW_TINY_FLOATS),
+                "not defined for this element type");
         require(check, to == (tw_ops[op->opcode].op_class == TW_COMPARE ? TW_I1 : from),
                 "wrong result type");
     }
@@ -172,6 +184,8 @@ static void check_reduce(const checker *check) {
     require(check, is_extremum || !attrs[TW_ATTR_PROPAGATE_NAN],
             "propagate_nan is for min and max");
     require(check, attrs[TW_ATTR_AXIS] < operand(check, 0)->rank, "no such axis");
+    require(check, !tw_dtype_in(result(check)->dtype, TW_TINY_FLOATS),
+            "not defined for this element type");
     tw_type expected = tw_without_axis(*operand(check, 0), (int)attrs[TW_ATTR_AXIS]);
     require(check, tw_same_type(&expected, result(check)), "the result must lack just that axis");
 }
@@ -246,7 +260,8 @@ static void check_array_op(const checker *check) {
             require(check, made->shape[axis] != TW_DYNAMIC, "the shape must be static");
         }
     } else if (check->op->opcode == TW_OP_VIEW) {
-        tw_type expected = tw_array_type(array_operand(check, 0)->dtype, made->rank);
+        tw_type expected = tw_array_type(made->dtype, made->rank);
+        array_operand(check, 0);
         require(check, tw_same_type(made, &expected), "the result must be a dynamic array");
         require_count(check, 2 + 2 * made->rank);
         require_i64(check, 1, 1 + 2 * made->rank);
@@ -276,7 +291,9 @@ static void check_gemm(const checker *check) {
         const tw_type *factor = array_operand(check, TW_GEMM_A + side);
         tw_dtype rounded = (tw_dtype)check->op->attrs[side ? TW_ATTR_ROUND_B : TW_ATTR_ROUND_A];
         require(check, factor->rank == 2, "the arrays must have rank 2");
-        require(check, tw_accumulator_dtype(factor->dtype) == c->dtype,
+        require(check,
+                tw_accumulator_dtype(factor->dtype) == c->dtype &&
+                    !tw_dtype_in(factor->dtype, TW_TINY_FLOATS),
                 "the accumulator's type does not suit the operands'");
         require(check, !rounded || (c->dtype == TW_F32 && tw_dtype_in(rounded, TW_NARROW_FLOATS)),
                 "only an f32 product can round its operands, to a narrow float");
@@ -322,6 +339,40 @@ static void check_access(const checker *check) {
         require(check, is_mask_for(operand(check, count - 2), tile) && tw_same_type(last, tile),
                 "the mask and the padding must have the tile's shape");
     }
+}
+
+static void check_atomic(const checker *check) {
+    const tw_type *tile = result(check);
+    int64_t combiner = check->op->attrs[TW_ATTR_COMBINER];
+    bool is_bitwise = combiner == TW_OP_AND || combiner == TW_OP_OR || combiner == TW_OP_XOR;
+    require(check,
+            is_bitwise || combiner == TW_OP_ADD || combiner == TW_OP_MIN || combiner == TW_OP_MAX ||
+                combiner == TW_OP_WRITE || combiner == TW_OP_EQ,
+            "the combiner must be add, min, max, and, or, xor, write or eq");
+    require(check,
+            tw_dtype_in(tile->dtype, is_bitwise ? TW_INTEGERS : TW_NUMBERS & ~TW_TINY_FLOATS) &&
+                tile->dtype != TW_TF32,
+            "not defined for this element type");
+    require(check, !tile->is_array && tile->dtype == array_operand(check, 0)->dtype,
+            "the tile must have the array's element type");
+    tw_type offsets = tw_with_dtype(*tile, TW_I64);
+    require(check,
+            tw_same_type(operand(check, TW_ATOMIC_OFFSET), &offsets) &&
+                is_mask_for(operand(check, TW_ATOMIC_MASK), tile) &&
+                tw_same_type(operand(check, TW_ATOMIC_VALUE), tile) &&
+                tw_same_type(operand(check, TW_ATOMIC_FALLBACK), tile),
+            "expected i64 offsets, a mask, values and fallbacks, all of the result's shape");
+}
+
+static void check_print(const checker *check) {
+    if (check->op->operands.count == 0) {
+        return;
+    }
+    static const tw_dtype wanted[] = {
+        [TW_PRINTS_SIGNED] = TW_I64, [TW_PRINTS_UNSIGNED] = TW_U64, [TW_PRINTS_FLOAT] = TW_F64};
+    require_count(check, 1);
+    require(check, is_scalar_of(operand(check, 0), wanted[tw_conversion_of(tw_text_of(check->op))]),
+            "the text must be one conversion of printf, for an i64, a u64 or an f64");
 }
 
 static void require_types(const checker *check, const tw_values *values, int first) {
@@ -412,6 +463,16 @@ void tw_check_op(tw_context *context, const tw_op *op) {
     case TW_OP_GEMM:
         check_gemm(&check);
         break;
+    case TW_OP_ATOMIC:
+        check_atomic(&check);
+        break;
+    case TW_OP_PRINT:
+        check_print(&check);
+        break;
+    case TW_OP_ASSERT:
+        require(&check, is_scalar_of(operand(&check, 0), TW_I1), "the condition must be an i1");
+        break;
+    case TW_OP_FENCE:
     case TW_OP_YIELD:
         break;
     default:

@@ -49,13 +49,15 @@ bool tw_trace_factor(const tw_value *tile, tw_factor_source *source) {
             source->axes[1] = tw_order_axis(op->attrs[TW_ATTR_ORDER], source->axes[1]);
         } else if (!(op->opcode == TW_OP_RESHAPE &&
                      trace_reshape(from, &tile->type, source->axes)) &&
-                   !(op->opcode == TW_OP_CAST &&
+                   !(op->opcode == TW_OP_CAST && !op->attrs[TW_ATTR_ROUNDING] &&
                      trace_cast(from->dtype, tile->type.dtype, &source->rounded))) {
             return false;
         }
     }
     const tw_op *load = tw_defined_by(tile, TW_OP_LOAD);
-    if (!load || !tw_is_zero(tw_last_operand(load))) {
+    if (!load || !tw_is_zero(tw_last_operand(load)) ||
+        tw_dtype_in(tile->type.dtype, TW_TINY_FLOATS) ||
+        tw_dtype_in(source->rounded, TW_TINY_FLOATS)) {
         return false;
     }
     source->array = tw_operand(load, 0);

@@ -137,9 +137,13 @@ static tw_value *fold_view(tw_rewriter *r, const tw_op_spec *spec) {
     if (!inner) {
         return NULL;
     }
-    tw_value *offset = tw_binary(r, TW_OP_ADD, tw_operand(inner, 1), x[1]);
-    return tw_view_of(r, tw_operand(inner, 0), offset, spec->type.rank, x + 2,
-                      x + 2 + spec->type.rank);
+    tw_value *operands[2 + 2 * TW_MAX_RANK] = {tw_operand(inner, 0),
+                                               tw_binary(r, TW_OP_ADD, tw_operand(inner, 1), x[1])};
+    for (int i = 2; i < spec->operands.count; i++) {
+        operands[i] = x[i];
+    }
+    return tw_make(
+        r, &(tw_op_spec){TW_OP_VIEW, {operands, spec->operands.count, 0}, .type = spec->type});
 }
 
 tw_value *tw_fold(tw_rewriter *r, const tw_op_spec *spec) {

@@ -66,7 +66,8 @@ static const tw_value *without_reshape(const tw_value *value) {
 static int only_result(const tw_rewriter *r, const tw_op *loop) {
     TW_FOR_EACH_OP (op, loop->regions[0]) {
         if (r->live.ops[op->id] &&
-            (op->region_count > 0 || tw_ops[op->opcode].op_class == TW_WRITES)) {
+            (op->region_count > 0 || tw_ops[op->opcode].op_class == TW_WRITES ||
+             tw_ops[op->opcode].op_class == TW_EFFECT)) {
             return -1;
         }
     }

@@ -4,7 +4,8 @@
 static bool fuses_into(const tw_rewriter *r, const tw_op *sum, int side) {
     const tw_value *term = tw_operand(sum, side);
     return tw_defined_by(term, TW_OP_MUL) && r->live.uses[term->id] == 1 &&
-           term->op->attrs[TW_ATTR_FLUSH] == sum->attrs[TW_ATTR_FLUSH];
+           term->op->attrs[TW_ATTR_FLUSH] == sum->attrs[TW_ATTR_FLUSH] &&
+           term->op->attrs[TW_ATTR_ROUNDING] == sum->attrs[TW_ATTR_ROUNDING];
 }
 
 static void fuse(tw_rewriter *r, const tw_op *op) {

@@ -1,53 +1,15 @@
 // Rewrites the ops that a CPU lacks in terms of those it has.
 //
-// Afterwards narrow floats are only moved, and cast to or from f32; nothing flushes or propagates
-// NaN; integer division truncates; shift counts are in range; and no cast involves i1.
+// Afterwards narrow floats are only moved and cast; nothing flushes or propagates NaN; integer
+// division truncates; and shift counts are in range. See also legal_cast.h and legal_atomic.h.
 #include "interp/element.h"
 #include "passes/build.h"
+#include "passes/legal_atomic.h"
+#include "passes/legal_cast.h"
 #include "passes/passes.h"
 
 static bool is_narrow(tw_dtype dtype) {
     return tw_dtype_in(dtype, TW_NARROW_FLOATS);
-}
-
-static tw_value *cast_to_odd(tw_rewriter *r, tw_value *x, tw_dtype to) {
-    return tw_make(r, &(tw_op_spec){TW_OP_CAST, TW_VALUES(x), tw_with_dtype(x->type, to),
-                                    .attrs = {[TW_ATTR_ROUND_TO_ODD] = true}});
-}
-
-// An f32 that rounds to any narrow float just as x would.
-static tw_value *before_narrowing(tw_rewriter *r, tw_value *x) {
-    tw_dtype from = x->type.dtype;
-    if (from == TW_F32 || tw_bytes(from) < 4) {
-        return tw_cast(r, x, TW_F32);
-    }
-    bool is_long = from == TW_I64 || from == TW_U64;
-    return cast_to_odd(r, is_long ? cast_to_odd(r, x, TW_F64) : tw_cast(r, x, TW_F64), TW_F32);
-}
-
-static tw_value *legal_cast(tw_rewriter *r, tw_value *x, tw_dtype to) {
-    tw_type type = tw_with_dtype(x->type, to);
-    if (x->type.dtype == to) {
-        return x;
-    }
-    if (x->type.dtype == TW_I1) {
-        return tw_select(r, x, tw_number(r, type, 1), tw_number(r, type, 0));
-    }
-    if (is_narrow(x->type.dtype)) {
-        x = tw_cast(r, x, TW_F32);
-    }
-    if (to == TW_I1) {
-        return tw_binary_with(r, TW_OP_NE, x, 0);
-    }
-    if (is_narrow(to)) {
-        x = before_narrowing(r, x);
-    } else if (x->type.dtype == TW_F32 && tw_bytes(to) < 4) {
-        int64_t highest = tw_extend(to, tw_identity(TW_OP_MIN, to, false));
-        int64_t lowest = tw_extend(to, tw_identity(TW_OP_MAX, to, false));
-        x = tw_binary_with(r, TW_OP_MIN, tw_cast(r, x, TW_I32), highest);
-        x = tw_binary_with(r, TW_OP_MAX, x, lowest);
-    }
-    return tw_cast(r, x, to);
 }
 
 static tw_value *flush(tw_rewriter *r, tw_value *x) {
@@ -142,12 +104,19 @@ static tw_value *legal_computation(tw_rewriter *r, tw_op_spec spec) {
     }
     spec.type.dtype = is_narrow(dtype) ? TW_F32 : dtype;
     tw_value *result = legal_arithmetic(r, spec);
-    return tw_cast(r, flushes ? flush(r, result) : result, dtype);
+    return tw_legal_cast(r, flushes ? flush(r, result) : result, dtype,
+                         (tw_rounding)spec.attrs[TW_ATTR_ROUNDING]);
 }
 
 static tw_value *legal_product(tw_rewriter *r, tw_op_spec spec) {
     tw_dtype dtype = spec.type.dtype;
     spec.type.dtype = dtype == TW_F16 ? TW_F32 : dtype;
+    for (int i = 0; i < 2; i++) {
+        tw_value **x = &spec.operands.items[i];
+        *x = tw_dtype_in((*x)->type.dtype, TW_TINY_FLOATS)
+                 ? tw_legal_cast(r, *x, TW_F32, TW_ROUND_DEFAULT)
+                 : *x;
+    }
     spec.operands.items[2] = tw_cast(r, spec.operands.items[2], spec.type.dtype);
     return tw_cast(r, tw_make(r, &spec), dtype);
 }
@@ -170,9 +139,12 @@ static void legalize(tw_rewriter *r, const tw_op *op) {
     tw_op_class op_class = tw_ops[op->opcode].op_class;
     if (op_class == TW_UNIFORM || op_class == TW_COMPARE || op->opcode == TW_OP_REDUCE) {
         tw_map(r, tw_result(op), legal_computation(r, tw_mapped_spec(r, op)));
-    } else if (op->opcode == TW_OP_CAST && !op->attrs[TW_ATTR_ROUND_TO_ODD]) {
+    } else if (op->opcode == TW_OP_CAST) {
         tw_map(r, tw_result(op),
-               legal_cast(r, tw_mapped_operand(r, op, 0), tw_result(op)->type.dtype));
+               tw_legal_cast(r, tw_mapped_operand(r, op, 0), tw_result(op)->type.dtype,
+                             (tw_rounding)op->attrs[TW_ATTR_ROUNDING]));
+    } else if (op->opcode == TW_OP_ATOMIC) {
+        tw_map(r, tw_result(op), tw_legal_atomic(r, tw_mapped_spec(r, op)));
     } else if (op->opcode == TW_OP_MMA) {
         tw_map(r, tw_result(op), legal_product(r, tw_mapped_spec(r, op)));
     } else if ((op->opcode == TW_OP_LOAD && tw_elements(&tw_result(op)->type) == 1) ||

@@ -75,7 +75,9 @@ static void mark_definition(marker *m, const tw_value *value, bool *flow_marked)
 
 static void collect_writes(tw_op *op, void *state) {
     marker *m = state;
-    if (tw_ops[op->opcode].op_class == TW_WRITES) {
+    if (tw_ops[op->opcode].op_class == TW_EFFECT) {
+        TW_PUSH(m->context, &m->effects, op);
+    } else if (tw_ops[op->opcode].op_class == TW_WRITES) {
         const tw_op *alloc = tw_defined_by(tw_root_array(tw_operand(op, 0)), TW_OP_ALLOC);
         tw_op_list *list = alloc ? &m->writers[alloc->id] : &m->effects;
         TW_PUSH(m->context, list, op);

@@ -85,8 +85,10 @@ static bool is_overwritten(const tw_residence *plan, const tw_function *function
         if (time > until) {
             break;
         }
-        if (tw_may_alias(function, tw_operand(read, 0), tw_operand(write, 0)) &&
-            !(time == until && tw_same_place(read, write))) {
+        // After a fence, other blocks' writes may show.
+        if (write->opcode == TW_OP_FENCE ||
+            (tw_may_alias(function, tw_operand(read, 0), tw_operand(write, 0)) &&
+             !(time == until && tw_same_place(read, write)))) {
             return true;
         }
     }
@@ -114,7 +116,7 @@ static void find_last_reads(tw_residence *plan, const tw_function *function,
     for (int i = plan->timeline.ops.count - 1; i >= 0; i--) {
         const tw_op *op = plan->timeline.ops.items[i];
         tw_op_class op_class = tw_ops[op->opcode].op_class;
-        if (op_class == TW_WRITES) {
+        if (op_class == TW_WRITES || op->opcode == TW_OP_FENCE) {
             TW_PUSH(function->context, &later_writes, op);
         } else if (op_class == TW_READS && is_inline(plan, tw_result(op))) {
             plan->stored[tw_result(op)->id] = is_overwritten(plan, function, op, &later_writes);

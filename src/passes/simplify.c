@@ -5,7 +5,8 @@
 
 // c + mma(a, b, 0) is mma(a, b, c): a matrix product may reassociate.
 static tw_value *accumulate_in_product(tw_rewriter *r, const tw_op *sum) {
-    for (int side = 0; side < 2 && !sum->attrs[TW_ATTR_FLUSH]; side++) {
+    for (int side = 0; side < 2 && !sum->attrs[TW_ATTR_FLUSH] && !sum->attrs[TW_ATTR_ROUNDING];
+         side++) {
         const tw_op *product = tw_defined_by(tw_mapped_operand(r, sum, side), TW_OP_MMA);
         if (product && product->block == r->open[r->depth] && tw_is_zero(tw_operand(product, 2)) &&
             r->live.uses[tw_operand(sum, side)->id] == 1) {

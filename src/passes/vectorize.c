@@ -209,10 +209,10 @@ static bool takes_scalar_from_tile(const tw_op *op) {
 static void vectorize(tw_rewriter *r, const tw_op *op) {
     vectorizer *v = r->state;
     bool is_write = op->opcode == TW_OP_STORE || op->opcode == TW_OP_SCATTER;
-    bool reads_now =
-        takes_scalar_from_tile(op) || (op->opcode == TW_OP_LOAD && !loads_whole_alloc(op));
+    bool reads_now = takes_scalar_from_tile(op) || op->opcode == TW_OP_READ ||
+                     (op->opcode == TW_OP_LOAD && !loads_whole_alloc(op));
     if (is_write ? !tw_can_join(r->from, &v->group, op)
-                 : op->results.count == 0 || op->region_count > 0 ||
+                 : op->results.count == 0 || op->region_count > 0 || op->opcode == TW_OP_ATOMIC ||
                        (reads_now && tw_reads_group(r->from, &v->group, op))) {
         emit_group(v);
     }

@@ -29,6 +29,9 @@ static tw_dtype dtype_of(int code, int64_t bits) {
         [DL_FLOAT] = {TW_NO_DTYPE, TW_F16, TW_F32, TW_F64},
         [DL_BFLOAT] = {TW_NO_DTYPE, TW_BF16},
         [DL_BOOL] = {TW_I1},
+        [DL_E4M3FN] = {TW_F8E4M3},
+        [DL_E5M2] = {TW_F8E5M2},
+        [DL_E8M0FNU] = {TW_F8E8M0},
     };
     for (int size = 0; size < 4 && code >= 0 && code < TW_COUNT(by_size); size++) {
         if (bits == 8 << size) {
@@ -39,21 +42,22 @@ static tw_dtype dtype_of(int code, int64_t bits) {
 }
 
 static int numpy_code(const PyArray_Descr *type) {
-    if (PyDataType_ISUSERDEF(type)) {
-        return strcmp(type->typeobj->tp_name, "ml_dtypes.bfloat16") == 0 ? DL_BFLOAT : -1;
+    static const char *const added_types[] = {
+        [DL_BFLOAT] = "ml_dtypes.bfloat16",
+        [DL_E4M3FN] = "ml_dtypes.float8_e4m3fn",
+        [DL_E5M2] = "ml_dtypes.float8_e5m2",
+        [DL_E8M0FNU] = "ml_dtypes.float8_e8m0fnu",
+    };
+    static const char kinds[] = {
+        [DL_INT] = 'i', [DL_UINT] = 'u', [DL_FLOAT] = 'f', [DL_BOOL] = 'b'};
+    bool is_added = PyDataType_ISUSERDEF(type);
+    for (int code = 0; code < (is_added ? TW_COUNT(added_types) : TW_COUNT(kinds)); code++) {
+        if (is_added ? added_types[code] && strcmp(type->typeobj->tp_name, added_types[code]) == 0
+                     : type->kind == kinds[code]) {
+            return code;
+        }
     }
-    switch (type->kind) {
-    case 'i':
-        return DL_INT;
-    case 'u':
-        return DL_UINT;
-    case 'f':
-        return DL_FLOAT;
-    case 'b':
-        return DL_BOOL;
-    default:
-        return -1;
-    }
+    return -1;
 }
 
 static void view_numpy(PyArrayObject *object, tw_py_array *array, tw_view *view) {

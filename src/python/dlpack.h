@@ -6,6 +6,7 @@
 
 enum { DL_CPU = 1, DL_CUDA_HOST = 3 };
 enum { DL_INT = 0, DL_UINT = 1, DL_FLOAT = 2, DL_BFLOAT = 4, DL_BOOL = 6 };
+enum { DL_E4M3FN = 10, DL_E5M2 = 12, DL_E8M0FNU = 14 };
 enum { DL_READ_ONLY = 1 };
 
 typedef struct {

@@ -78,12 +78,21 @@ static int64_t attr_value(const call *c, tw_attr_kind kind, PyObject *value) {
         }
         return order;
     }
-    if (kind == TW_KIND_OPCODE || kind == TW_KIND_DTYPE) {
-        const char *name = PyUnicode_AsUTF8(value);
-        require(c, name, "name");
-        return kind == TW_KIND_OPCODE ? tw_opcode_named(name) : (int)tw_dtype_named(name);
+    if (PyLong_Check(value) && kind != TW_KIND_TEXT) {
+        return (int64_t)PyLong_AsUnsignedLongLongMask(value);
     }
-    return (int64_t)PyLong_AsUnsignedLongLongMask(value);
+    const char *name = PyUnicode_AsUTF8(value);
+    require(c, name, "attribute");
+    switch (kind) {
+    case TW_KIND_TEXT:
+        return (intptr_t)kept(c, name);
+    case TW_KIND_ROUNDING:
+        return tw_rounding_named(name);
+    case TW_KIND_OPCODE:
+        return tw_opcode_named(name);
+    default:
+        return tw_dtype_named(name);
+    }
 }
 
 static void read_attrs(const call *c, PyObject *attrs, tw_op_spec *spec) {

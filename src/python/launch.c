@@ -16,6 +16,14 @@ typedef struct {
     PyObject *executables; // a dict, by signature
 } dispatcher;
 
+static bool signal_raises(void *state) {
+    PyThreadState **thread = (PyThreadState **)state;
+    PyEval_RestoreThread(*thread);
+    bool raises = PyErr_Occurred() || PyErr_CheckSignals() != 0;
+    *thread = PyEval_SaveThread();
+    return raises;
+}
+
 static PyObject *run(const executable *e, tw_signature *signature) {
     if (!tw_bind_signature(signature, e->source->function)) {
         return NULL;
@@ -23,9 +31,13 @@ static PyObject *run(const executable *e, tw_signature *signature) {
     const tw_program *program = PyCapsule_GetPointer(e->program, NULL);
     tw_error error;
     PyThreadState *thread = PyEval_SaveThread();
-    tw_status status = tw_launch(program, e->index, signature->arguments, &error);
+    tw_interrupt interrupt = {signal_raises, (void *)&thread};
+    tw_status status = tw_launch(program, e->index, signature->arguments, &interrupt, &error);
     PyEval_RestoreThread(thread);
-    return status == TW_OK ? Py_NewRef(Py_None) : tw_py_raise(&error);
+    if (status != TW_OK) {
+        return tw_py_raise(&error);
+    }
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *executable_call(PyObject *self, PyObject *arguments,
@@ -74,6 +86,7 @@ static PyObject *compile_program(PyObject *sources, tw_options options) {
     tw_program *program = NULL;
     tw_error error;
     PyThreadState *thread = PyEval_SaveThread();
+    options.interrupt = &(tw_interrupt){signal_raises, (void *)&thread};
     tw_status status = tw_compile(functions, count, options, &program, &error);
     PyEval_RestoreThread(thread);
     PyMem_Free((void *)functions);
@@ -86,11 +99,11 @@ static PyObject *compile_program(PyObject *sources, tw_options options) {
 }
 
 PyObject *tw_py_compile(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"target", "isa", NULL};
+    static char *names[] = {"target", "isa", "timeout", NULL};
     tw_options options = {0};
     PyObject *none = PyTuple_New(0);
-    bool ok = none && PyArg_ParseTupleAndKeywords(none, keywords, "|zz", names, &options.target,
-                                                  &options.isa);
+    bool ok = none && PyArg_ParseTupleAndKeywords(none, keywords, "|zzd", names, &options.target,
+                                                  &options.isa, &options.timeout_seconds);
     Py_XDECREF(none);
     PyObject *program = ok ? compile_program(arguments, options) : NULL;
     PyObject *list = program ? PyList_New(PyTuple_GET_SIZE(arguments)) : NULL;

@@ -12,7 +12,11 @@ PyObject *tw_py_raise(const tw_error *error) {
         [TW_ERROR_PROGRAM] = "program",     [TW_ERROR_LIMIT] = "limit",
         [TW_ERROR_ARGUMENT] = "argument",   [TW_ERROR_NO_COMPILER] = "toolchain",
         [TW_ERROR_TOOLCHAIN] = "toolchain", [TW_ERROR_INTERNAL] = "internal",
+        [TW_ERROR_TIMEOUT] = "timeout",     [TW_ERROR_ASSERTION] = "assertion",
     };
+    if (error->status == TW_ERROR_INTERRUPTED) {
+        return NULL; // a signal handler has raised already
+    }
     if (error->status == TW_ERROR_MEMORY) {
         return PyErr_NoMemory();
     }

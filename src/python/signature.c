@@ -81,7 +81,26 @@ static void read_array(tw_signature *s, const tw_py_array *array, const tw_view 
     }
 }
 
-static bool read_value(tw_signature *s, PyObject *object, Py_ssize_t position) {
+static PyObject *tuple_of(const int64_t *numbers, int count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++) {
+        PyObject *number = PyLong_FromLongLong(numbers[i]);
+        if (!number || PyTuple_SetItem(tuple, i, number) < 0) {
+            Py_CLEAR(tuple);
+        }
+    }
+    return tuple;
+}
+
+static bool add_extents(tw_signature *s, PyObject *rule, const tw_view *view, int rank) {
+    PyObject *part =
+        PyObject_CallFunction(rule, "NN", tuple_of(view->dim, rank), tuple_of(view->stride, rank));
+    bool is_kept = part && keep(&s->objects, part);
+    Py_XDECREF(part);
+    return is_kept;
+}
+
+static bool read_value(tw_signature *s, PyObject *object, PyObject *rule, Py_ssize_t position) {
     tw_argument *argument = &s->arguments[s->argument_count++];
     tw_dtype dtype = read_number(object, &argument->bits);
     tw_py_array array = {0};
@@ -97,7 +116,7 @@ static bool read_value(tw_signature *s, PyObject *object, Py_ssize_t position) {
     }
     if (found) {
         read_array(s, &array, &argument->array);
-        return true;
+        return !PyCallable_Check(rule) || add_extents(s, rule, &argument->array, array.rank);
     }
     if (!dtype) {
         PyObject *number = tw_py_plain_number(object);
@@ -130,8 +149,13 @@ static bool read_tuple(tw_signature *s, PyObject *tuple, PyObject *constants, Py
             ok = false;
         } else if (PyTuple_Check(item)) {
             ok = read_tuple(s, item, rule, position, depth + 1);
+        } else if (PyList_Check(item) && rule != Py_True) {
+            PyObject *items = PyList_AsTuple(item);
+            ok = items && keep(&s->owners, items) && keep(&s->objects, (PyObject *)&PyList_Type) &&
+                 read_tuple(s, items, rule, position, depth + 1);
+            Py_XDECREF(items);
         } else {
-            ok = rule == Py_True ? read_constant(s, item) : read_value(s, item, position);
+            ok = rule == Py_True ? read_constant(s, item) : read_value(s, item, rule, position);
         }
     }
     return ok;
@@ -221,13 +245,16 @@ PyObject *tw_signature_key(const tw_signature *s) {
 
 PyObject *tw_describe_signature(const tw_signature *s) {
     PyObject *list = PyList_New(0);
+    const tw_argument *argument = s->arguments;
     for (const tw_leaf *leaf = s->leaves; list && leaf < s->leaves + s->count; leaf++) {
         if (!is_passed(leaf)) {
             continue;
         }
+        const tw_view *view = &(argument++)->array;
         PyObject *entry = Py_BuildValue(
-            "ziiiNN", leaf->dtype ? tw_dtypes[leaf->dtype].name : NULL,
-            leaf->kind == TW_LEAF_ARRAY ? leaf->rank : -1, leaf->unit_axis, leaf->alias_class,
+            "zNNNiiNN", leaf->dtype ? tw_dtypes[leaf->dtype].name : NULL,
+            PyBool_FromLong(leaf->kind == TW_LEAF_ARRAY), tuple_of(view->dim, leaf->rank),
+            tuple_of(view->stride, leaf->rank), leaf->unit_axis, leaf->alias_class,
             PyBool_FromLong(leaf->is_read_only), PyBool_FromLong(leaf->is_large));
         if (!entry || PyList_Append(list, entry) < 0) {
             Py_CLEAR(list);

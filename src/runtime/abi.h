@@ -47,7 +47,7 @@ typedef struct {
 typedef struct tw_worker tw_worker;
 
 // Runs the blocks from `begin` up to `end`. These and the kernel's entry return 0, or nonzero when
-// memory ran out.
+// the launch must stop. So do the routines that they call.
 typedef int tw_task(tw_worker *worker, const void *captured, int64_t begin, int64_t end);
 typedef int tw_entry(tw_worker *worker, const tw_argument *arguments);
 
@@ -57,6 +57,8 @@ typedef struct {
     void (*copy)(char *to, const char *from, const tw_copy_axis *axes, int rank, int element_bytes,
                  const void *padding);
     int (*gemm)(tw_worker *worker, const tw_product *product);
+    // Arithmetic on f32 or f64 that is rounded down, up or toward zero.
+    double (*directed)(int opcode, int rounding, int dtype, double a, double b, double c);
 } tw_support;
 
 // One thread's share of a launch.
@@ -67,6 +69,10 @@ struct tw_worker {
     int (*parallel)(tw_worker *worker, tw_task *task, const void *captured, int64_t count,
                     int64_t work);
     struct tw_panels *panels;
+    // Called now and then in a long loop.
+    int (*poll)(tw_worker *worker);
+    int (*print)(tw_worker *worker, const char *text, const uint64_t *value, int finishes);
+    int (*fail)(tw_worker *worker, const char *message, const char *file, int line);
 };
 
 #endif

@@ -82,17 +82,18 @@ void *tw_load_library(tw_context *context, const tw_compiler *compiler, const ch
     const char *name = tw_format(context, "%s.so", digest.hex);
     const char *directory = cache_directory(context);
     build b = {context, compiler, source};
-    tw_error error;
+    tw_error error = {TW_ERROR_TOOLCHAIN};
     if (directory) {
         const char *entry = tw_format(context, "%s/%s", directory, name);
         b.library = is_intact(context, entry) ? dlopen(entry, RTLD_NOW | RTLD_LOCAL) : NULL;
-        if (b.library || build_under(&b, directory, name, true, &error) == TW_OK) {
-            return b.library;
-        }
+        error.status = b.library ? TW_OK : build_under(&b, directory, name, true, &error);
     }
     // A cache that is read-only, full or mounted noexec costs time, and no more.
-    const char *temporary = path_from(context, "TMPDIR", "");
-    if (build_under(&b, temporary ? temporary : P_tmpdir, name, false, &error) != TW_OK) {
+    if (error.status == TW_ERROR_TOOLCHAIN) {
+        const char *temporary = path_from(context, "TMPDIR", "");
+        error.status = build_under(&b, temporary ? temporary : P_tmpdir, name, false, &error);
+    }
+    if (error.status != TW_OK) {
         tw_fail(context, error.status, TW_NOWHERE, "%s", error.message);
     }
     return b.library;

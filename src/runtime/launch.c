@@ -5,17 +5,28 @@
 #include <stdlib.h>
 
 #include "base/context.h"
+#include "base/printer.h"
 #include "cpu/panels.h"
 #include "runtime/pool.h"
 
-// In instructions, roughly: what is worth waking threads for, and what is worth one atomic claim.
-enum { SHARED_WORK = 30000, CLAIMED_WORK = 4000 };
+// In instructions, roughly: what is worth waking threads for, what is worth one atomic claim, and
+// how long a thread may go without looking whether it should stop.
+enum { SHARED_WORK = 30000, LEAST_CLAIM = 4000, LONGEST_CLAIM = 30000000 };
 
 typedef struct {
-    tw_worker worker; // first, so that generated code's pointer to it leads here
     const tw_machine_code *code;
+    struct thread_state *caller;
+    tw_watch watch;
+    _Atomic tw_status status; // of the first failure, whose thread fills in `error`
+    tw_error *error;
+} launch;
+
+typedef struct thread_state {
+    tw_worker worker; // first, so that generated code's pointer to it leads here
+    launch *launch;   // NULL between launches
     int64_t scratch_capacity;
     tw_panels panels;
+    tw_printer printer;
 } thread_state;
 
 // Each thread starts on a range of its own, which keeps neighbouring blocks together and gives it
@@ -26,18 +37,51 @@ typedef struct {
 } block_range;
 
 typedef struct {
-    thread_state *caller;
-    const tw_machine_code *code;
+    launch *launch;
     tw_task *task;
     const void *captured;
-    int64_t least_claim;
-    atomic_bool failed;
+    int64_t least_claim, longest_claim;
+    int threads;
+    atomic_int helpers; // threads other than the caller that are at work
     block_range ranges[TW_MAX_THREADS];
 } job;
 
 static pthread_key_t state_key;
 static pthread_once_t state_key_made = PTHREAD_ONCE_INIT;
 static _Atomic uint64_t shared_loops;
+
+static int stop(launch *l, tw_status status, tw_location where, const char *message) {
+    tw_status running = TW_OK;
+    if (atomic_compare_exchange_strong(&l->status, &running, status)) {
+        tw_set_error(l->error, status, where, "%s", message);
+    }
+    return 1;
+}
+
+// Code that stops without having given a cause has run out of memory.
+static void note_outcome(launch *l, int has_stopped) {
+    if (has_stopped) {
+        stop(l, TW_ERROR_MEMORY, TW_NOWHERE, "out of memory");
+    }
+}
+
+static int poll(tw_worker *worker) {
+    thread_state *state = (thread_state *)worker;
+    launch *l = state->launch;
+    if (state == l->caller && l->status == TW_OK && tw_is_interrupted(&l->watch)) {
+        stop(l, TW_ERROR_INTERRUPTED, TW_NOWHERE, "interrupted");
+    }
+    return l->status != TW_OK;
+}
+
+static int print(tw_worker *worker, const char *text, const uint64_t *value, int finishes) {
+    return !tw_print_piece(&((thread_state *)worker)->printer, text, value, finishes);
+}
+
+static int fail(tw_worker *worker, const char *message, const char *file, int line) {
+    return stop(((thread_state *)worker)->launch, TW_ERROR_ASSERTION, (tw_location){file, line},
+                message);
+}
 
 static void free_state(void *argument) {
     thread_state *state = argument;
@@ -50,88 +94,129 @@ static void make_state_key(void) {
     pthread_key_create(&state_key, free_state);
 }
 
-static int run_parallel(tw_worker *worker, tw_task *task, const void *captured, int64_t count,
-                        int64_t work);
-
-// This thread's state, ready for the code; NULL if memory ran out.
-static thread_state *prepare_thread(const tw_machine_code *code) {
+// NULL if memory ran out.
+static thread_state *this_thread(void) {
     pthread_once(&state_key_made, make_state_key);
     thread_state *state = pthread_getspecific(state_key);
     if (!state) {
         state = calloc(1, sizeof *state);
-        if (!state || pthread_setspecific(state_key, state) != 0) {
+        if (state && pthread_setspecific(state_key, state) != 0) {
             free(state);
             return NULL;
         }
     }
-    char *scratch = state->worker.scratch;
-    if (state->scratch_capacity < code->scratch_bytes) {
-        int64_t bytes = tw_round_up(code->scratch_bytes, TW_SCRATCH_ALIGNMENT);
-        free(scratch);
-        scratch = aligned_alloc(TW_SCRATCH_ALIGNMENT, (size_t)bytes);
-        state->scratch_capacity = scratch ? bytes : 0;
-    }
-    state->worker = (tw_worker){scratch, code->support, run_parallel, &state->panels};
-    state->code = code;
-    tw_forget_panels(&state->panels);
-    return state->scratch_capacity < code->scratch_bytes ? NULL : state;
+    return state;
 }
 
-static void drain(job *j, tw_worker *worker, block_range *range) {
-    for (int64_t left = 0; !j->failed && (left = range->end - range->next) > 0;) {
-        int64_t claim = tw_max(left / 8, j->least_claim);
-        int64_t begin = atomic_fetch_add(&range->next, claim);
-        if (begin < range->end &&
-            j->task(worker, j->captured, begin, tw_min(begin + claim, range->end))) {
-            j->failed = true;
+static int run_parallel(tw_worker *worker, tw_task *task, const void *captured, int64_t count,
+                        int64_t work);
+
+// False if memory ran out.
+static bool join(thread_state *state, launch *l) {
+    if (state && state->scratch_capacity < l->code->scratch_bytes) {
+        int64_t bytes = tw_round_up(l->code->scratch_bytes, TW_SCRATCH_ALIGNMENT);
+        free(state->worker.scratch);
+        state->worker.scratch = aligned_alloc(TW_SCRATCH_ALIGNMENT, (size_t)bytes);
+        state->scratch_capacity = state->worker.scratch ? bytes : 0;
+    }
+    if (!state || state->scratch_capacity < l->code->scratch_bytes) {
+        return false;
+    }
+    state->worker = (tw_worker){
+        state->worker.scratch, l->code->support, run_parallel, &state->panels, poll, print, fail};
+    state->launch = l;
+    tw_forget_panels(&state->panels);
+    return true;
+}
+
+static void leave(thread_state *state) {
+    tw_release_printer(&state->printer);
+    state->launch = NULL;
+}
+
+static void drain(job *j, thread_state *state, int first_range) {
+    for (int i = 0; i < j->threads; i++) {
+        block_range *range = &j->ranges[(first_range + i) % j->threads];
+        for (int64_t left = 0; (left = range->end - range->next) > 0 && !poll(&state->worker);) {
+            int64_t claim = tw_min(tw_max(left / 8, j->least_claim), j->longest_claim);
+            int64_t begin = atomic_fetch_add(&range->next, claim);
+            if (begin < range->end) {
+                note_outcome(j->launch, j->task(&state->worker, j->captured, begin,
+                                                tw_min(begin + claim, range->end)));
+            }
         }
     }
 }
 
 static void take_share(void *argument, int thread) {
     job *j = argument;
-    // A thread without memory leaves its share to the caller.
-    thread_state *state = thread == 0 ? j->caller : prepare_thread(j->code);
-    for (int i = 0; state && i < j->code->threads; i++) {
-        drain(j, &state->worker, &j->ranges[(thread + i) % j->code->threads]);
+    if (thread == 0) {
+        drain(j, j->launch->caller, 0);
+        // Only the caller can hear an interrupt, so it listens until the others have finished.
+        for (unsigned turn = 1; j->helpers > 0; turn++) {
+            tw_spin_once(turn);
+            poll(&j->launch->caller->worker);
+        }
+        return;
+    }
+    // A thread without memory leaves its share to the others.
+    thread_state *state = this_thread();
+    if (join(state, j->launch)) {
+        j->helpers++;
+        drain(j, state, thread);
+        j->helpers--;
+        leave(state);
     }
 }
 
-static __attribute__((noinline)) int share_out(thread_state *caller, tw_task *task,
-                                               const void *captured, int64_t count, int64_t work) {
-    int threads = caller->code->threads;
+static __attribute__((noinline)) int share_out(launch *l, tw_task *task, const void *captured,
+                                               int64_t count, int64_t work) {
     job j; // not zeroed: most of its ranges are never used
-    j.caller = caller;
-    j.code = caller->code;
+    j.launch = l;
     j.task = task;
     j.captured = captured;
-    j.least_claim = CLAIMED_WORK / work + 1;
-    atomic_init(&j.failed, false);
-    for (int64_t i = 0, begin = 0; i < threads; begin = j.ranges[i++].end) {
+    j.least_claim = LEAST_CLAIM / work + 1;
+    j.longest_claim = LONGEST_CLAIM / work + 1;
+    j.threads = l->code->threads;
+    atomic_init(&j.helpers, 0);
+    for (int64_t i = 0, begin = 0; i < j.threads; begin = j.ranges[i++].end) {
         atomic_init(&j.ranges[i].next, begin);
-        j.ranges[i].end = begin + count / threads + (i < count % threads);
+        j.ranges[i].end = begin + count / j.threads + (i < count % j.threads);
     }
-    shared_loops++;
-    tw_run_on_threads(take_share, &j, threads);
-    return j.failed;
+    if (j.threads == 1) {
+        take_share(&j, 0);
+    } else {
+        shared_loops++;
+        tw_run_on_threads(take_share, &j, j.threads);
+    }
+    return l->status != TW_OK;
 }
 
 static int run_parallel(tw_worker *worker, tw_task *task, const void *captured, int64_t count,
                         int64_t work) {
-    thread_state *caller = (thread_state *)worker;
     if (count <= 0) {
         return 0;
     }
-    if (count == 1 || caller->code->threads == 1 || (double)count * (double)work < SHARED_WORK) {
+    work = tw_max(work, 1);
+    if (count == 1 || (double)count * (double)work < SHARED_WORK) {
         return task(worker, captured, 0, count);
     }
-    return share_out(caller, task, captured, count, work);
+    return share_out(((thread_state *)worker)->launch, task, captured, count, work);
 }
 
 tw_status tw_run_machine_code(const tw_machine_code *code, const tw_argument *arguments,
-                              tw_error *error) {
-    thread_state *state = prepare_thread(code);
-    return !state || code->entry(&state->worker, arguments) ? tw_out_of_memory(error) : TW_OK;
+                              const tw_interrupt *interrupt, tw_error *error) {
+    launch l = {code, this_thread(), {interrupt}, TW_OK, error};
+    if (l.caller && l.caller->launch) {
+        return tw_set_error(error, TW_ERROR_ARGUMENT, TW_NOWHERE,
+                            "a signal handler cannot launch a kernel while another one runs");
+    }
+    if (!join(l.caller, &l)) {
+        return tw_out_of_memory(error);
+    }
+    note_outcome(&l, code->entry(&l.caller->worker, arguments));
+    leave(l.caller);
+    return l.status;
 }
 
 uint64_t tw_shared_loop_count(void) {

@@ -3,6 +3,7 @@
 #define TW_RUNTIME_LAUNCH_H
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "runtime/abi.h"
 
 typedef struct {
@@ -13,7 +14,7 @@ typedef struct {
 } tw_machine_code;
 
 TW_MUST_USE tw_status tw_run_machine_code(const tw_machine_code *code, const tw_argument *arguments,
-                                          tw_error *error);
+                                          const tw_interrupt *interrupt, tw_error *error);
 
 // How many parallel loops this process has offered to its threads, and not kept on the caller.
 uint64_t tw_shared_loop_count(void);

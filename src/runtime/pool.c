@@ -70,8 +70,7 @@ static int64_t nanoseconds(void) {
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-// Now and then it lets another thread have the core.
-static void spin_once(unsigned turn) {
+void tw_spin_once(unsigned turn) {
     if (turn % 256 == 0) {
         sched_yield();
     }
@@ -88,7 +87,7 @@ static void await_next(unsigned generation) {
         if (pool.generation != generation) {
             return;
         }
-        spin_once(turn);
+        tw_spin_once(turn);
     }
     pthread_mutex_lock(&pool.sleep);
     pool.sleepers++;
@@ -145,7 +144,7 @@ static void run_on_pool(const assignment *work, int threads) {
     work->share(work->job, 0);
     pool.open = NULL;
     for (unsigned turn = 1; pool.inside > 0; turn++) {
-        spin_once(turn);
+        tw_spin_once(turn);
     }
     pthread_mutex_unlock(&pool.owner);
 }

@@ -13,6 +13,9 @@ TW_MUST_USE tw_status tw_thread_count(int *count, tw_error *error);
 // 0 < i < threads. Returns when all of those calls have. `threads` is from tw_thread_count.
 void tw_run_on_threads(void (*share)(void *job, int thread), void *job, int threads);
 
+// One turn of a busy wait, counted from 1. Now and then it lets another thread have the core.
+void tw_spin_once(unsigned turn);
+
 // If the process has loaded GNU OpenMP, as PyTorch does, later jobs run on its threads. They spin
 // for milliseconds after each of its loops, and would keep ours off the cores.
 void tw_look_for_openmp(void);

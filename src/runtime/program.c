@@ -30,12 +30,17 @@ typedef struct {
     tw_program *program;
     const tw_isa *isa;
     int threads;
+    tw_options options;
 } compilation;
 
 static void compile_for_cpu(void *argument) {
     compilation *c = argument;
     tw_program *program = c->program;
     tw_compiler compiler = tw_find_compiler(&c->context, c->isa->flags);
+    compiler.interrupt = c->options.interrupt;
+    if (c->options.timeout_seconds > 0) {
+        compiler.timeout_seconds = c->options.timeout_seconds;
+    }
     tw_text source = {.context = &c->context};
     tw_write(&source, "%s", c->isa->prelude);
     for (int i = 0; i < program->count; i++) {
@@ -68,7 +73,7 @@ static tw_status prepare(tw_program *program, tw_options options, tw_error *erro
         return tw_set_error(error, TW_ERROR_ARGUMENT, TW_NOWHERE,
                             "TILEWRIGHT_TARGET must be cpu or interp, not '%s'", target);
     }
-    compilation c = {.program = program};
+    compilation c = {.program = program, .options = options};
     if (tw_find_isa(options.isa, &c.isa, error) != TW_OK ||
         tw_thread_count(&c.threads, error) != TW_OK) {
         return error->status;
@@ -111,8 +116,8 @@ void tw_free_program(tw_program *program) {
 }
 
 tw_status tw_launch(const tw_program *program, int function, const tw_argument *arguments,
-                    tw_error *error) {
+                    const tw_interrupt *interrupt, tw_error *error) {
     const kernel *k = &program->kernels[function];
-    return program->library ? tw_run_machine_code(&k->code, arguments, error)
-                            : tw_interpret(k->function, arguments, error);
+    return program->library ? tw_run_machine_code(&k->code, arguments, interrupt, error)
+                            : tw_interpret(k->function, arguments, interrupt, error);
 }

@@ -2,6 +2,7 @@
 #ifndef TW_RUNTIME_PROGRAM_H
 #define TW_RUNTIME_PROGRAM_H
 
+#include "base/interrupt.h"
 #include "ir/ir.h"
 #include "runtime/abi.h"
 
@@ -11,6 +12,8 @@ typedef struct tw_program tw_program;
 typedef struct {
     const char *target; // "cpu" or "interp"
     const char *isa;
+    double timeout_seconds; // of the C compiler; 0 for ten minutes
+    const tw_interrupt *interrupt;
 } tw_options;
 
 // Compiles the functions with one call of the C compiler. They are only read, and must outlive the
@@ -22,6 +25,7 @@ void tw_free_program(tw_program *program);
 // Any number of threads may launch at once. The arguments must be as the function's parameters
 // promise.
 TW_MUST_USE tw_status tw_launch(const tw_program *program, int function,
-                                const tw_argument *arguments, tw_error *error);
+                                const tw_argument *arguments, const tw_interrupt *interrupt,
+                                tw_error *error);
 
 #endif

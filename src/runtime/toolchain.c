@@ -2,11 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -17,6 +19,8 @@
 static const char common_flags[] = "-std=gnu11 -O2 -ffp-contract=off -fwrapv -fno-strict-aliasing "
                                    "-fno-math-errno -fno-tree-vectorize -fPIC -shared -pipe -w "
                                    "-Wno-psabi";
+
+enum { DEFAULT_TIMEOUT_SECONDS = 600 };
 
 static const char *find_program(tw_context *context, const char *name) {
     if (strchr(name, '/')) {
@@ -54,7 +58,8 @@ static const char *choose_compiler(tw_context *context) {
 
 tw_compiler tw_find_compiler(tw_context *context, const char *isa_flags) {
     tw_compiler compiler = {choose_compiler(context),
-                            tw_format(context, "%s %s", common_flags, isa_flags)};
+                            tw_format(context, "%s %s", common_flags, isa_flags),
+                            .timeout_seconds = DEFAULT_TIMEOUT_SECONDS};
     // Asking for its version would start a process even when the kernel is in the cache.
     struct stat status = {0};
     stat(compiler.path, &status);
@@ -64,20 +69,45 @@ tw_compiler tw_find_compiler(tw_context *context, const char *isa_flags) {
     return compiler;
 }
 
-// Gives 0, or the errno of a failure to start it.
-static int run(char *const *command, const char *log, int *status) {
+// In a process group of its own, so that its children can be killed with it.
+static pid_t start(tw_context *context, char *const *command, const char *log) {
     posix_spawn_file_actions_t actions;
-    pid_t child = 0;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log, O_WRONLY | O_CREAT,
                                      S_IRUSR | S_IWUSR);
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-    int failure = posix_spawn(&child, command[0], &actions, NULL, command, environ);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+    pid_t child = 0;
+    int failure = posix_spawn(&child, command[0], &actions, &attributes, command, environ);
+    posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
-    while (!failure && waitpid(child, status, 0) < 0 && errno == EINTR) {
+    if (failure) {
+        tw_fail(context, TW_ERROR_TOOLCHAIN, TW_NOWHERE, "cannot run the C compiler %s: %s",
+                command[0], strerror(failure));
     }
-    return failure;
+    return child;
+}
+
+// Gives its status as waitpid does.
+static int finish(tw_context *context, const tw_compiler *compiler, pid_t child) {
+    const struct timespec millisecond = {.tv_nsec = 1000000};
+    tw_watch watch = {compiler->interrupt};
+    int status = 0;
+    for (int64_t waited = 0; waitpid(child, &status, WNOHANG) == 0; waited++) {
+        bool is_late = (double)waited > 1000 * compiler->timeout_seconds;
+        if (is_late || tw_is_interrupted(&watch)) {
+            kill(-child, SIGKILL);
+            waitpid(child, &status, 0);
+            tw_fail(context, is_late ? TW_ERROR_TIMEOUT : TW_ERROR_INTERRUPTED, TW_NOWHERE,
+                    "the C compiler %s was stopped after %.3g seconds", compiler->path,
+                    (double)waited / 1000);
+        }
+        nanosleep(&millisecond, NULL);
+    }
+    return status;
 }
 
 const char *tw_build_library(tw_context *context, const tw_compiler *compiler, const char *source,
@@ -103,12 +133,7 @@ const char *tw_build_library(tw_context *context, const tw_compiler *compiler, c
     for (int i = 0; i < TW_COUNT(last); i++) {
         TW_PUSH(context, &command, last[i]);
     }
-    int status = 0;
-    int failure = run((char *const *)command.items, log, &status);
-    if (failure) {
-        tw_fail(context, TW_ERROR_TOOLCHAIN, TW_NOWHERE, "cannot run the C compiler %s: %s",
-                compiler->path, strerror(failure));
-    }
+    int status = finish(context, compiler, start(context, (char *const *)command.items, log));
     if (status != 0 || access(output, R_OK) != 0) {
         size_t size = 0;
         const char *said = tw_read_file(context, log, &size);

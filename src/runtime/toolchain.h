@@ -3,11 +3,14 @@
 #define TW_RUNTIME_TOOLCHAIN_H
 
 #include "base/context.h"
+#include "base/interrupt.h"
 
 typedef struct {
     const char *path;
     const char *flags;    // separated by spaces
     const char *identity; // changes whenever the compiler or the flags do
+    double timeout_seconds;
+    const tw_interrupt *interrupt;
 } tw_compiler;
 
 // TILEWRIGHT_CC, or else the first of cc, gcc and clang on the PATH. Fails with

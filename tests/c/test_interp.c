@@ -16,6 +16,7 @@ static const struct {
     tw_dtype from, to;
     uint64_t a, b, expected;
     tw_attr flag; // TW_ATTR_VALUE for none
+    tw_rounding rounding;
 } elements[] = {
     {TW_OP_ADD, TW_I8, TW_I8, 127, 1, 0x80},
     {TW_OP_ABS, TW_I8, TW_I8, 0x80, 0, 0x80},
@@ -47,12 +48,12 @@ static const struct {
     {TW_OP_CAST, TW_F32, TW_F16, 0x33000001, 0, 1},               // just over 2^-25
     {TW_OP_CAST, TW_F32, TW_TF32, 0x3f801000, 0, F32_ONE},        // 1 + 2^-11, a tie
     {TW_OP_CAST, TW_I64, TW_BF16, 0x4040000000000001, 0, 0x5e81}, // a tie if rounded twice
-    {TW_OP_CAST, TW_F64, TW_F32, 0x3ff0000000000001, 0, F32_ONE + 1, TW_ATTR_ROUND_TO_ODD},
+    {TW_OP_CAST, TW_F64, TW_F32, 0x3ff0000000000001, 0, F32_ONE + 1, .rounding = TW_ROUND_ODD},
 };
 
 static void check_elements(void) {
     for (int i = 0; i < TW_COUNT(elements); i++) {
-        int64_t attrs[TW_ATTR_COUNT] = {0};
+        int64_t attrs[TW_ATTR_COUNT] = {[TW_ATTR_ROUNDING] = elements[i].rounding};
         attrs[elements[i].flag] = true;
         tw_element_op op = {elements[i].opcode, attrs, elements[i].from, elements[i].to};
         uint64_t found = tw_evaluate(&op, (uint64_t[3]){elements[i].a, elements[i].b});
@@ -138,7 +139,7 @@ static tw_status interpret(tw_context *context, const char *body, int32_t *out, 
     tw_argument arguments[2] = {{.array = {(char *)in, {ROWS, COLUMNS}, {4 * COLUMNS, 4}}},
                                 {.array = {(char *)out, {ROWS, COLUMNS}, {4 * COLUMNS, 4}}}};
     const tw_function *function = tw_parse(context, tw_format(context, "%s%s\n}", preamble, body));
-    return tw_interpret(function, arguments, error);
+    return tw_interpret(function, arguments, NULL, error);
 }
 
 static void programs_give_their_results(void *context) {

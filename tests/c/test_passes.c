@@ -98,7 +98,7 @@ static test_arguments interpret(const test_case *c, const char *stage,
                                 const tw_function *function) {
     test_arguments arguments = make_arguments(function, c->arguments);
     tw_error error;
-    if (tw_interpret(function, arguments.values, &error) != TW_OK) {
+    if (tw_interpret(function, arguments.values, NULL, &error) != TW_OK) {
         tw_fail(c->context, error.status, TW_NOWHERE, "after %s: %s", stage, error.message);
     }
     return arguments;

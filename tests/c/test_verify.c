@@ -38,7 +38,7 @@ static const struct {
     {"%r = select %i, %x, %x : f32", "element types must agree"},
     {"%r = bitcast %x : i64", "widths must be equal"},
     {"%r = bitcast %i : tf32", "neither i1 nor tf32"},
-    {"%r = cast %x [round_to_odd] : f16", "rounding to odd"},
+    {"%r = add %x, %x [rounding=odd] : f32", "this rounding does not suit"},
     {"%r = broadcast %v : tile<4x8xf32>", "the result's rank"},
     {"%r = broadcast %square : tile<4x8xf32>", "only an axis of extent 1"},
     {"%r = reshape %v : tile<4x4xf32>", "number of elements"},

@@ -72,12 +72,12 @@ def call(callee: Any, args: Sequence[Any], kwargs: dict[str, Any], frame: Frame)
             if is_manager:
                 return InlinedManager(closure, tuple(args), kwargs)
             return _inline(closure, args, kwargs, frame)
-    if method := _own_method(callee, "__call__", language):
+    if method := own_method(callee, "__call__", language):
         return call(method, args, kwargs, frame)
     return language.call(callee, args, kwargs, frame)
 
 
-def _own_method(value: Any, name: str, language: Language) -> MethodType | None:
+def own_method(value: Any, name: str, language: Language) -> MethodType | None:
     """A method that the user wrote on a dataclass."""
     method = getattr(type(value), name, None) if merging.is_record(value) else None
     # The methods that dataclass() writes have no source file.
@@ -97,9 +97,9 @@ def attribute(owner: Any, name: str, frame: Frame) -> Any:
 
 def apply_operator(function: Callable[..., Any], frame: Frame, *operands: Any) -> Any:
     name = function.__name__.rstrip("_")
-    if method := _own_method(operands[0], f"__{name}__", frame.language):
+    if method := own_method(operands[0], f"__{name}__", frame.language):
         return call(method, operands[1:], {}, frame)
-    if len(operands) == 2 and (method := _own_method(operands[1], f"__r{name}__", frame.language)):
+    if len(operands) == 2 and (method := own_method(operands[1], f"__r{name}__", frame.language)):
         return call(method, operands[:1], {}, frame)
     return frame.language.operate(function, *operands)
 

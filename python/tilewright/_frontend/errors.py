@@ -79,7 +79,15 @@ class Unsupported(Mistake):
     """Valid in the dialect, but not offered here or past a stated limit."""
 
 
+class AssertionFailure(Mistake):
+    """The kernel stopped itself while it ran."""
+
+
 class ToolchainFailure(Mistake):
+    pass
+
+
+class ToolchainTimeout(Mistake):
     pass
 
 
@@ -89,7 +97,9 @@ class InternalFailure(Mistake):
 
 _NATIVE_KINDS: dict[str, type[Mistake]] = {
     "argument": LaunchMistake,
+    "assertion": AssertionFailure,
     "limit": Unsupported,
+    "timeout": ToolchainTimeout,
     "toolchain": ToolchainFailure,
 }
 

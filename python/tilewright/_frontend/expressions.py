@@ -122,7 +122,7 @@ def _evaluate(node: ast.expr, frame: Frame) -> Any:
             inner.is_finished = True
             return made if isinstance(node, ast.ListComp) else Unrolled(made)
         case ast.JoinedStr(pieces):
-            return frame.language.interpolate([_piece(piece, frame) for piece in pieces])
+            return frame.language.interpolate([_piece(piece, frame) for piece in pieces], frame)
         case ast.Lambda():
             return calls.define(node, frame)
         case _:
@@ -220,5 +220,5 @@ def _combinations(
 def _piece(node: ast.expr, frame: Frame) -> Any:
     if not isinstance(node, ast.FormattedValue):
         return evaluate(node, frame)
-    format = evaluate(node.format_spec, frame) if node.format_spec else ""
-    return evaluate(node.value, frame), node.conversion, format
+    spec = node.format_spec.values if isinstance(node.format_spec, ast.JoinedStr) else []
+    return evaluate(node.value, frame), node.conversion, [_piece(part, frame) for part in spec]

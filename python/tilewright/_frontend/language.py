@@ -91,8 +91,8 @@ class Language(ABC):
         """The items for `a, b = value` and `*value`."""
 
     @abstractmethod
-    def interpolate(self, pieces: Sequence[str | tuple[Any, int, Any]]) -> Any:
-        """An f-string. A field is its value, its conversion as in ast, and its format."""
+    def interpolate(self, pieces: Sequence[str | tuple[Any, int, Any]], frame: "Frame") -> Any:
+        """An f-string. A field is its value, its conversion as in ast, and its format's pieces."""
 
     @abstractmethod
     def enter(self, manager: Any) -> AbstractContextManager[Any]:

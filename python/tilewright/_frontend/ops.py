@@ -108,9 +108,11 @@ def strides(array: Value) -> list[Value]:
     return [stride(array, axis) for axis in range(len(array.shape))]
 
 
-def view(array: Value, offset: Index, dims: Sequence[Index], strides: Sequence[Index]) -> Value:
+def view(
+    array: Value, offset: Index, dims: Sequence[Index], strides: Sequence[Index], dtype: str = ""
+) -> Value:
     operands = [array, *map(index, (offset, *dims, *strides))]
-    return current().emit("view", operands, array_type(array.dtype, len(dims)))
+    return current().emit("view", operands, array_type(dtype or array.dtype, len(dims)))
 
 
 def alloc(dtype: str, shape: Shape) -> Value:
@@ -132,6 +134,22 @@ def gather(array: Value, indices: Sequence[Value], mask: Value, padding: Value) 
 
 def scatter(array: Value, indices: Sequence[Value], mask: Value, tile: Value) -> None:
     current().effect("scatter", [array, *indices, mask, tile])
+
+
+def atomic(
+    combiner: str, array: Value, offsets: Value, mask: Value, tile: Value, fallback: Value
+) -> Value:
+    operands = [array, offsets, mask, tile, fallback]
+    return current().emit("atomic", operands, tile.type, combiner=combiner)
+
+
+def fence() -> None:
+    current().effect("fence", [])
+
+
+def require(condition: Value, message: str) -> None:
+    if condition.bits != 1:
+        current().effect("assert", [condition], text=message)
 
 
 def placeholder(type: Type) -> Value:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from tilewright._frontend import elements, ops
-from tilewright._frontend.builder import Shape, Value
+from tilewright._frontend.builder import Shape, Value, current
 from tilewright._frontend.shapes import replaced
 
 # Joins two groups of tiles, element by element, into one.
@@ -117,3 +117,36 @@ def sliced_view(array: Value, axis: int, start: ops.Index, stop: ops.Index) -> V
     first = clamp(ops.index(start), 0, dims[axis])
     dims[axis] = ops.apply("sub", clamp(ops.index(stop), first, dims[axis]), first)
     return ops.view(array, ops.apply("mul", first, strides[axis]), dims, strides)
+
+
+def pick(values: Sequence[Value], index: Value, first: int = 0) -> Value:
+    """values[index - first], by a binary search."""
+    half = len(values) // 2
+    if half == 0:
+        return values[0]
+    builder = current()
+    is_low = ops.apply("lt", index, first + half)
+    sides = (values[:half], first), (values[half:], first + half)
+    if is_low.bits is not None:
+        part, start = sides[not is_low.bits]
+        return pick(part, index, start)
+    blocks = builder.new_block(), builder.new_block()
+    for block, (part, start) in zip(blocks, sides, strict=True):
+        with builder.inside(block):
+            found = pick(part, index, start)
+        builder.end(block, [found])
+    result = Value(values[0].type)
+    builder.control("if", [is_low], blocks, [result])
+    return result
+
+
+def addresses(array: Value, indices: Sequence[Value], mask: Value) -> tuple[Value, Value]:
+    """The byte offsets of these elements, and the mask without those outside the array."""
+    offsets = ops.constant(elements.INDEX, 0, mask.shape)
+    for axis, narrow in enumerate(indices):
+        index = ops.index(narrow)
+        extent, stride = (ops.broadcast(f(array, axis), mask.shape) for f in (ops.dim, ops.stride))
+        is_inside = ops.apply("and", ops.apply("ge", index, 0), ops.apply("lt", index, extent))
+        mask = ops.apply("and", mask, is_inside)
+        offsets = ops.apply("add", offsets, ops.apply("mul", index, stride))
+    return offsets, mask

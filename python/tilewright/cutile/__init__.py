@@ -1,14 +1,26 @@
 """NVIDIA's cuTile language. Under `tilewright run`, this is what `import cuda.tile` gives."""
 
+from tilewright.cutile import compilation, tune
 from tilewright.cutile._annotations import (
     ArrayAnnotation,
     Constant,
     ConstantAnnotation,
     IndexedWithInt64,
+    ListAnnotation,
     ScalarAnnotation,
     ScalarInt64,
 )
 from tilewright.cutile._array import Array
+from tilewright.cutile._atomics import (
+    atomic_add,
+    atomic_and,
+    atomic_cas,
+    atomic_max,
+    atomic_min,
+    atomic_or,
+    atomic_xchg,
+    atomic_xor,
+)
 from tilewright.cutile._creation import (
     arange,
     assume_divisible_by,
@@ -27,6 +39,11 @@ from tilewright.cutile._datatype import (
     DType,
     bfloat16,
     bool_,
+    float4_e2m1fn,
+    float8_e4m3fn,
+    float8_e5m2,
+    float8_e5m3fnu,
+    float8_e8m0fnu,
     float16,
     float32,
     float64,
@@ -39,6 +56,13 @@ from tilewright.cutile._datatype import (
     uint16,
     uint32,
     uint64,
+)
+from tilewright.cutile._debugging import (
+    assert_,
+    grid_dependency_control_launch_dependents,
+    grid_dependency_control_wait,
+    print,
+    printf,
 )
 from tilewright.cutile._elementwise import (
     abs,
@@ -90,7 +114,7 @@ from tilewright.cutile._indexed_access import (
     scatter,
     store_advanced_indexing,
 )
-from tilewright.cutile._kernel import function, kernel, launch
+from tilewright.cutile._kernel import compiler_timeout, function, kernel, launch
 from tilewright.cutile._maths import (
     ceil,
     cos,
@@ -110,7 +134,7 @@ from tilewright.cutile._maths import (
 )
 from tilewright.cutile._memory_model import MemoryOrder, MemoryScope
 from tilewright.cutile._numeric_semantics import PaddingMode, RoundingMode
-from tilewright.cutile._products import matmul, mma
+from tilewright.cutile._products import matmul, mma, mma_scaled
 from tilewright.cutile._reductions import (
     argmax,
     argmin,
@@ -145,6 +169,7 @@ __all__ = [
     "ConstantAnnotation",
     "DType",
     "IndexedWithInt64",
+    "ListAnnotation",
     "MemoryOrder",
     "MemoryScope",
     "PaddingMode",
@@ -171,10 +196,19 @@ __all__ = [
     "arange",
     "argmax",
     "argmin",
+    "assert_",
     "assume_divisible_by",
     "astile",
     "astype",
     "atan2",
+    "atomic_add",
+    "atomic_and",
+    "atomic_cas",
+    "atomic_max",
+    "atomic_min",
+    "atomic_or",
+    "atomic_xchg",
+    "atomic_xor",
     "bfloat16",
     "bid",
     "bitcast",
@@ -189,6 +223,8 @@ __all__ = [
     "cat",
     "cdiv",
     "ceil",
+    "compilation",
+    "compiler_timeout",
     "cos",
     "cosh",
     "cumprod",
@@ -200,6 +236,11 @@ __all__ = [
     "exp2",
     "expand_dims",
     "extract",
+    "float4_e2m1fn",
+    "float8_e4m3fn",
+    "float8_e5m2",
+    "float8_e5m3fnu",
+    "float8_e8m0fnu",
     "float16",
     "float32",
     "float64",
@@ -210,6 +251,8 @@ __all__ = [
     "gather",
     "greater",
     "greater_equal",
+    "grid_dependency_control_launch_dependents",
+    "grid_dependency_control_wait",
     "insert",
     "int8",
     "int16",
@@ -230,6 +273,7 @@ __all__ = [
     "min",
     "minimum",
     "mma",
+    "mma_scaled",
     "mod",
     "mul",
     "negative",
@@ -240,6 +284,8 @@ __all__ = [
     "pack_to_bytes",
     "permute",
     "pow",
+    "print",
+    "printf",
     "prod",
     "reduce",
     "reshape",
@@ -261,6 +307,7 @@ __all__ = [
     "tfloat32",
     "transpose",
     "truediv",
+    "tune",
     "uint8",
     "uint16",
     "uint32",

@@ -2,10 +2,14 @@
 
 import inspect
 import typing
+from collections.abc import Sequence
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Annotated, Any, TypeVar
 
+from tilewright._frontend.errors import LaunchMistake, TypeMistake
+from tilewright._frontend.shapes import distinct_axes
+from tilewright.cutile._array import Known
 from tilewright.cutile._datatype import DType, int32, int64
 
 _T = TypeVar("_T")
@@ -33,12 +37,35 @@ class ScalarAnnotation:
 
 @dataclass(frozen=True)
 class ArrayAnnotation:
-    """Gives the dtype of an array's shape and strides."""
+    """Gives the dtype of an array's shape and strides, and those that are compiled in."""
 
     index_dtype: DType = int32
+    static_shape_dims: tuple[int, ...] = ()
+    static_stride_dims: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         _check_index_dtype(self.index_dtype)
+        for axis in (*self.static_shape_dims, *self.static_stride_dims):
+            if type(axis) is not int:
+                raise TypeError(f"a static axis must be an int, not {axis!r}")
+
+    def _known(self, shape: Sequence[int], strides: Sequence[int]) -> tuple[Known, Known]:
+        return _picked(shape, self.static_shape_dims), _picked(strides, self.static_stride_dims)
+
+
+def _picked(numbers: Sequence[int], axes: Sequence[int]) -> Known:
+    try:
+        chosen = distinct_axes(axes, len(numbers))
+    except TypeMistake as mistake:
+        raise LaunchMistake(f"in an ArrayAnnotation, {mistake.message}") from None
+    return tuple(number if axis in chosen else None for axis, number in enumerate(numbers))
+
+
+@dataclass(frozen=True)
+class ListAnnotation:
+    """Gives the annotation of the arrays in a list."""
+
+    element: Any
 
 
 Constant = Annotated[_T, ConstantAnnotation()]
@@ -63,15 +90,20 @@ class Hint:
 
     def constants(self) -> Any:
         """In the form that the dispatcher takes."""
+        if self.array.static_shape_dims or self.array.static_stride_dims:
+            return self.array._known
         if self.is_constant or self.items is None:
             return self.is_constant
         if isinstance(self.items, Hint):
-            return self.items.constants() is True
+            return self.items.constants()
         return tuple(item.constants() for item in self.items)
 
 
 def _hint(annotation: Any) -> Hint:
     marks = {type(mark): mark for mark in getattr(annotation, "__metadata__", ())}
+    if ListAnnotation in marks:
+        element = marks[ListAnnotation].element
+        return Hint(array=element) if isinstance(element, ArrayAnnotation) else _hint(element)
     base = annotation.__origin__ if marks else annotation
     parts = typing.get_args(base) if typing.get_origin(base) is tuple else None
     items = None if parts is None else _hint(parts[0]) if ... in parts else tuple(map(_hint, parts))

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from tilewright._frontend import elements
 from tilewright._frontend.builder import Shape, Value
-from tilewright._frontend.errors import TypeMistake, Unsupported, ValueMistake
+from tilewright._frontend.errors import TypeMistake, ValueMistake
 from tilewright.cutile._datatype import dtype_of, is_restricted
 from tilewright.cutile._numeric_semantics import RoundingMode
 from tilewright.cutile._promotion import value_of
@@ -14,6 +14,13 @@ from tilewright.cutile._tile import Tile
 
 _E = TypeVar("_E", bound=Enum)
 DIRECTED = (RoundingMode.RN, RoundingMode.RZ, RoundingMode.RM, RoundingMode.RP)
+# By their names in the IR, where the nearest is the default.
+ROUNDINGS = {
+    RoundingMode.RZ: "zero",
+    RoundingMode.RM: "down",
+    RoundingMode.RP: "up",
+    RoundingMode.RA: "away",
+}
 
 
 def plain(x: Any) -> Any:
@@ -87,9 +94,7 @@ def float_attrs(
             raise TypeMistake(f"{mode} is not among {', '.join(m.name for m in modes)}")
         if not elements.is_float(dtype) or (mode not in DIRECTED and dtype != "f32"):
             raise TypeMistake(f"{mode} cannot be used with {dtype_of(dtype)}")
-        if mode in DIRECTED[1:]:
-            raise Unsupported(f"Tilewright does not offer {mode}")
-    return {"flush": plain(flush)}
+    return {"flush": plain(flush), "rounding": ROUNDINGS.get(mode, 0)}
 
 
 def check_hints(latency: Any, allow_tma: Any = None) -> None:

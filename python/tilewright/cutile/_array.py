@@ -14,19 +14,29 @@ from tilewright.cutile._datatype import DType, dtype_of
 from tilewright.cutile._numeric_semantics import PaddingMode
 from tilewright.cutile._tile import Scalar, Tile
 
+# For each axis, a number that the kernel was compiled for, or None.
+Known = tuple[int | None, ...]
+
 
 class Array(Symbolic):
     """A strided view of memory, whose extents are known only at run time."""
 
-    def __init__(self, value: Value, index_dtype: str = "i32") -> None:
+    def __init__(
+        self, value: Value, index_dtype: str, known_shape: Known = (), known_strides: Known = ()
+    ) -> None:
         self._value = value
         self._index_dtype = index_dtype
+        self._known_shape = known_shape or (None,) * self.ndim
+        self._known_strides = known_strides or (None,) * self.ndim
 
     def _split(self) -> tuple[Hashable, Sequence[Any]]:
-        return self._index_dtype, (self._value,)
+        return (self._index_dtype, self._known_shape, self._known_strides), (self._value,)
 
     def _rebuilt(self, parts: Sequence[Any]) -> Self:
-        return type(self)(parts[0], self._index_dtype)
+        return type(self)(parts[0], self._index_dtype, self._known_shape, self._known_strides)
+
+    def _extents(self, known: Known, values: Sequence[Value]) -> tuple[Any, ...]:
+        return tuple(self._index(x) if k is None else k for k, x in zip(known, values, strict=True))
 
     def _index(self, value: Value) -> Tile:
         return Tile(ops.cast(value, self._index_dtype))
@@ -40,14 +50,16 @@ class Array(Symbolic):
         return len(self._value.shape)
 
     @property
-    def shape(self) -> tuple[Tile, ...]:
-        return tuple(map(self._index, ops.dims(self._value)))
+    def shape(self) -> tuple[Any, ...]:
+        return self._extents(self._known_shape, ops.dims(self._value))
 
     @property
-    def strides(self) -> tuple[Tile, ...]:
+    def strides(self) -> tuple[Any, ...]:
         """In elements."""
         size = elements.bits(self._value.dtype) // 8
-        return tuple(self._index(ops.apply("floordiv", s, size)) for s in ops.strides(self._value))
+        return self._extents(
+            self._known_strides, [ops.apply("floordiv", s, size) for s in ops.strides(self._value)]
+        )
 
     def __repr__(self) -> str:
         return f"<array[{self.dtype}, ({', '.join('?' * self.ndim)})]>"
@@ -66,7 +78,17 @@ class Array(Symbolic):
         known = [0, *(bound.constant for bound in (first, end) if bound.constant is not None)]
         if known != sorted(known):
             raise TypeMistake(f"a slice needs 0 <= start <= stop, not {start!r} and {stop!r}")
-        return self._rebuilt([tiles.sliced_view(self._value, along, first, end)])
+        length = int(known[2] - known[1]) if len(known) == 3 else None
+        shape = (*self._known_shape[:along], length, *self._known_shape[along + 1 :])
+        view = tiles.sliced_view(self._value, along, first, end)
+        return type(self)(view, self._index_dtype, shape, self._known_strides)
+
+    @operation
+    def get_raw_memory(self) -> Any:
+        """The array's memory, addressed in elements from its first."""
+        from tilewright.cutile._raw_memory import RawArrayMemory
+
+        return RawArrayMemory(self)
 
     @operation
     def tiled_view(
@@ -78,6 +100,32 @@ class Array(Symbolic):
     ) -> "ct.TiledView":
         """The array as a grid of tiles, whose origins are `traversal_steps` apart."""
         return ct.TiledView(self, tile_shape, padding_mode, traversal_steps)
+
+
+class ArrayList(Symbolic):
+    """A list argument. The kernel is compiled for its length, and may index it at run time."""
+
+    def __init__(self, arrays: Sequence[Array]) -> None:
+        self._arrays = tuple(arrays)
+
+    def _split(self) -> tuple[Hashable, Sequence[Any]]:
+        return (), (self._arrays,)
+
+    def _rebuilt(self, parts: Sequence[Any]) -> Self:
+        return type(self)(*parts)
+
+    def __repr__(self) -> str:
+        return f"<list of {self._arrays[0]}>"
+
+    def _length(self) -> Tile:
+        return Tile(ops.constant("i32", len(self._arrays)))
+
+    def __getitem__(self, key: Any) -> Array:
+        """An index outside the list gives the nearer end."""
+        index = ops.index(signed_scalar("a list's index", key))
+        return self._arrays[0]._rebuilt(
+            [tiles.pick([array._value for array in self._arrays], index)]
+        )
 
 
 def array_of(x: Any) -> Array:

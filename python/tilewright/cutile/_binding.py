@@ -2,25 +2,25 @@
 
 from typing import Any
 
-from tilewright import _native
-from tilewright._frontend.builder import Type, array_type
+from tilewright._frontend import elements
 from tilewright._frontend.errors import LaunchMistake, TypeMistake
 from tilewright._frontend.language import Language
+from tilewright._frontend.parameters import Parameters
 from tilewright.cutile._annotations import Hint
-from tilewright.cutile._array import Array
-from tilewright.cutile._context import kernel_builder
+from tilewright.cutile._array import Array, ArrayList
 from tilewright.cutile._tile import Tile
 
 
 class Binding:
     def __init__(
-        self, language: Language, hints: dict[str, Hint], arguments: tuple[Any, ...]
+        self,
+        language: Language,
+        parameters: Parameters,
+        hints: dict[str, Hint],
+        arguments: tuple[Any, ...],
     ) -> None:
         self._language = language
-        constants = tuple(hint.constants() for hint in hints.values())
-        self._descriptions = iter(_native.describe(arguments, constants))
-        # By parameter of the function: its name if it is a read-only array.
-        self._read_only: list[str | None] = []
+        self._parameters = parameters
         pairs = zip(hints.items(), arguments, strict=True)
         self.values = [self._bind(name, hint, argument) for (name, hint), argument in pairs]
 
@@ -44,29 +44,39 @@ class Binding:
                 raise LaunchMistake(
                     f"{name} is annotated as Constant, but {mistake.message}"
                 ) from None
-        dtype, rank, unit_axis, alias_class, is_read_only, is_large = next(self._descriptions)
-        self._read_only.append(name if is_read_only else None)
-        if dtype is None:
+        if isinstance(argument, list):
+            return _array_list(
+                name, [self._bind(f"{name}[{i}]", hint, x) for i, x in enumerate(argument)]
+            )
+        found = self._parameters.next(name)
+        if found.dtype is None:
             raise LaunchMistake(
                 f"{name} is {argument!r}, but only arrays and numbers of up to 64 bits can be "
                 "passed at run time; annotate anything else as Constant"
             )
-        if rank < 0:
-            return Tile(
-                kernel_builder().parameter(name, Type(_scalar_dtype(name, hint, dtype, argument)))
-            )
+        if not found.is_array:
+            return Tile(self._parameters.scalar(_scalar_dtype(name, hint, found.dtype, argument)))
         index_dtype = hint.array.index_dtype._element
-        if is_large and index_dtype == "i32":
+        if found.is_large and index_dtype == "i32":
             raise LaunchMistake(
                 f"{name} is too large for int32 indices; annotate it IndexedWithInt64"
             )
-        value = kernel_builder().parameter(name, array_type(dtype, rank), unit_axis, alias_class)
-        return Array(value, index_dtype)
+        strides = [8 * stride // elements.bits(found.dtype) for stride in found.strides]
+        return Array(
+            self._parameters.array(), index_dtype, *hint.array._known(found.shape, strides)
+        )
 
-    def check_writes(self, written: tuple[bool, ...]) -> None:
-        for name, is_written in zip(self._read_only, written, strict=False):
-            if name and is_written:
-                raise LaunchMistake(f"the kernel writes to {name}, but that array is read-only")
+
+def _array_list(name: str, arrays: list[Any]) -> ArrayList:
+    if not arrays or not all(isinstance(array, Array) for array in arrays):
+        raise LaunchMistake(f"the list {name} must hold one or more arrays, and nothing else")
+    for position, array in enumerate(arrays):
+        if (array._value.type, array._split()[0]) != (arrays[0]._value.type, arrays[0]._split()[0]):
+            raise LaunchMistake(
+                f"the arrays of a list must agree in dtype, rank and static extents, but {name}[0] "
+                f"is {arrays[0]!r} and {name}[{position}] is {array!r}"
+            )
+    return ArrayList(arrays)
 
 
 def _scalar_dtype(name: str, hint: Hint, narrowest: str, argument: Any) -> str:

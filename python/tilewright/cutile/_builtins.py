@@ -12,6 +12,9 @@ from tilewright._frontend.errors import TypeMistake
 from tilewright._frontend.language import Range, Symbolic, Unrolled
 from tilewright._frontend.merging import is_number
 from tilewright.cutile._arguments import plain, signed_scalar
+from tilewright.cutile._array import ArrayList
+from tilewright.cutile._debugging import print as tile_print
+from tilewright.cutile._debugging import represent, stringify
 from tilewright.cutile._elementwise import fold
 from tilewright.cutile._tile import Tile
 
@@ -105,6 +108,8 @@ def _range(*bounds: Any) -> Range:
 
 
 def _length(x: Any, /) -> Any:
+    if isinstance(x, ArrayList):
+        return x._length()
     if not isinstance(x, tuple | dict | str):
         raise TypeMistake(f"len() is not defined for {x!r}")
     return len(x)
@@ -139,6 +144,9 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     len: _length,
     tuple: _tuple,
     slice: slice,
+    print: tile_print,
+    str: stringify,
+    repr: represent,
     min: _extremum("minimum"),
     max: _extremum("maximum"),
     abs: lambda x, /: ct.abs(x),

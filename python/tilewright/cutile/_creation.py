@@ -6,9 +6,9 @@ from typing import Any
 from tilewright._frontend import elements, ops, tiles
 from tilewright._frontend.builder import Shape, Value
 from tilewright._frontend.elements import BOOL
-from tilewright._frontend.errors import TypeMistake, Unsupported
+from tilewright._frontend.errors import TypeMistake
 from tilewright._frontend.merging import is_number
-from tilewright.cutile._arguments import integer, member, tile_shape
+from tilewright.cutile._arguments import DIRECTED, ROUNDINGS, integer, member, tile_shape
 from tilewright.cutile._context import kernel_builder, operation
 from tilewright.cutile._datatype import dtype_of, element_of, is_restricted
 from tilewright.cutile._numeric_semantics import RoundingMode
@@ -103,15 +103,31 @@ def astile(value: Any, /, *, dtype: Any) -> Tile:
 def astype(x: Scalar, dtype: Any, /, *, rounding_mode: RoundingMode | None = None) -> Tile:
     """Convert the elements. Floats round to nearest even, and truncate on becoming integers."""
     source, target = value_of(x).dtype, element_of(dtype)
-    if rounding_mode is not None:
-        member("rounding_mode", rounding_mode, RoundingMode)
-        if not elements.is_float(source) or not elements.is_float(target):
-            raise TypeMistake(
-                f"rounding_mode is for casts between floats, not {dtype_of(source)} to {dtype}"
-            )
-        if rounding_mode != RoundingMode.RN:
-            raise Unsupported(f"Tilewright does not offer {rounding_mode}")
-    return Tile(_cast(x, target))
+    if rounding_mode is None and (
+        target != "f8e8m0" or source == target or not elements.is_float(source)
+    ):
+        return Tile(_cast(x, target))
+    mode = member("rounding_mode", rounding_mode or RoundingMode.RN, RoundingMode)
+    allowed = _cast_roundings(source, target)
+    if mode not in allowed:
+        names = ", ".join(known.name for known in allowed) or "no rounding_mode"
+        raise TypeMistake(
+            f"a cast from {dtype_of(source)} to {dtype_of(target)} takes {names}, not {mode.name}"
+        )
+    value = ops.constant("f64", x) if is_number(x) else value_of(x)
+    return Tile(ops.cast(value, target, rounding=ROUNDINGS.get(mode, 0)))
+
+
+def _cast_roundings(source: str, target: str) -> tuple[RoundingMode, ...]:
+    if not elements.is_float(source) or not elements.is_float(target):
+        return ()
+    if target == "f8e8m0":
+        return (RoundingMode.RZ, RoundingMode.RP)
+    if elements.bits(target) <= 8:
+        return (RoundingMode.RN,)
+    if source == "f8e8m0" and target != "f64":
+        return (RoundingMode.RN, RoundingMode.RZ)
+    return (*DIRECTED, RoundingMode.RA)
 
 
 def _bits_of(name: str, dtype: str) -> int:
@@ -143,7 +159,7 @@ def bitcast(x: Scalar, /, dtype: Any) -> Tile:
 def _regrouped(x: Value, bits: int, new_bits: int) -> Value:
     """Unsigned fields of one width as fields of another, lowest first."""
     wide, narrow = max(bits, new_bits), min(bits, new_bits)
-    working, count = f"u{wide}", math.prod(x.shape) * bits // wide
+    working, count = f"u{max(wide, 8)}", math.prod(x.shape) * bits // wide
     shape = (count, wide // narrow)
     shifts = ops.apply("mul", tiles.positions(working, shape, 1), narrow)
     if bits < new_bits:
@@ -160,7 +176,9 @@ def pack_to_bytes(x: Scalar, /) -> Tile:
     """The tile's bytes, as a flat uint8 tile."""
     value = value_of(x)
     bits = _bits_of("pack_to_bytes", value.dtype)
-    return Tile(_regrouped(ops.bitcast(value, f"u{bits}"), bits, 8))
+    if math.prod(value.shape) * bits % 8:
+        raise TypeMistake(f"{x!r} is not a whole number of bytes")
+    return Tile(_regrouped(ops.bitcast(value, f"u{max(bits, 8)}"), bits, 8))
 
 
 @operation

@@ -49,6 +49,11 @@ bfloat16 = DType("bfloat16", "bf16")
 tfloat32 = DType("tfloat32", "tf32")
 float32 = DType("float32", "f32")
 float64 = DType("float64", "f64")
+float8_e4m3fn = DType("float8_e4m3fn", "f8e4m3")
+float8_e5m2 = DType("float8_e5m2", "f8e5m2")
+float8_e5m3fnu = DType("float8_e5m3fnu", "f8e5m3")
+float8_e8m0fnu = DType("float8_e8m0fnu", "f8e8m0")
+float4_e2m1fn = DType("float4_e2m1fn", "f4e2m1")
 
 
 def dtype_of(element: str) -> DType:

@@ -52,6 +52,10 @@ class TileLaunchError(TileTypeError, TypeError, ValueError):
     """A launch's arguments or grid are wrong. cuTile reports those with Python's own classes."""
 
 
+class TileAssertionError(TileError, RuntimeError):
+    """An assert_() failed while the kernel ran."""
+
+
 TypeCheckingError = TileTypeError
 
 
@@ -71,6 +75,8 @@ _CLASSES: dict[type[errors.Mistake], type[TileError]] = {
     errors.RecursionMistake: TileRecursionError,
     errors.Unsupported: TileUnsupportedFeatureError,
     errors.ToolchainFailure: TileCompilerExecutionError,
+    errors.ToolchainTimeout: TileCompilerTimeoutError,
+    errors.AssertionFailure: TileAssertionError,
     errors.InternalFailure: TileInternalError,
     StaticEvalMistake: TileStaticEvalError,
     StaticAssertMistake: TileStaticAssertionError,
@@ -80,3 +86,7 @@ _CLASSES: dict[type[errors.Mistake], type[TileError]] = {
 def translated(error: errors.Mistake | _native.Error) -> TileError:
     mistake = errors.as_mistake(error)
     return _CLASSES[type(mistake)](str(mistake))
+
+
+class NotOffered(TileUnsupportedFeatureError, AttributeError):
+    """Also an AttributeError, so that probing for the name works."""

@@ -2,6 +2,9 @@
 
 import functools
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FunctionType
 from typing import Any, NoReturn, Self
 
@@ -9,6 +12,7 @@ from tilewright import _native
 from tilewright._frontend import calls, ops, source
 from tilewright._frontend.builder import Type, is_building
 from tilewright._frontend.errors import LaunchMistake, Mistake, Position, TypeMistake, as_mistake
+from tilewright._frontend.parameters import Parameters
 from tilewright.cutile._annotations import parameter_hints
 from tilewright.cutile._binding import Binding
 from tilewright.cutile._context import KernelBuilder, kernel_builder, refuse_at_compile_time
@@ -17,6 +21,17 @@ from tilewright.cutile._hints import check_kernel_hints
 from tilewright.cutile._language import CuTile
 
 _LANGUAGE = CuTile()
+_compiler_seconds: ContextVar[float] = ContextVar("compiler_seconds", default=0)
+
+
+@contextmanager
+def compiler_timeout(timeout_sec: float) -> Iterator[None]:
+    """Inside this, a C compiler that takes longer is stopped with TileCompilerTimeoutError."""
+    token = _compiler_seconds.set(timeout_sec or 0)
+    try:
+        yield
+    finally:
+        _compiler_seconds.reset(token)
 
 
 class kernel(_native.Dispatcher):
@@ -38,7 +53,8 @@ class kernel(_native.Dispatcher):
         self._hints = hints
         self._lines = source.lines_of(function)
         self._parameters = parameter_hints(function)
-        super().__init__(tuple(hint.constants() for hint in self._parameters.values()))
+        self._constants = tuple(hint.constants() for hint in self._parameters.values())
+        super().__init__(self._constants)
 
     def __repr__(self) -> str:
         return f"<kernel {self._pyfunc.__qualname__}>"
@@ -56,7 +72,7 @@ class kernel(_native.Dispatcher):
         return type(self)(self._pyfunc, **(self._hints | hints))
 
     def _specialize(self, arguments: tuple[Any, ...]) -> _native.Executable:
-        return _native.compile(self._function(arguments))[0]
+        return _native.compile(self._function(arguments), timeout=_compiler_seconds.get())[0]
 
     def _function(self, arguments: tuple[Any, ...]) -> _native.Function:
         """The IR for these arguments. Its parameters are the run-time ones, then the grid's three."""
@@ -72,7 +88,8 @@ class kernel(_native.Dispatcher):
             self._pyfunc.__code__.co_firstlineno,
         )
         with builder.active():
-            binding = Binding(_LANGUAGE, self._parameters, arguments)
+            parameters = Parameters(arguments, self._constants)
+            binding = Binding(_LANGUAGE, parameters, self._parameters, arguments)
             builder.grid = [builder.parameter(f"grid[{axis}]", Type("i32")) for axis in range(3)]
             body = builder.new_block()
             # Axis 0 varies fastest.
@@ -87,7 +104,7 @@ class kernel(_native.Dispatcher):
             builder.control(
                 "parallel", [ops.index(extent) for extent in builder.grid[::-1]], [body]
             )
-        binding.check_writes(builder.function.finish(True))
+        parameters.check_writes(builder.function.finish(True))
         return builder.function
 
 

@@ -13,10 +13,10 @@ import numpy as np
 from tilewright._frontend import merging, ops
 from tilewright._frontend.builder import Value
 from tilewright._frontend.elements import BOOL, Number
-from tilewright._frontend.errors import SyntaxMistake, TypeMistake
+from tilewright._frontend.errors import TypeMistake
 from tilewright._frontend.language import Language, Symbolic
 from tilewright._frontend.scope import Closure, Frame
-from tilewright.cutile import _builtins, _records, _static
+from tilewright.cutile import _builtins, _debugging, _records, _static
 from tilewright.cutile._arguments import plain
 from tilewright.cutile._context import kernel_builder, refuse_at_compile_time, refuse_in_combiner
 from tilewright.cutile._datatype import DType, foreign_dtype
@@ -95,10 +95,9 @@ class CuTile(Language):
             raise TypeMistake(f"only a tuple can be unpacked, not {value!r}")
         return value
 
-    def interpolate(self, pieces: Sequence[str | tuple[Any, int, Any]]) -> Any:
-        if not all(isinstance(piece, str) for piece in pieces):
-            raise SyntaxMistake("an f-string's fields are not supported")
-        return "".join(map(str, pieces))
+    def interpolate(self, pieces: Sequence[str | tuple[Any, int, Any]], frame: Frame) -> Any:
+        kernel_builder().frame = frame
+        return _debugging.interpolate(pieces)
 
     def enter(self, manager: Any) -> NoReturn:
         raise TypeMistake(

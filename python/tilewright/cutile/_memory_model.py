@@ -1,6 +1,13 @@
 """How accesses are ordered between blocks."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from enum import Enum
+from typing import Any
+
+from tilewright._frontend import ops
+from tilewright._frontend.errors import TypeMistake
+from tilewright.cutile._arguments import member
 
 
 class MemoryOrder(Enum):
@@ -20,3 +27,25 @@ class MemoryScope(Enum):
     BLOCK = "block"
     DEVICE = "device"
     SYS = "sys"
+
+
+LOAD_ORDERS = (MemoryOrder.WEAK, MemoryOrder.RELAXED, MemoryOrder.ACQUIRE)
+STORE_ORDERS = (MemoryOrder.WEAK, MemoryOrder.RELAXED, MemoryOrder.RELEASE)
+ATOMIC_ORDERS = tuple(order for order in MemoryOrder if order != MemoryOrder.WEAK)
+
+
+@contextmanager
+def ordered(order: Any, scope: Any, allowed: Sequence[MemoryOrder]) -> Iterator[None]:
+    """Keeps the access that is made inside in its place among the block's others."""
+    if member("memory_order", order, MemoryOrder) not in allowed:
+        raise TypeMistake(
+            f"memory_order must be one of {', '.join(o.name for o in allowed)}, not {order.name}"
+        )
+    if member("memory_scope", scope, MemoryScope) == MemoryScope.NONE and order != MemoryOrder.WEAK:
+        raise TypeMistake(f"{order} needs a memory_scope")
+    if order in (MemoryOrder.RELEASE, MemoryOrder.ACQ_REL):
+        ops.fence()
+    yield
+    # Even a relaxed load must be made afresh in each trip of a loop that waits on it.
+    if order not in (MemoryOrder.WEAK, MemoryOrder.RELEASE):
+        ops.fence()

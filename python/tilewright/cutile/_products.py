@@ -3,7 +3,7 @@
 from tilewright._frontend import ops
 from tilewright._frontend.builder import Shape, Value
 from tilewright._frontend.errors import TypeMistake
-from tilewright._frontend.shapes import common_shape
+from tilewright._frontend.shapes import common_shape, replaced
 from tilewright.cutile._arguments import flag
 from tilewright.cutile._context import operation
 from tilewright.cutile._datatype import dtype_of
@@ -13,12 +13,22 @@ from tilewright.cutile._tile import Tile
 # By the factors' dtype. matmul() uses the first.
 _ACCUMULATORS = {
     "f16": ("f16", "f32"),
+    "f8e4m3": ("f16", "f32"),
+    "f8e5m2": ("f16", "f32"),
     "bf16": ("f32",),
     "tf32": ("f32",),
     "f32": ("f32",),
     "f64": ("f64",),
     "i8": ("i32",),
     "u8": ("i32",),
+}
+# By the dtypes of the factors and of their scales: how many elements may share a scale.
+_SCALE_BLOCKS = {
+    ("f8e4m3", "f8e8m0"): (32,),
+    ("f8e5m2", "f8e8m0"): (32,),
+    ("f4e2m1", "f8e8m0"): (16, 32),
+    ("f4e2m1", "f8e4m3"): (16,),
+    ("f4e2m1", "f8e5m3"): (16, 32),
 }
 
 
@@ -71,3 +81,40 @@ def matmul(x: Tile, y: Tile, /) -> Tile:
     product = _multiply(rows, columns, ops.constant(_accumulators(dtype)[0], 0, shape))
     kept = (*shape[:-2], *a.shape[-2:-1], *b.shape[1:][-1:])
     return Tile(ops.reshape(ops.cast(product, dtype), kept))
+
+
+def _scaled(factor: Value, scale: Value, axis: int) -> Value:
+    blocks = _SCALE_BLOCKS.get((factor.dtype, scale.dtype))
+    if blocks is None:
+        raise TypeMistake(f"{dtype_of(factor.dtype)} cannot be scaled by {dtype_of(scale.dtype)}")
+    depth = factor.shape[axis]
+    fitting = {replaced(factor.shape, axis, depth // block): block for block in blocks}
+    if scale.shape not in fitting:
+        wanted = " or ".join(map(str, fitting))
+        raise TypeMistake(
+            f"a factor of shape {factor.shape} needs scales of shape {wanted}, not {scale.shape}"
+        )
+    count = scale.shape[axis]
+    spread = ops.reshape(ops.cast(scale, "f32"), replaced(scale.shape, axis, count, 1))
+    spread = ops.broadcast(spread, replaced(scale.shape, axis, count, fitting[scale.shape]))
+    return ops.apply("mul", ops.cast(factor, "f32"), ops.reshape(spread, factor.shape))
+
+
+@operation
+def mma_scaled(x: Tile, x_scale: Tile, y: Tile, y_scale: Tile, /, acc: Tile) -> Tile:
+    """As `mma`, after each run of 16 or 32 elements along K is multiplied by its scale."""
+    a, a_scale, b, b_scale, addend = map(value_of, (x, x_scale, y, y_scale, acc))
+    _product_shape(a.shape, b.shape)
+    if (a.dtype, a_scale.dtype, a_scale.shape[-1:]) != (
+        b.dtype,
+        b_scale.dtype,
+        b_scale.shape[-2:-1],
+    ):
+        raise TypeMistake(f"{x!r} scaled by {x_scale!r} does not match {y!r} scaled by {y_scale!r}")
+    if addend.dtype != "f32":
+        raise TypeMistake(f"a scaled product accumulates in float32, not {acc.dtype}")
+    return Tile(
+        _multiply(
+            _scaled(a, a_scale, len(a.shape) - 1), _scaled(b, b_scale, len(b.shape) - 2), addend
+        )
+    )

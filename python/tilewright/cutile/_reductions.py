@@ -62,6 +62,13 @@ def _reduce(
     def flushed(tile: Value) -> Value:
         return ops.apply("mul", tile, 1, flush=True) if attrs["flush"] else tile
 
+    if attrs["rounding"]:
+        result = value
+        for along in axes:
+            [result] = tiles.fold(
+                [result], along, lambda a, b: [ops.apply(combiner, *a, *b, **attrs)]
+            )
+        return _shaped(result, value, axes, keepdims)
     result = tiles.reduce(
         combiner, flushed(value), axes, propagate_nan=flag("propagate_nan", propagate_nan)
     )
@@ -160,7 +167,7 @@ def _accumulate(opcode: str, x: Any, axis: Any, reverse: Any, mode: _Mode, flush
         lambda a, b: [ops.apply(opcode, a[0], b[0], **attrs)],
         flag("reverse", reverse),
     )
-    return Tile(ops.cast(result, value.dtype))
+    return Tile(ops.cast(result, value.dtype, rounding=attrs["rounding"]))
 
 
 @operation

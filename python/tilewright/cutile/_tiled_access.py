@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
+from tilewright import cutile as ct
 from tilewright._frontend import elements, ops, shapes, tiles
 from tilewright._frontend.builder import Shape, Value
 from tilewright._frontend.errors import TypeMistake
@@ -13,7 +14,13 @@ from tilewright.cutile._arguments import check_hints, flag, integer, integers, m
 from tilewright.cutile._array import Array, array_of
 from tilewright.cutile._context import operation, refuse_in_combiner
 from tilewright.cutile._datatype import DType
-from tilewright.cutile._memory_model import MemoryOrder, MemoryScope
+from tilewright.cutile._memory_model import (
+    LOAD_ORDERS,
+    STORE_ORDERS,
+    MemoryOrder,
+    MemoryScope,
+    ordered,
+)
 from tilewright.cutile._numeric_semantics import PaddingMode
 from tilewright.cutile._promotion import implicitly_cast, value_of
 from tilewright.cutile._tile import Scalar, Tile
@@ -115,6 +122,46 @@ class TiledView(Symbolic):
         check_hints(latency, allow_tma)
         ops.store(self._array._value, self._origin(index), self._fitted(tile))
 
+    def _update(self, name: str, index: Any, update: Any) -> None:
+        shapes.check_broadcast("the update", value_of(update).shape, self.tile_shape)
+        places = [
+            Tile(
+                ops.apply(
+                    "add",
+                    tiles.positions("i64", self._extents, axis),
+                    ops.broadcast(start, self._extents),
+                )
+            )
+            for axis, start in enumerate(self._origin(index))
+        ]
+        getattr(ct, f"atomic_{name}")(
+            self._array, tuple(places), update, memory_order=MemoryOrder.RELAXED
+        )
+
+    def atomic_store_add(self, index: Any, update: Scalar, /) -> None:
+        """`atomic_add` on each element of the tile at this index."""
+        self._update("add", index, update)
+
+    def atomic_store_max(self, index: Any, update: Scalar, /) -> None:
+        """`atomic_max` on each element of the tile at this index."""
+        self._update("max", index, update)
+
+    def atomic_store_min(self, index: Any, update: Scalar, /) -> None:
+        """`atomic_min` on each element of the tile at this index."""
+        self._update("min", index, update)
+
+    def atomic_store_and(self, index: Any, update: Scalar, /) -> None:
+        """`atomic_and` on each element of the tile at this index."""
+        self._update("and", index, update)
+
+    def atomic_store_or(self, index: Any, update: Scalar, /) -> None:
+        """`atomic_or` on each element of the tile at this index."""
+        self._update("or", index, update)
+
+    def atomic_store_xor(self, index: Any, update: Scalar, /) -> None:
+        """`atomic_xor` on each element of the tile at this index."""
+        self._update("xor", index, update)
+
 
 def _ordered(array: Any, order: Any) -> Array:
     source = array_of(array)
@@ -125,17 +172,7 @@ def _ordered(array: Any, order: Any) -> Array:
         raise TypeMistake(f'order must be "C", "F" or a tuple of axes, not {order!r}')
     elif order == "F":
         axes = axes[::-1]
-    return source._rebuilt([tiles.permuted_view(source._value, axes)])
-
-
-def _check_ordering(order: Any, scope: Any, strongest: MemoryOrder) -> None:
-    allowed = (MemoryOrder.WEAK, MemoryOrder.RELAXED, strongest)
-    if member("memory_order", order, MemoryOrder) not in allowed:
-        raise TypeMistake(
-            f"memory_order must be WEAK, RELAXED or {strongest.name}, not {order.name}"
-        )
-    if member("memory_scope", scope, MemoryScope) == MemoryScope.NONE and order != MemoryOrder.WEAK:
-        raise TypeMistake(f"{order} needs a memory_scope")
+    return Array(tiles.permuted_view(source._value, axes), source._index_dtype)
 
 
 @operation
@@ -160,9 +197,9 @@ def load(
     memory_scope: MemoryScope = MemoryScope.NONE,
 ) -> Tile:
     """One tile of an array that is cut into tiles of this shape, after `order` permutes its axes."""
-    _check_ordering(memory_order, memory_scope, MemoryOrder.ACQUIRE)
     view = TiledView(_ordered(array, order), shape, padding_mode)
-    return view.load(index, check_bounds=check_bounds, latency=latency, allow_tma=allow_tma)
+    with ordered(memory_order, memory_scope, LOAD_ORDERS):
+        return view.load(index, check_bounds=check_bounds, latency=latency, allow_tma=allow_tma)
 
 
 @operation
@@ -180,6 +217,6 @@ def store(
     memory_scope: MemoryScope = MemoryScope.NONE,
 ) -> None:
     """The inverse of `load`. Elements outside the array are dropped."""
-    _check_ordering(memory_order, memory_scope, MemoryOrder.RELEASE)
     view = TiledView(_ordered(array, order), value_of(tile).shape, PaddingMode.ZERO)
-    view.store(index, tile, check_bounds=check_bounds, latency=latency, allow_tma=allow_tma)
+    with ordered(memory_order, memory_scope, STORE_ORDERS):
+        view.store(index, tile, check_bounds=check_bounds, latency=latency, allow_tma=allow_tma)

@@ -34,6 +34,20 @@ TW_ARRAY_TYPE(12)
 #define TW_COPY_AXIS(to, from, axis, origin) \
     {(to).dim[axis], (to).stride[axis], (from).dim[axis], (from).stride[axis], origin}
 
+// Lets a failed assertion or the host end a loop that may be long.
+#define TW_POLL()                                                        \
+    if (__builtin_expect(++trips % 256 == 0, 0) && worker->poll(worker)) \
+    return 1
+
+// Gives what was there before.
+#define TW_COMPARE_AND_SWAP(type, address, expected, desired)                                      \
+    __extension__({                                                                                \
+        type seen = (expected);                                                                    \
+        __atomic_compare_exchange((type *)(address), &seen, &(type){desired}, 0, __ATOMIC_RELAXED, \
+                                  __ATOMIC_RELAXED);                                               \
+        seen;                                                                                      \
+    })
+
 #define TW_TRIPS(start, end, step) \
     ((start) < (end) && (step) > 0 ? ((u64)(end) - (u64)(start) - 1) / (u64)(step) + 1 : 0)
 

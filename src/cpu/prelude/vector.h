@@ -29,6 +29,11 @@ TW_ELEMENT_TYPE(f64, double);
 TW_ELEMENT_TYPE(f16, uint16_t);
 TW_ELEMENT_TYPE(bf16, uint16_t);
 TW_ELEMENT_TYPE(tf32, float);
+TW_ELEMENT_TYPE(f8e4m3, uint8_t);
+TW_ELEMENT_TYPE(f8e5m2, uint8_t);
+TW_ELEMENT_TYPE(f8e5m3, uint8_t);
+TW_ELEMENT_TYPE(f8e8m0, uint8_t);
+TW_ELEMENT_TYPE(f4e2m1, uint8_t);
 // A scalar truth value is 0 or 1; a lane of a vector one is 0 or -1.
 TW_ELEMENT_TYPE(i1, int32_t);
 

@@ -13,6 +13,7 @@
 #define TW_SUFFIXED(name, isa) TW_JOIN(name, isa)
 #define tw_copy TW_SUFFIXED(tw_copy, TW_ISA)
 #define tw_gemm TW_SUFFIXED(tw_gemm, TW_ISA)
+#define tw_directed TW_SUFFIXED(tw_directed, TW_ISA)
 #define tw_pack TW_SUFFIXED(tw_pack, TW_ISA)
 #define tw_multiply_strip TW_SUFFIXED(tw_multiply_strip, TW_ISA)
 
@@ -24,6 +25,7 @@ enum { TW_VECTOR_BYTES = 4 * TW_LANES, TW_CACHE_LINE = 64 };
 void tw_copy(char *to, const char *from, const tw_copy_axis *axes, int rank, int element_bytes,
              const void *padding);
 int tw_gemm(tw_worker *worker, const tw_product *product);
+double tw_directed(int opcode, int rounding, int dtype, double a, double b, double c);
 
 // The indices i in [0, count) for which 0 <= origin + i < extent. Any origin is safe.
 typedef struct {

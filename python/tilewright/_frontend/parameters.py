@@ -1,0 +1,45 @@
+"""Makes a function's parameters from the run-time arguments of a launch."""
+
+from typing import Any, NamedTuple
+
+from tilewright import _native
+from tilewright._frontend.builder import Shape, Type, Value, array_type, current
+from tilewright._frontend.errors import LaunchMistake
+
+
+class Description(NamedTuple):
+    # For a number, the narrowest of i1, i32, i64, u64 and f64 that holds it. None if it is unfit.
+    dtype: str | None
+    is_array: bool
+    shape: Shape
+    strides: Shape  # in bytes
+    unit_axis: int
+    alias_class: int
+    is_read_only: bool
+    is_large: bool  # an extent, or a stride in elements, is past 32 bits
+
+
+class Parameters:
+    """Call `next`, and then `scalar` or `array`, for each run-time argument in turn."""
+
+    def __init__(self, arguments: tuple[Any, ...], constants: Any) -> None:
+        self._rest = iter(_native.describe(arguments, constants))
+        self._seen: list[tuple[str, Description]] = []
+
+    def next(self, name: str) -> Description:
+        self._seen.append((name, Description(*next(self._rest))))
+        return self._seen[-1][1]
+
+    def scalar(self, dtype: str) -> Value:
+        return current().parameter(self._seen[-1][0], Type(dtype))
+
+    def array(self, shape: Shape | None = None) -> Value:
+        name, found = self._seen[-1]
+        type = array_type(str(found.dtype), len(found.shape))
+        type = type if shape is None else type._replace(shape=shape)
+        return current().parameter(name, type, found.unit_axis, found.alias_class)
+
+    def check_writes(self, written: tuple[bool, ...]) -> None:
+        for (name, found), is_written in zip(self._seen, written, strict=False):
+            if found.is_read_only and is_written:
+                raise LaunchMistake(f"the kernel writes to {name}, but that array is read-only")

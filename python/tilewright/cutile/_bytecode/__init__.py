@@ -1,0 +1,3 @@
+from tilewright.cutile._bytecode.version import BytecodeVersion
+
+__all__ = ["BytecodeVersion"]

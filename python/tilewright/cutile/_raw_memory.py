@@ -1,0 +1,116 @@
+"""An array's memory without its axes."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Self
+
+from tilewright._frontend import elements, ops
+from tilewright._frontend.errors import TypeMistake
+from tilewright._frontend.language import Symbolic
+from tilewright.cutile._arguments import check_hints
+from tilewright.cutile._array import Array
+from tilewright.cutile._atomics import atomic_update
+from tilewright.cutile._datatype import DType
+from tilewright.cutile._indexed_access import Places
+from tilewright.cutile._memory_model import MemoryOrder, MemoryScope
+from tilewright.cutile._promotion import value_of
+from tilewright.cutile._tile import Scalar, Tile
+
+
+def _updating(name: str) -> Callable[..., Tile]:
+    def atomic(
+        self: "RawArrayMemory",
+        offset: Scalar,
+        update: Scalar,
+        /,
+        *,
+        mask: Any = None,
+        memory_order: MemoryOrder = MemoryOrder.ACQ_REL,
+        memory_scope: MemoryScope = MemoryScope.DEVICE,
+    ) -> Tile:
+        return atomic_update(name, self._places(offset, mask), update, memory_order, memory_scope)
+
+    return atomic
+
+
+class RawArrayMemory(Symbolic):
+    """Offsets count elements from the array's first. Those past its last byte are masked off."""
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+    def _split(self) -> tuple[Hashable, Sequence[Any]]:
+        return (), (self._array,)
+
+    def _rebuilt(self, parts: Sequence[Any]) -> Self:
+        return type(self)(*parts)
+
+    def __repr__(self) -> str:
+        return f"<raw memory[{self.dtype}]>"
+
+    @property
+    def dtype(self) -> DType:
+        return self._array.dtype
+
+    def _places(self, offset: Any, mask: Any) -> Places:
+        index = value_of(offset)
+        if not elements.is_integer(index.dtype):
+            raise TypeMistake(f"an offset must be an integer, not {offset!r}")
+        array = self._array._value
+        size = elements.bits(array.dtype) // 8
+        low = high = ops.index(0)
+        is_filled = ops.constant(elements.BOOL, True)
+        for extent, stride in zip(ops.dims(array), ops.strides(array), strict=True):
+            reach = ops.apply("div", ops.apply("mul", ops.apply("sub", extent, 1), stride), size)
+            low = ops.apply("add", low, ops.apply("min", reach, 0))
+            high = ops.apply("add", high, ops.apply("max", reach, 0))
+            is_filled = ops.apply("and", is_filled, ops.apply("gt", extent, 0))
+        count = ops.select(
+            is_filled, ops.apply("add", ops.apply("sub", high, low), 1), ops.index(0)
+        )
+        flat = ops.view(array, ops.apply("mul", low, size), [count], [size])
+        shifted = ops.apply("sub", ops.index(index), ops.broadcast(low, index.shape))
+        return Places(Array(flat, elements.INDEX), Tile(shifted), mask)
+
+    def load_offset(
+        self,
+        offset: Scalar,
+        /,
+        *,
+        mask: Any = None,
+        padding_value: Scalar = 0,
+        latency: int | None = None,
+    ) -> Tile:
+        """As `gather`."""
+        check_hints(latency)
+        return self._places(offset, mask).read(padding_value)
+
+    def store_offset(
+        self, offset: Scalar, value: Scalar, /, *, mask: Any = None, latency: int | None = None
+    ) -> None:
+        """As `scatter`."""
+        check_hints(latency)
+        self._places(offset, mask).write(value)
+
+    def atomic_cas_offset(
+        self,
+        offset: Scalar,
+        expected: Scalar,
+        desired: Scalar,
+        /,
+        *,
+        mask: Any = None,
+        memory_order: MemoryOrder = MemoryOrder.ACQ_REL,
+        memory_scope: MemoryScope = MemoryScope.DEVICE,
+    ) -> Tile:
+        """As `atomic_cas`."""
+        return atomic_update(
+            "cas", self._places(offset, mask), desired, memory_order, memory_scope, expected
+        )
+
+    atomic_xchg_offset = _updating("xchg")
+    atomic_add_offset = _updating("add")
+    atomic_max_offset = _updating("max")
+    atomic_min_offset = _updating("min")
+    atomic_and_offset = _updating("and")
+    atomic_or_offset = _updating("or")
+    atomic_xor_offset = _updating("xor")

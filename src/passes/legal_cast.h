@@ -1,0 +1,10 @@
+// Any cast, in terms of those that a CPU has: between wide floats and integers; between f32 and a
+// narrow float; and with rounding to odd, from f64 to f32 and from a 64-bit integer to f64.
+#ifndef TW_PASSES_LEGAL_CAST_H
+#define TW_PASSES_LEGAL_CAST_H
+
+#include "passes/rewriter.h"
+
+tw_value *tw_legal_cast(tw_rewriter *r, tw_value *x, tw_dtype to, tw_rounding rounding);
+
+#endif
