@@ -8,9 +8,11 @@ MAX_TILE_ELEMENTS: int
 
 # An element type, extents (-1 where dynamic), and whether it is an array.
 _Type: TypeAlias = tuple[str, tuple[int, ...], bool]
-# Which arguments are constants: all, none, or an entry for each item of a tuple. A function is for
-# arrays: what it gives for their extents and strides also selects the compiled code.
-_Constants: TypeAlias = bool | Callable[[Any, Any], Hashable] | tuple[_Constants, ...]
+# Which arguments are constants: all, none, or an entry for each item of a tuple, or in a list one
+# for all its items. A function is for arrays: what it gives for their extents and strides also selects the compiled code.
+_Constants: TypeAlias = (
+    bool | Callable[[Any, Any], Hashable] | tuple[_Constants, ...] | list[_Constants]
+)
 
 class Error(Exception):
     """Its args are a kind, a message, a file and a line (0 where there is none).

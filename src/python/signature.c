@@ -144,6 +144,9 @@ static bool read_tuple(tw_signature *s, PyObject *tuple, PyObject *constants, Py
         PyObject *rule = PyTuple_Check(constants) && i < PyTuple_GET_SIZE(constants)
                              ? PyTuple_GET_ITEM(constants, i)
                              : constants;
+        rule = PyList_Check(constants) && PyList_GET_SIZE(constants) > 0
+                   ? PyList_GET_ITEM(constants, 0)
+                   : rule;
         position = depth == 0 ? i : position;
         if (!make_room(s)) {
             ok = false;

@@ -40,9 +40,7 @@ typedef struct {
     tw_argument usual_arguments[TW_USUAL_LEAVES];
 } tw_signature;
 
-// `constants` says which arguments are: a bool for all, or a tuple with an entry for each. In place
-// of False, a function makes what it gives for an array's extents and strides part of the key.
-// Release the signature even if this fails.
+// _native.pyi gives the forms of `constants`. Release the signature even if this fails.
 bool tw_read_signature(tw_signature *signature, PyObject *arguments, PyObject *constants);
 void tw_release_signature(tw_signature *signature);
 

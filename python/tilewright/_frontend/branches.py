@@ -98,7 +98,7 @@ def _merged(frame: Frame, name: str, paths: list[_Path], results: list[_Result])
             return part
         return choose(*(part if path.needs(name) else None for path in paths))
 
-    undefined = Unusable(SyntaxMistake, f"undefined variable {name}: some paths do not assign it")
+    undefined = Unusable(TypeMistake, f"undefined variable {name}: some paths do not assign it")
     values = [path.variables.get(name, undefined) for path in paths if path.needs(name)]
     if unusable := [value for value in values if isinstance(value, Unusable)]:
         return unusable[0]

@@ -28,7 +28,7 @@ def run_kernel(
     language: Language, function: FunctionType, lines: list[str] | None, args: Sequence[Any]
 ) -> Any:
     """Evaluate a function with the active builder, and give what it returns."""
-    outside = Frame(language, "", function, frozenset())
+    outside = Frame(language, "", function, frozenset(), is_finished=True)
     closure = Closure(source.definition_of(function, lines), outside, _defaults_of(function))
     sys.setrecursionlimit(sys.getrecursionlimit() + MAX_CALL_DEPTH * _FRAMES_PER_CALL)
     try:
@@ -66,7 +66,7 @@ def call(callee: Any, args: Sequence[Any], kwargs: dict[str, Any], frame: Frame)
         is_manager = callee.__code__ is _MANAGER_CODE
         function = inspect.unwrap(callee) if is_manager else callee
         if language.is_inlined(function):
-            outside = Frame(language, "", function, frozenset())
+            outside = Frame(language, "", function, frozenset(), is_finished=True)
             defaults = {k: language.admit(v) for k, v in _defaults_of(function).items()}
             closure = Closure(source.definition_of(function), outside, defaults)
             if is_manager:

@@ -6,7 +6,7 @@ from typing import Any
 from tilewright._frontend import branches, merging, ops
 from tilewright._frontend.branches import FLOW, RETURNED_VALUE
 from tilewright._frontend.builder import Value, current
-from tilewright._frontend.errors import SyntaxMistake
+from tilewright._frontend.errors import TypeMistake
 from tilewright._frontend.language import Range
 from tilewright._frontend.scope import Flow, Frame, Unusable
 
@@ -15,7 +15,7 @@ _AS_CARRIED = object()
 
 
 def _undefined(name: str) -> Unusable:
-    return Unusable(SyntaxMistake, f"undefined variable {name}: the loop may not assign it")
+    return Unusable(TypeMistake, f"undefined variable {name}: the loop may not assign it")
 
 
 class Loop:
@@ -74,6 +74,10 @@ class Loop:
                 self.unstable[name] = value if isinstance(value, Unusable) else conflict
             if flow == Flow.BROKEN:
                 variables[f"<after {name}>"] = value if fitted is None else _AS_CARRIED
+                # A constant that every break agrees on is still one after the loop.
+                variables[f"<constant {name}>"] = (
+                    value if merging.is_constant(value) else _AS_CARRIED
+                )
 
     def evaluate(self, body: Callable[["Loop"], None]) -> None:
         """The body must end every path with a break, a continue or a return."""
@@ -110,7 +114,10 @@ class Loop:
         after = dict(self._before)
         for name in self._assigned:
             value = _AS_CARRIED if self._counted else frame.variables.get(f"<after {name}>")
-            if value is not _AS_CARRIED:
+            constant = frame.variables.get(f"<constant {name}>", _AS_CARRIED)
+            if constant is not _AS_CARRIED and merging.is_constant(constant):
+                after[name] = constant
+            elif value is not _AS_CARRIED:
                 after[name] = merging.transform(value, exported)
             elif name in self._entry:
                 after[name] = merging.transform(self._entry[name], carried_result)
@@ -165,12 +172,14 @@ def run_range(
     trip: Callable[[Value], None],
     may_break: bool,
 ) -> None:
+    start = ops.index(over.start)
+
     def counted(loop: Loop) -> None:
         assert loop.index is not None
         trip(loop.index)
 
     def tested(loop: Loop) -> None:
-        index = loop.carry(ops.index(over.start))
+        index = loop.carry(start)
         step = ops.index(over.step)
         loop.next[index] = ops.apply("add", index, step)
         runs = ops.apply(

@@ -66,6 +66,10 @@ def contains(value: Any, kind: type) -> bool:
     )
 
 
+def is_constant(value: Any) -> bool:
+    return is_number(value) or (type(value) is tuple and all(map(is_constant, value)))
+
+
 def is_number(value: Any) -> bool:
     return type(value) in (bool, int, float)
 

@@ -95,7 +95,7 @@ class Hint:
         if self.is_constant or self.items is None:
             return self.is_constant
         if isinstance(self.items, Hint):
-            return self.items.constants()
+            return [self.items.constants()]
         return tuple(item.constants() for item in self.items)
 
 

@@ -48,8 +48,13 @@ def _contains(items: Any, wanted: Any) -> Any:
         if not isinstance(items, dict | str) or isinstance(wanted, Symbolic):
             raise TypeMistake(f"cannot look for {wanted!r} in {items!r}")
         return fold(operator.contains, items, wanted)
-    found = [_equal(item, wanted) for item in items]
-    return True if any(x is True for x in found) else functools.reduce(ct.bitwise_or, found, False)
+    found: Any = False
+    for item in items:
+        same = _equal(item, wanted)
+        if same is True:
+            return True
+        found = ct.bitwise_or(found, same)
+    return found
 
 
 def _item(owner: Any, key: Any) -> Any:
@@ -78,8 +83,8 @@ def operate(function: Callable[..., Any], *operands: Any) -> Any:
             raise TypeMistake("`is` needs a constant on one side")
         return function(*operands)
     if all(map(_is_arithmetic, operands)):
-        if function is operator.invert:
-            return ct.bitwise_not(*operands)
+        if function is operator.invert and isinstance(operands[0], bool):
+            raise TypeMistake(f"~{operands[0]} would be an integer; use `not`")
         return fold(function, *operands) if all(map(is_number, operands)) else function(*operands)
     if function in (operator.eq, operator.ne):
         same = _equal(*operands)

@@ -9,6 +9,7 @@ from tilewright import cutile as ct
 from tilewright._frontend import elements
 from tilewright._frontend.errors import TypeMistake
 
+_NAMED_FLOATS = ("inf", "+inf", "-inf", "nan")
 _BY_ELEMENT: dict[str, "DType"] = {}
 _BY_NAME: dict[str, "DType"] = {}
 
@@ -31,8 +32,10 @@ class DType:
     def __reduce__(self) -> str:
         return self.name
 
-    def __call__(self, value: Any, /) -> "ct.Tile":
-        return ct.astype(value, self)
+    def __call__(self, value: Any = 0, /) -> "ct.Tile":
+        return ct.astype(
+            float(value) if isinstance(value, str) and value in _NAMED_FLOATS else value, self
+        )
 
 
 bool_ = DType("bool_", "i1")

@@ -227,11 +227,11 @@ def bitwise_rshift(x: Scalar, y: Scalar, /) -> Any:
 
 
 def bitwise_not(x: Scalar, /) -> Any:
-    """~x. For a bool_ tile that is logical not."""
-    if type(x) is int:
-        return ~x
+    """~x. For a bool_ that is logical not."""
+    if isinstance(x, int):
+        return not x if isinstance(x, bool) else ~x
     if not isinstance(x, Tile) or elements.is_float(x._value.dtype):
-        raise TypeMistake(f"bitwise_not() needs an integer or a bool_ tile, not {x!r}")
+        raise TypeMistake(f"bitwise_not() needs an integer or a bool_, not {x!r}")
     return Tile(ops.apply("not", x._value))
 
 

@@ -48,7 +48,7 @@ class TileCompilerTimeoutError(TileError):
     """The C compiler took longer than allowed."""
 
 
-class TileLaunchError(TileTypeError, TypeError, ValueError):
+class TileLaunchError(TileTypeError, TypeError, ValueError, OverflowError):
     """A launch's arguments or grid are wrong. cuTile reports those with Python's own classes."""
 
 

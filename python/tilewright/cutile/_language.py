@@ -64,6 +64,7 @@ class CuTile(Language):
         if isinstance(callee, type) and dataclasses.is_dataclass(callee):
             return _records.construct(callee, args, kwargs, frame)
         if isinstance(callee, EnumType):
+            _static.ensure_constant(tuple(args))
             return fold(callee, *map(plain, args))
         function = _builtins.BUILTINS.get(callee) if isinstance(callee, Hashable) else None
         function = function or (callee if _is_ours(callee) or isinstance(callee, DType) else None)
@@ -85,6 +86,8 @@ class CuTile(Language):
             raise TypeMistake(f"{owner!r} has no attribute {name!r}")
         if merging.is_number(owner) and name == "astype":
             return lambda dtype, **options: Tile.astype(owner, dtype, **options)
+        if isinstance(owner, dict) and name == "get":
+            return lambda key, default=None, /: owner.get(plain(key), default)
         return self.admit(getattr(subject, name))
 
     def iterate(self, value: Any) -> NoReturn:

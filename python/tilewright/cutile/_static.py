@@ -49,7 +49,7 @@ def ensure_constant(value: Any, /) -> Any:
     return merging.transform(value, check)
 
 
-def run_natively(keyword: str, compute: Callable[[], Any]) -> Any:
+def _run_natively(keyword: str, compute: Callable[[], Any]) -> Any:
     with kernel_builder().setting("static_keyword", keyword):
         try:
             return compute()
@@ -64,16 +64,23 @@ def _evaluate(keyword: str, node: ast.expr, frame: Frame) -> Any:
     if any(isinstance(part, ast.NamedExpr) for part in ast.walk(node)):
         raise SyntaxMistake(f"the operand of {keyword}() cannot assign to a variable")
     names = dict(frame.outermost.__globals__)
+    unreadable: dict[str | None, Mistake] = {}
     for name in source.mentioned_names(node):
         try:
             is_local = frame.owner_of(name) is not None
             names[name] = (
                 merging.transform(frame.read(name), plain) if is_local else frame.read_outside(name)
             )
-        except Mistake:
-            names.pop(name, None)  # Python says so, if the name is really used.
+        except Mistake as mistake:
+            names.pop(name, None)
+            unreadable[name] = mistake
     code = compile(ast.Expression(node), frame.file, "eval")
-    return run_natively(keyword, lambda: eval(code, names))
+    try:
+        return _run_natively(keyword, lambda: eval(code, names))
+    except StaticEvalMistake as failure:
+        if isinstance(failure.__cause__, NameError) and failure.__cause__.name in unreadable:
+            raise unreadable[failure.__cause__.name] from None
+        raise
 
 
 def _operands(
@@ -91,16 +98,16 @@ def _operands(
     return call.args
 
 
-def admitted(keyword: str, value: Any, frame: Frame) -> Any:
+def _admitted(value: Any, frame: Frame) -> Any:
     try:
         return frame.language.admit(value)
     except TypeMistake as mistake:
-        raise StaticEvalMistake(f"{keyword}() gave an unfit value: {mistake.message}") from None
+        raise StaticEvalMistake(f"static_iter() gave an unfit item: {mistake.message}") from None
 
 
 def _handle_eval(call: ast.Call, frame: Frame) -> Any:
     [node] = _operands(static_eval, call, frame)
-    return admitted("static_eval", _evaluate("static_eval", node, frame), frame)
+    return frame.language.admit(_evaluate("static_eval", node, frame))
 
 
 def _handle_assert(call: ast.Call, frame: Frame) -> None:
@@ -120,10 +127,10 @@ def _handle_iter(call: ast.Call, frame: Frame) -> Unrolled:
         iterator = iter(iterable)
     except TypeError as error:
         raise TypeMistake(f"static_iter() needs an iterable: {error}") from None
-    items = run_natively("static_iter", lambda: list(itertools.islice(iterator, _MAX_ITEMS + 1)))
+    items = _run_natively("static_iter", lambda: list(itertools.islice(iterator, _MAX_ITEMS + 1)))
     if len(items) > _MAX_ITEMS:
         raise StaticEvalMistake(f"static_iter() unrolls at most {_MAX_ITEMS} items")
-    return Unrolled([admitted("static_iter", item, frame) for item in items])
+    return Unrolled([_admitted(item, frame) for item in items])
 
 
 def handler_of(callee: Any, is_iterable: bool) -> Callable[[ast.Call, Frame], Any] | None:

@@ -84,7 +84,7 @@ class Tile(Symbolic):
             raise TypeMistake(
                 "a tile's subscript can hold only None, : and one ...; use extract() or item()"
             )
-        if len(whole) > self.ndim:
+        if len(whole) > self.ndim or (len(whole) < self.ndim and len(whole) == len(keys)):
             raise TypeMistake(f"the subscript has {len(whole)} axes, but the tile has {self.ndim}")
         rest = list(self.shape)
         shape: list[int] = []
