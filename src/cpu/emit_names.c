@@ -20,6 +20,9 @@ static const char *float_literal(tw_context *context, tw_dtype dtype, uint64_t b
         return tw_format(context, "TW_BITCAST(%s, u%d, 0x%" PRIx64 ")", tw_dtypes[dtype].name,
                          8 * tw_bytes(dtype), bits);
     }
+    if (value == 0 && signbit(value)) {
+        return tw_format(context, "TW_NEGATIVE_ZERO(%s)", tw_dtypes[dtype].name);
+    }
     int exponent = 0;
     uint64_t digits = (uint64_t)ldexp(frexp(fabs(value), &exponent), 53);
     int zeros = digits ? __builtin_ctzll(digits) : 53;

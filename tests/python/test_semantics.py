@@ -148,6 +148,13 @@ def test_float_arithmetic(dtype):
         "ct.ceil(x)": np.ceil(x),
         "ct.sqrt(x)": np.sqrt(x),
         "ct.isnan(x)": np.isnan(x),
+        "ct.where(x < 0, -0.0, x)": np.where(x < 0, -np.zeros_like(x), x),
+        "ct.where(x > 0, x, -0.0)": np.where(x > 0, x, -np.zeros_like(x)),
+        "ct.where(x < 0, 0, x)": np.where(x < 0, np.zeros_like(x), x),
+        "ct.where(x <= 0, 0, x)": np.where(x <= 0, np.zeros_like(x), x),
+        "ct.maximum(-0.0, x)": extremum(-np.zeros_like(x), x, greatest=True),
+        "ct.minimum(0, x)": extremum(np.zeros_like(x), x, greatest=False),
+        "0 - x": np.zeros_like(x) - x,
         "ct.where(x < y, x, -y)": np.where(x < y, x, -y),
     }
     for name, nan in itertools.product(["minimum", "maximum"], [False, True]):

@@ -49,6 +49,18 @@ typedef uint64_t hu64 __attribute__((vector_size(TW_LANES * 4)));
      }){.source = (x)})         \
          .target)
 
+// clang 14 takes one zero for the other when it compares with a constant and then selects it.
+#if defined(__clang__)
+#define TW_NEGATIVE_ZERO(type)               \
+    __extension__({                          \
+        u64 hidden = (u64)1 << 63;           \
+        __asm__("" : "+r"(hidden));          \
+        (type) TW_BITCAST(f64, u64, hidden); \
+    })
+#else
+#define TW_NEGATIVE_ZERO(type) ((type) - 0.0)
+#endif
+
 // Subtracting zero keeps the sign of a negative zero, which adding would lose.
 #define TW_SPLAT(vector, x) ((x) - (vector){0})
 
