@@ -43,7 +43,7 @@ def op_counts(program, after):
 
 @pytest.mark.parametrize("seeds", batches(200), ids=str)
 def test_interpreter_matches_numpy(seeds):
-    kernels = [random_kernel(seed, may_fuse=False) for seed in seeds]
+    kernels = [random_kernel(seed, modelled=True) for seed in seeds]
     programs = [kernel.program() for kernel in kernels]
     faults = [p.difference(modelled_results(k)) for p, k in zip(programs, kernels, strict=True)]
     require_no_fault(programs, [fault and f"in NumPy: {fault}" for fault in faults])

@@ -36,9 +36,9 @@ PRODUCTS = [
 ]
 
 
-def random_kernel(seed, *, may_fuse=True):
-    """Without `may_fuse`, no product of floats is one that cuTile would turn into an fma."""
-    generator = Generator(random.Random(seed), may_fuse)
+def random_kernel(seed, *, modelled=False):
+    """A `modelled` kernel uses only what cutile_model has, and nothing that becomes an fma."""
+    generator = Generator(random.Random(seed), modelled)
     generator.body(generator.rng.randint(4, 14))
     return generator.kernel(f"seed {seed}")
 
@@ -56,9 +56,9 @@ def random_large_product(seed):
 class Generator(Writer):
     """A method that writes statements is a step; `steps` says how often each is taken."""
 
-    def __init__(self, rng, may_fuse=True):
+    def __init__(self, rng, modelled=False):
         super().__init__(rng, rng.choice(GRIDS))
-        self.may_fuse = may_fuse
+        self.modelled = modelled
         # Sharing a few types and extents lets values meet without conversions.
         self.dtypes = [rng.choice(["float32", "int32"]), *rng.choices(DTYPES, k=2), "float32"]
         self.extents = [
@@ -68,7 +68,11 @@ class Generator(Writer):
 
     def steps(self):
         nesting = 1 if self.depth < MAX_DEPTH else 0
+        unmodelled = 0 if self.modelled else 1
         return {
+            self.atomic: unmodelled,
+            self.directed_rounding: unmodelled,
+            self.through_a_byte: unmodelled,
             self.load: 5,
             self.gather: 4,
             self.store: 3,
@@ -390,6 +394,18 @@ class Generator(Writer):
         value = self.tile_of(array.dtype, self.broadcastable_to(shape))
         self.line(f"ct.scatter({array}, {indices}, {value}{self.mask_option(shape)})")
 
+    def atomic(self):
+        dtype = self.rng.choice(["int32", "int64", "uint32", "float32", "float64", "float16"])
+        arrays = [array for array in self.arrays if array.writable and array.dtype == dtype]
+        slab = self.some_shape(self.rng.randint(1, 2))
+        array = arrays[-1] if arrays else self.array_parameter(dtype, slab, writable=True)
+        shape, order = self.part_of(array)
+        indices = tuple_of(self.distinct_indices(array, shape, order))
+        names = ["xchg", "cas", "min", "max", "and", "or", "xor"] if dtype in INTEGERS else []
+        name = self.rng.choice(["add", *names])
+        operands = ", ".join(str(self.tile_of(dtype, shape)) for _ in range(1 + (name == "cas")))
+        self.define(f"ct.atomic_{name}({array}, {indices}, {operands})", dtype, shape)
+
     # Elementwise ops.
 
     def create(self):
@@ -438,7 +454,7 @@ class Generator(Writer):
         if x.dtype == "float32":
             forms += [f"ct.{name}({{}}, {{}}, flush_to_zero=True)" for name in ("add", "mul")]
         operands = self.rng.sample([x, self.operand_for(x)], 2)
-        if not self.may_fuse and x.dtype in FLOATS:
+        if self.modelled and x.dtype in FLOATS:
             forms = [f"-({form})" for form in forms if form.count("{") == 2]
         self.define(self.rng.choice(forms).format(*operands), x.dtype, x.shape)
 
@@ -455,6 +471,23 @@ class Generator(Writer):
 
     def cast(self):
         self.astype(self.some_tile(), self.rng.choice(DTYPES))
+
+    def directed_rounding(self):
+        x = self.some_tile(FLOATS)
+        option = f"rounding_mode=ct.RoundingMode.{self.rng.choice(['RZ', 'RM', 'RP'])}"
+        if self.chance(0.4):
+            dtype = self.rng.choice(FLOATS)
+            self.define(f"ct.astype({x}, ct.{dtype}, {option})", dtype, x.shape)
+        else:
+            name = self.rng.choice(["add", "sub", "mul", "truediv", "sqrt"])
+            operands = x if name == "sqrt" else f"{x}, {self.operand_for(x)}"
+            self.define(f"ct.{name}({operands}, {option})", x.dtype, x.shape)
+
+    def through_a_byte(self):
+        """Only types with a sign and a NaN, in which a NaN's own sign stays hidden."""
+        x, dtype = self.some_tile(FLOATS), self.rng.choice(FLOATS)
+        byte = self.rng.choice(["float8_e4m3fn", "float8_e5m2"])
+        self.define(f"ct.astype(ct.astype({x}, ct.{byte}), ct.{dtype})", dtype, x.shape)
 
     def bitcast(self):
         x = self.some_tile(NUMBERS)

@@ -36,7 +36,7 @@ class View:
 
     def flipped(self, axis):
         strides = tuple(-s if i == axis else s for i, s in enumerate(self.strides))
-        last = self.strides[axis] * max(self.shape[axis] - 1, 0)
+        last = self.strides[axis] * (self.shape[axis] - 1) if all(self.shape) else 0
         return replace(self.shifted(last), strides=strides)
 
 
