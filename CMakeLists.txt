@@ -21,7 +21,7 @@ endif()
 
 find_package(Threads REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS src/base/*.c src/ir/*.c src/interp/*.c src/passes/*.c
+file(GLOB sources CONFIGURE_DEPENDS src/base/*.c src/ir/*.c src/interp/*.c src/passes/*.c src/passes/tiling/*.c
      src/cpu/*.c src/runtime/*.c)
 add_library(tilewright STATIC ${sources})
 target_include_directories(tilewright PUBLIC src)

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 MAX_RANK: int
 MAX_TILE_ELEMENTS: int
 
-# An element type, extents (-1 where dynamic), and whether it is an array.
-_Type: TypeAlias = tuple[str, tuple[int, ...], bool]
+# An element type, extents (-1 where dynamic), and whether it is an array or a tensor.
+_Type: TypeAlias = tuple[str, tuple[int, ...], bool, bool]
 # Which arguments are constants: all, none, or an entry for each item of a tuple, or in a list one
 # for all its items. A function is for arrays: what it gives for their extents and strides also selects the compiled code.
 _Constants: TypeAlias = (

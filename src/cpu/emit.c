@@ -1,4 +1,4 @@
-// Functions and control flow. An outermost parallel loop becomes a task for the runtime's threads.
+// Functions and control flow. A parallel loop becomes a task for the runtime's threads.
 #include "cpu/emit.h"
 
 #include <inttypes.h>
@@ -9,7 +9,7 @@
 
 typedef struct {
     tw_text *text;
-    tw_text *file; // where tasks go; NULL inside one
+    tw_text *file; // where each task goes once it is complete
     const tw_function *function;
     const tw_liveness *live;
     const char *entry;
@@ -91,24 +91,17 @@ static void emit_while(const emitter *e, const tw_op *op) {
     tw_close_brace(e->text);
 }
 
-static void emit_nested_parallel(const emitter *e, const tw_op *op) {
-    for (int axis = 0; axis < op->operands.count; axis++) {
-        int id = op->regions[0]->arguments.items[axis]->id;
-        tw_line(e->text, "for (i64 v%d = 0; v%d < %s; v%d++)", id, id,
-                tw_c_operand(e->text, op, axis), id);
-    }
-    emit_braced_region(e, op, 0);
-}
-
 typedef struct {
     const emitter *emitter;
     const tw_op *parallel;
     bool *seen;
     tw_values values;
+    bool has_inner;
 } captures;
 
 static void capture_operands(tw_op *op, void *state) {
     captures *c = state;
+    c->has_inner |= op->opcode == TW_OP_PARALLEL && op != c->parallel;
     for (int i = 0; c->emitter->live->ops[op->id] && i < op->operands.count; i++) {
         tw_value *x = tw_operand(op, i);
         if (!c->seen[x->id] && tw_operand_is_live(c->emitter->live, op, i) &&
@@ -154,8 +147,7 @@ static void close_function(tw_text *text) {
 
 static void define_task(const emitter *e, const tw_op *op, const char *name, tw_values captured) {
     emitter task = *e;
-    tw_text *text = task.text = e->file;
-    task.file = NULL;
+    tw_text *text = task.text = &(tw_text){.context = e->text->context};
     tw_line(text, "struct %s", name);
     tw_open_brace(text);
     for (int i = 0; i < captured.count; i++) {
@@ -173,6 +165,7 @@ static void define_task(const emitter *e, const tw_op *op, const char *name, tw_
     }
     emit_block_loop(&task, op);
     close_function(text);
+    tw_write(e->file, "%s", text->chars);
 }
 
 static void emit_parallel(const emitter *e, tw_op *op) {
@@ -190,7 +183,7 @@ static void emit_parallel(const emitter *e, tw_op *op) {
     for (int axis = 0; axis < op->operands.count; axis++) {
         tw_write(text, "%sTW_TRIPS(0, %s, 1)", axis ? " * " : "", tw_c_operand(text, op, axis));
     }
-    tw_write(text, ", %" PRId64 ")) return 1;", op->attrs[TW_ATTR_WORK]);
+    tw_write(text, ", %" PRId64 ", %d)) return 1;", op->attrs[TW_ATTR_WORK], c.has_inner);
 }
 
 static void emit_control(const emitter *e, tw_op *op) {
@@ -208,10 +201,8 @@ static void emit_control(const emitter *e, tw_op *op) {
         emit_for(e, op);
     } else if (op->opcode == TW_OP_WHILE) {
         emit_while(e, op);
-    } else if (e->file) {
-        emit_parallel(e, op);
     } else {
-        emit_nested_parallel(e, op);
+        emit_parallel(e, op);
     }
 }
 

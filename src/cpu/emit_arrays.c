@@ -81,6 +81,24 @@ static void emit_view(tw_text *text, const tw_op *op) {
     tw_write(text, "};");
 }
 
+static void emit_dynamic_alloc(tw_text *text, const tw_op *op) {
+    const tw_type *type = &tw_result(op)->type;
+    int id = tw_result(op)->id;
+    tw_text dims = {.context = text->context};
+    for (int axis = 0; axis < type->rank; axis++) {
+        tw_write(&dims, "%s%s", axis ? ", " : "", tw_c_operand(text, op, axis));
+    }
+    tw_c_define(text, op);
+    tw_write(text, "{worker->reserve(worker, %d, (i64[]){%s}, %d, %d), {%s}, .stride[%d] = %d};",
+             (int)op->attrs[TW_ATTR_OFFSET], dims.chars, type->rank, tw_bytes(type->dtype),
+             dims.chars, type->rank - 1, tw_bytes(type->dtype));
+    tw_line(text, "if (!v%d.data) return 1;", id);
+    for (int axis = type->rank - 1; axis > 0; axis--) {
+        tw_line(text, "v%d.stride[%d] = v%d.stride[%d] * v%d.dim[%d];", id, axis - 1, id, axis, id,
+                axis);
+    }
+}
+
 static void emit_alloc(tw_text *text, const tw_op *op) {
     const tw_type *type = &tw_result(op)->type;
     tw_c_define(text, op);
@@ -125,8 +143,14 @@ static void emit_gemm(tw_text *text, const tw_op *op) {
                  (int)attrs[side ? TW_ATTR_ROUND_B : TW_ATTR_ROUND_A],
                  (int)attrs[side ? TW_ATTR_CONSTANT_B : TW_ATTR_CONSTANT_A]);
     }
-    tw_write(text, "%s, %d, %d})) return 1;", tw_c_operand(text, op, TW_GEMM_DEPTH),
+    tw_write(text, "%s, %d, %d", tw_c_operand(text, op, TW_GEMM_DEPTH),
              tw_operand(op, TW_GEMM_C)->type.dtype, (int)attrs[TW_ATTR_ACCUMULATE]);
+    if (tw_tiling_of(op)) {
+        const int32_t *sizes = tw_tiling_of(op)->items;
+        tw_write(text, ", %d, %d, %d, %d", sizes[TW_INNER_M], sizes[TW_INNER_N], sizes[TW_OUTER_K],
+                 sizes[TW_INNER_K]);
+    }
+    tw_write(text, "})) return 1;");
 }
 
 static void emit_atomic(tw_text *text, const tw_op *op) {
@@ -150,7 +174,7 @@ void tw_emit_array_op(tw_text *text, const tw_op *op) {
         emit_view(text, op);
         break;
     case TW_OP_ALLOC:
-        emit_alloc(text, op);
+        (op->operands.count > 0 ? emit_dynamic_alloc : emit_alloc)(text, op);
         break;
     case TW_OP_READ:
         emit_read(text, op);

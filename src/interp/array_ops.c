@@ -234,6 +234,22 @@ static void run_gemm(const target *c) {
     }
 }
 
+static void run_dynamic_alloc(tw_machine *machine, const tw_op *op) {
+    tw_array *array = tw_array_of(machine, tw_result(op));
+    int64_t bytes = tw_bytes(tw_result(op)->type.dtype);
+    for (int axis = op->operands.count - 1; axis >= 0; axis--) {
+        array->dim[axis] = tw_integer_of(machine, tw_operand(op, axis));
+        array->stride[axis] = bytes;
+        if (__builtin_mul_overflow(bytes, tw_max(array->dim[axis], 0), &bytes)) {
+            tw_fail(machine->context, TW_ERROR_MEMORY, op->location, "out of memory");
+        }
+    }
+    if (bytes > array->buffer_bytes) {
+        array->buffer_bytes = tw_max(bytes, 2 * array->buffer_bytes);
+        array->buffer = TW_NEW(machine->context, char, array->buffer_bytes);
+    }
+}
+
 static void run_alloc(tw_machine *machine, const tw_op *op) {
     const tw_value *result = tw_result(op);
     tw_array *array = tw_array_of(machine, result);
@@ -261,7 +277,7 @@ static void run_view(const target *t) {
 
 void tw_run_array_op(tw_machine *machine, const tw_op *op) {
     if (op->opcode == TW_OP_ALLOC) {
-        run_alloc(machine, op);
+        (op->operands.count > 0 ? run_dynamic_alloc : run_alloc)(machine, op);
         return;
     }
     target t = target_of(machine, op, 0);

@@ -6,6 +6,9 @@
 _Static_assert((int)TW_VIEW_RANK == (int)TW_MAX_RANK, "a view holds an array of any rank");
 
 static size_t storage_bytes(const tw_value *value) {
+    if (value->type.is_tensor) {
+        return sizeof(tw_tensor);
+    }
     return value->type.is_array ? sizeof(tw_array)
                                 : (size_t)tw_elements(&value->type) * sizeof(uint64_t);
 }
@@ -25,6 +28,10 @@ tw_array *tw_array_of(tw_machine *machine, const tw_value *value) {
     return storage(machine, value);
 }
 
+tw_tensor *tw_tensor_of(tw_machine *machine, const tw_value *value) {
+    return storage(machine, value);
+}
+
 int64_t tw_integer_of(tw_machine *machine, const tw_value *scalar) {
     return tw_extend(scalar->type.dtype, *tw_tile_of(machine, scalar));
 }
@@ -40,6 +47,10 @@ bool tw_next_index(int64_t *index, const int64_t *extents, int rank) {
 }
 
 static void assign(tw_machine *machine, const tw_value *to, const tw_value *from) {
+    if (to->type.is_tensor) {
+        tw_copy_tensor(machine, tw_tensor_of(machine, to), tw_tensor_of(machine, from));
+        return;
+    }
     memcpy(storage(machine, to), storage(machine, from), storage_bytes(to));
 }
 
@@ -148,6 +159,8 @@ static bool step(tw_machine *machine) {
         enter(machine, op);
     } else if (tw_ops[op->opcode].op_class == TW_EFFECT) {
         run_effect(machine, op);
+    } else if (tw_involves_tensors(op)) {
+        tw_run_tensor_op(machine, op);
     } else if (touches_arrays(op)) {
         tw_run_array_op(machine, op);
     } else {

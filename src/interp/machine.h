@@ -12,6 +12,12 @@ typedef struct {
     int64_t dim[TW_MAX_RANK], stride[TW_MAX_RANK];
 } tw_array;
 
+typedef struct {
+    tw_type type; // as a tile of its present extents, which may be 0
+    uint64_t *elements;
+    int64_t capacity;
+} tw_tensor;
+
 // A region being run.
 typedef struct {
     const tw_op *next;
@@ -20,7 +26,7 @@ typedef struct {
 
 typedef struct {
     tw_context *context;
-    // By value id: a tw_array, or a tile's elements in row-major order.
+    // By value id: a tw_array, a tw_tensor, or a tile's elements in row-major order.
     tw_table values;
     // By value id: memory that an op keeps between runs.
     tw_table workspaces;
@@ -32,6 +38,7 @@ typedef struct {
 
 uint64_t *tw_tile_of(tw_machine *machine, const tw_value *value);
 tw_array *tw_array_of(tw_machine *machine, const tw_value *value);
+tw_tensor *tw_tensor_of(tw_machine *machine, const tw_value *value);
 int64_t tw_integer_of(tw_machine *machine, const tw_value *scalar);
 
 // Steps a row-major index. False once it has wrapped round to zeros.
@@ -50,6 +57,8 @@ void tw_add_scaled(tw_dtype dtype, tw_wide *sums, tw_wide factor, const tw_wide 
                    int64_t count);
 
 void tw_run_tile_op(tw_machine *machine, const tw_op *op);
+void tw_run_tensor_op(tw_machine *machine, const tw_op *op);
+void tw_copy_tensor(tw_machine *machine, tw_tensor *to, const tw_tensor *from);
 void tw_run_array_op(tw_machine *machine, const tw_op *op);
 
 #endif

@@ -138,6 +138,17 @@ void tw_walk(const tw_block *block, void (*visit)(tw_op *op, void *state), void 
     }
 }
 
+bool tw_involves_tensors(const tw_op *op) {
+    for (int i = 0; i < op->operands.count + op->results.count; i++) {
+        const tw_value *x =
+            i < op->operands.count ? tw_operand(op, i) : op->results.items[i - op->operands.count];
+        if (x->type.is_tensor) {
+            return true;
+        }
+    }
+    return false;
+}
+
 int64_t tw_alloc_bytes(const tw_op *alloc) {
     const tw_type *type = &tw_result(alloc)->type;
     return tw_elements(type) * tw_bytes(type->dtype);
@@ -145,7 +156,7 @@ int64_t tw_alloc_bytes(const tw_op *alloc) {
 
 static void extend_scratch(tw_op *op, void *state) {
     int64_t *bytes = state;
-    if (op->attrs[TW_ATTR_PLACED]) {
+    if (op->attrs[TW_ATTR_PLACED] && op->operands.count == 0) {
         *bytes = tw_max(*bytes, op->attrs[TW_ATTR_OFFSET] + tw_alloc_bytes(op));
     }
 }

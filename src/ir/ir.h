@@ -123,6 +123,12 @@ static inline const char *tw_text_of(const tw_op *op) {
     return text ? text : "";
 }
 
+// NULL if the op leaves that to the compiler.
+static inline const tw_sizes *tw_tiling_of(const tw_op *op) {
+    return (const tw_sizes *)(intptr_t)
+        op->attrs[TW_ATTR_TILING]; // NOLINT(performance-no-int-to-ptr)
+}
+
 // The op that makes the value, if it has this opcode.
 static inline tw_op *tw_defined_by(const tw_value *value, tw_opcode opcode) {
     return value->op && value->op->opcode == opcode ? value->op : NULL;
@@ -143,6 +149,9 @@ bool tw_defined_inside(const tw_value *value, const tw_op *op);
 // Visits every op under the block in program order, an op before its regions.
 void tw_walk(const tw_block *block, void (*visit)(tw_op *op, void *state), void *state);
 
+bool tw_involves_tensors(const tw_op *op);
+
+// Of an alloc with a static shape.
 int64_t tw_alloc_bytes(const tw_op *alloc);
 // The size of the area that the function's placed allocs lie in.
 int64_t tw_scratch_bytes(const tw_function *function);

@@ -12,8 +12,17 @@ typedef enum {
     TW_KIND_OPCODE,
     TW_KIND_DTYPE, // printed unless TW_NO_DTYPE
     TW_KIND_ROUNDING,
-    TW_KIND_TEXT, // the address of a string that lives as long as the function; see tw_text_of
+    TW_KIND_TEXT,  // the address of a string that lives as long as the function; see tw_text_of
+    TW_KIND_SIZES, // likewise of a tw_sizes; see tw_tiling_of
 } tw_attr_kind;
+
+typedef struct {
+    int count;
+    int32_t items[TW_MAX_RANK];
+} tw_sizes;
+
+// The tiling of a matrix product: on each axis, the size of an inner block and of an outer one.
+enum { TW_INNER_M, TW_OUTER_M, TW_INNER_K, TW_OUTER_K, TW_INNER_N, TW_OUTER_N, TW_PRODUCT_SIZES };
 
 // By default a float is rounded to the nearest, ties to even, and an integer toward zero.
 typedef enum {
@@ -39,6 +48,9 @@ extern const char *const tw_rounding_names[TW_ROUNDING_COUNT];
     X(ROUNDING, "rounding", ROUNDING)       \
     X(TEXT, "text", TEXT)                   \
     X(FINISH, "finish", FLAG)               \
+    X(TILING, "tiling", SIZES)              \
+    X(SPLIT, "split", FLAG)                 \
+    X(ORDERED, "ordered", FLAG)             \
     X(PLACED, "placed", FLAG)               \
     X(OFFSET, "offset", NUMBER)             \
     X(WORK, "work", NUMBER)                 \
@@ -54,10 +66,10 @@ typedef enum { TW_ATTRS(TW_ATTR_ENUMERATOR) TW_ATTR_COUNT } tw_attr;
 #define TW_HAS(attr) (1U << TW_ATTR_##attr)
 #define TW_ROUNDED_ATTRS (TW_HAS(FLUSH) | TW_HAS(ROUNDING))
 #define TW_MIN_MAX_ATTRS (TW_HAS(FLUSH) | TW_HAS(PROPAGATE_NAN))
-#define TW_REDUCE_ATTRS (TW_HAS(AXIS) | TW_HAS(COMBINER) | TW_HAS(PROPAGATE_NAN))
+#define TW_REDUCE_ATTRS (TW_HAS(AXIS) | TW_HAS(COMBINER) | TW_HAS(PROPAGATE_NAN) | TW_HAS(TILING))
 #define TW_GEMM_ATTRS                                                              \
     (TW_HAS(ACCUMULATE) | TW_HAS(ROUND_A) | TW_HAS(ROUND_B) | TW_HAS(CONSTANT_A) | \
-     TW_HAS(CONSTANT_B))
+     TW_HAS(CONSTANT_B) | TW_HAS(TILING))
 
 // How an op is typed and what it may touch.
 typedef enum {
@@ -81,6 +93,8 @@ enum { TW_VARIADIC = -1 };
     X(BROADCAST, "broadcast", PURE,    1, TW_ANY,      0, 0) \
     X(RESHAPE,   "reshape",   PURE,    1, TW_ANY,      0, 0) \
     X(PERMUTE,   "permute",   PURE,    1, TW_ANY,      1, TW_HAS(ORDER)) \
+    X(COUNT_UP,  "count_up",  PURE,    1, TW_INTEGERS, 0, 0) \
+    X(EXPAND,    "expand",    PURE,    TW_VARIADIC, TW_ANY, 0, 0) \
     X(ADD,       "add",       UNIFORM, 2, TW_NUMBERS,  1, TW_ROUNDED_ATTRS) \
     X(SUB,       "sub",       UNIFORM, 2, TW_NUMBERS,  1, TW_ROUNDED_ATTRS) \
     X(MUL,       "mul",       UNIFORM, 2, TW_NUMBERS,  1, TW_ROUNDED_ATTRS) \
@@ -123,13 +137,15 @@ enum { TW_VARIADIC = -1 };
     X(CAST,      "cast",      MIXED,   1, TW_ANY,      1, TW_HAS(ROUNDING)) \
     X(BITCAST,   "bitcast",   MIXED,   1, TW_NUMBERS,  0, 0) \
     X(REDUCE,    "reduce",    PURE,    1, TW_NUMBERS,  1, TW_REDUCE_ATTRS) \
-    X(MMA,       "mma",       PURE,    3, TW_NUMBERS,  1, 0) \
+    X(MMA,       "mma",       PURE,    3, TW_NUMBERS,  1, TW_HAS(TILING) | TW_HAS(SPLIT)) \
     X(DIM,       "dim",       PURE,    1, TW_ANY,      0, TW_HAS(AXIS)) \
     X(STRIDE,    "stride",    PURE,    1, TW_ANY,      0, TW_HAS(AXIS)) \
     X(VIEW,      "view",      PURE,    TW_VARIADIC, TW_ANY, 0, 0) \
-    X(ALLOC,     "alloc",     PURE,    0, TW_ANY,      0, TW_HAS(PLACED) | TW_HAS(OFFSET)) \
+    X(ALLOC,     "alloc",     PURE,    TW_VARIADIC, TW_ANY,      0, TW_HAS(PLACED) | TW_HAS(OFFSET)) \
     X(LOAD,      "load",      READS,   TW_VARIADIC, TW_ANY, 1, 0) \
     X(STORE,     "store",     WRITES,  TW_VARIADIC, TW_ANY, 1, 0) \
+    X(FETCH,     "fetch",     READS,   TW_VARIADIC, TW_ANY, 1, 0) \
+    X(ASSIGN,    "assign",    WRITES,  TW_VARIADIC, TW_ANY, 1, TW_HAS(TILING)) \
     X(GATHER,    "gather",    READS,   TW_VARIADIC, TW_ANY, 3, 0) \
     X(SCATTER,   "scatter",   WRITES,  TW_VARIADIC, TW_ANY, 3, 0) \
     X(READ,      "read",      READS,   TW_VARIADIC, TW_ANY, 1, 0) \
@@ -141,7 +157,7 @@ enum { TW_VARIADIC = -1 };
     X(PRINT,     "print",     EFFECT,  TW_VARIADIC, TW_ANY, 0, TW_HAS(TEXT) | TW_HAS(FINISH)) \
     X(ASSERT,    "assert",    EFFECT,  1, TW_BOOLS,    1, TW_HAS(TEXT)) \
     X(IF,        "if",        CONTROL, 1, TW_ANY,      0, 0) \
-    X(FOR,       "for",       CONTROL, TW_VARIADIC, TW_ANY, 0, 0) \
+    X(FOR,       "for",       CONTROL, TW_VARIADIC, TW_ANY, 0, TW_HAS(ORDERED)) \
     X(WHILE,     "while",     CONTROL, TW_VARIADIC, TW_ANY, 0, 0) \
     X(PARALLEL,  "parallel",  CONTROL, TW_VARIADIC, TW_ANY, 0, TW_HAS(WORK)) \
     X(YIELD,     "yield",     CONTROL, TW_VARIADIC, TW_ANY, 0, 0)
@@ -189,6 +205,10 @@ int tw_rounding_named(const char *name);
 static inline bool tw_is_elementwise(tw_opcode opcode) {
     tw_op_class op_class = tw_ops[opcode].op_class;
     return op_class == TW_UNIFORM || op_class == TW_COMPARE || op_class == TW_MIXED;
+}
+
+static inline unsigned tw_allowed_attrs(tw_opcode opcode) {
+    return tw_ops[opcode].attrs | (tw_is_elementwise(opcode) ? TW_HAS(TILING) : 0);
 }
 
 // Whether equal operands always give an equal result. Each alloc is different memory.

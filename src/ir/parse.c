@@ -126,7 +126,8 @@ static tw_dtype parse_dtype(parser *p) {
 
 static tw_type parse_type(parser *p) {
     tw_type type = {.is_array = accept(p, "array<")};
-    if (!type.is_array && !accept(p, "tile<")) {
+    type.is_tensor = !type.is_array && accept(p, "tensor<");
+    if (!type.is_array && !type.is_tensor && !accept(p, "tile<")) {
         return tw_scalar_type(parse_dtype(p));
     }
     while (peek(p) && strchr("?" DIGITS, *p->cursor)) {
@@ -206,6 +207,19 @@ static int64_t parse_order(parser *p) {
     return order;
 }
 
+static const tw_sizes *parse_sizes(parser *p) {
+    tw_sizes *sizes = TW_NEW(p->context, tw_sizes, 1);
+    expect(p, "(");
+    do {
+        if (sizes->count == TW_MAX_RANK) {
+            fail(p, "too many sizes", "");
+        }
+        sizes->items[sizes->count++] = parse_int(p);
+    } while (accept(p, ","));
+    expect(p, ")");
+    return sizes;
+}
+
 static int64_t parse_attr_value(parser *p, tw_attr_kind kind) {
     if (kind == TW_KIND_FLAG) {
         return 1;
@@ -220,6 +234,8 @@ static int64_t parse_attr_value(parser *p, tw_attr_kind kind) {
         return parse_dtype(p);
     case TW_KIND_ROUNDING:
         return tw_rounding_named(parse_word(p));
+    case TW_KIND_SIZES:
+        return (intptr_t)parse_sizes(p);
     case TW_KIND_TEXT:
         return (intptr_t)parse_string(p);
     default:

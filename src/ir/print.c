@@ -30,6 +30,11 @@ static void print_attr_value(printer *p, const tw_op *op, tw_attr_kind kind, int
         tw_write(text, "%s", tw_rounding_names[value]);
     } else if (kind == TW_KIND_TEXT) {
         tw_write_quoted(text, tw_text_of(op));
+    } else if (kind == TW_KIND_SIZES) {
+        for (int i = 0; i < tw_tiling_of(op)->count; i++) {
+            tw_write(text, "%s%d", i ? ", " : "(", tw_tiling_of(op)->items[i]);
+        }
+        tw_write(text, ")");
     } else if (kind == TW_KIND_AXES) {
         tw_write(text, "(");
         for (int axis = 0; axis < tw_result(op)->type.rank; axis++) {
@@ -49,9 +54,9 @@ static void print_attrs(printer *p, const tw_op *op) {
     int printed = 0;
     for (int attr = 0; attr < TW_ATTR_COUNT; attr++) {
         tw_attr_kind kind = tw_attrs[attr].kind;
-        bool is_optional =
-            kind == TW_KIND_FLAG || kind == TW_KIND_DTYPE || kind == TW_KIND_ROUNDING;
-        if (!(tw_ops[op->opcode].attrs >> attr & 1) || (is_optional && !op->attrs[attr])) {
+        bool is_optional = kind == TW_KIND_FLAG || kind == TW_KIND_DTYPE ||
+                           kind == TW_KIND_ROUNDING || kind == TW_KIND_SIZES;
+        if (!(tw_allowed_attrs(op->opcode) >> attr & 1) || (is_optional && !op->attrs[attr])) {
             continue;
         }
         tw_write(&p->text, "%s%s", printed++ ? ", " : " [", tw_attrs[attr].name);

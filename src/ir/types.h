@@ -95,13 +95,15 @@ tw_dtype tw_integer_dtype(int set, int bytes);
 uint64_t tw_wrap(tw_dtype dtype, uint64_t integer);
 int64_t tw_extend(tw_dtype dtype, uint64_t bits);
 
-// A tile is a value with a static shape; one of rank 0 is a scalar. An array is a strided view of
+// A tile is a value with a static shape; one of rank 0 is a scalar. A tensor is a value of rank 1
+// or more whose extents are known at run time; its shape bounds them. An array is a strided view of
 // memory.
 typedef struct {
     bool is_array;
     tw_dtype dtype;
     int rank;
     int32_t shape[TW_MAX_RANK];
+    bool is_tensor;
 } tw_type;
 
 tw_type tw_scalar_type(tw_dtype dtype);
@@ -123,10 +125,10 @@ static inline bool tw_is_scalar(const tw_type *type) {
 }
 
 static inline bool tw_is_tile(const tw_type *type) {
-    return !type->is_array && type->rank > 0;
+    return !type->is_array && !type->is_tensor && type->rank > 0;
 }
 
-// As in the text form: f32, tile<16x8xf32>, array<?x?xf32>.
+// As in the text form: f32, tile<16x8xf32>, tensor<?x8xf32>, array<?x?xf32>.
 const char *tw_type_name(tw_context *context, const tw_type *type);
 
 #endif

@@ -1,5 +1,7 @@
 #include "ir/verify.h"
 
+#include <string.h>
+
 #include "base/printer.h"
 #include "base/text.h"
 
@@ -68,9 +70,13 @@ void tw_check_type(tw_context *context, tw_location where, const tw_type *type) 
     if (type->rank < 0 || type->rank > TW_MAX_RANK) {
         tw_fail(context, TW_ERROR_LIMIT, where, "the highest rank is %d", TW_MAX_RANK);
     }
+    if (type->is_tensor && (type->is_array || type->rank == 0)) {
+        tw_fail(context, TW_ERROR_PROGRAM, where, "a tensor needs at least one axis");
+    }
     int64_t elements = 1;
     for (int axis = 0; axis < type->rank; axis++) {
-        if (type->is_array && type->shape[axis] == TW_DYNAMIC) {
+        if (((type->is_array || type->is_tensor) && type->shape[axis] == TW_DYNAMIC) ||
+            (type->is_tensor && type->shape[axis] > 0)) {
             continue;
         }
         elements *= type->shape[axis];
@@ -104,10 +110,17 @@ static void check_attrs(const checker *check) {
             [TW_KIND_DTYPE] = TW_DTYPE_COUNT - 1,
             [TW_KIND_ROUNDING] = TW_ROUNDING_COUNT - 1,
             [TW_KIND_TEXT] = UINT64_MAX,
+            [TW_KIND_SIZES] = UINT64_MAX,
         };
-        bool allowed = (tw_ops[op->opcode].attrs >> attr & 1) != 0;
+        bool allowed = (tw_allowed_attrs(op->opcode) >> attr & 1) != 0;
         require(check, (uint64_t)op->attrs[attr] <= (allowed ? highest[tw_attrs[attr].kind] : 0),
                 "an attribute is out of range or not one of this op's");
+    }
+    const tw_sizes *tiling = tw_tiling_of(op);
+    for (int i = 0; tiling && i < tiling->count; i++) {
+        bool is_product = op->opcode == TW_OP_MMA || op->opcode == TW_OP_GEMM;
+        require(check, tiling->items[i] > 0 && (!is_product || tiling->count == TW_PRODUCT_SIZES),
+                "a tiling's sizes must be positive, and a product has six");
     }
     if (op->attrs[TW_ATTR_FLUSH]) {
         require(check, result(check)->dtype == TW_F32, "only f32 can flush subnormals");
@@ -160,6 +173,43 @@ static void check_broadcast(const checker *check) {
     }
 }
 
+static void check_reshape(const checker *check) {
+    tw_type from = *operand(check, 0);
+    if (!tw_involves_tensors(check->op)) {
+        require(check, tw_elements(&from) == tw_elements(result(check)),
+                "the number of elements cannot change");
+        return;
+    }
+    bool is_tensor = from.is_tensor;
+    from.is_tensor = result(check)->rank > 0;
+    require(check, is_tensor && tw_same_layout(&from, result(check)),
+            "a tensor can only gain or lose axes of extent 1, or become a scalar");
+}
+
+// fetch, assign, expand and count_up.
+static void check_tensor_op(const checker *check) {
+    const tw_op *op = check->op;
+    const tw_type *first = operand(check, 0);
+    const tw_type *tensor = op->opcode == TW_OP_ASSIGN ? &tw_last_operand(op)->type : result(check);
+    require(check, tensor->is_tensor, "expected a tensor");
+    int rank = tensor->rank;
+    if (op->opcode == TW_OP_COUNT_UP) {
+        require(check, rank == 1 && tw_dtype_in(tensor->dtype, TW_INTEGERS),
+                "the result must be integers of rank 1");
+        require_i64(check, 0, 1);
+        return;
+    }
+    bool is_expand = op->opcode == TW_OP_EXPAND;
+    int numbers = op->opcode == TW_OP_FETCH ? 2 * rank : rank;
+    require_count(check, 1 + numbers + (op->opcode == TW_OP_ASSIGN));
+    require_i64(check, 1, numbers);
+    require(check,
+            first->dtype == tensor->dtype &&
+                ((is_expand && tw_is_scalar(first)) ||
+                 ((is_expand ? first->is_tensor : first->is_array) && first->rank == rank)),
+            "the first operand must have the tensor's element type and rank");
+}
+
 static void check_permute(const checker *check) {
     const tw_type *from = operand(check, 0);
     int64_t order = check->op->attrs[TW_ATTR_ORDER];
@@ -196,9 +246,10 @@ static void check_mma(const checker *check) {
     const tw_type *c = result(check);
     int rank = c->rank;
     require(check, tw_same_type(operand(check, 2), c), "the result must be like the accumulator");
-    require(check, (rank == 2 || rank == 3) && a->rank == rank && b->rank == rank,
+    require(check, rank >= 2 && (rank <= 3 || c->is_tensor) && a->rank == rank && b->rank == rank,
             "the operands must all have rank 2 or all rank 3");
-    require(check, rank == 2 || (a->shape[0] == c->shape[0] && b->shape[0] == c->shape[0]),
+    size_t batch = (size_t)(rank - 2) * sizeof c->shape[0];
+    require(check, memcmp(a->shape, c->shape, batch) == 0 && memcmp(b->shape, c->shape, batch) == 0,
             "the batch extents must be equal");
     require(check,
             a->shape[rank - 2] == c->shape[rank - 2] && a->shape[rank - 1] == b->shape[rank - 2] &&
@@ -214,6 +265,10 @@ static void check_tile_op(const checker *check) {
     require(check, !result(check)->is_array, "the result cannot be an array");
     for (int i = 0; i < op->operands.count; i++) {
         require(check, !operand(check, i)->is_array, "an operand cannot be an array");
+        require(check,
+                operand(check, i)->is_tensor == result(check)->is_tensor ||
+                    op->opcode == TW_OP_RESHAPE,
+                "tiles and tensors cannot be mixed");
     }
     if (tw_is_elementwise(op->opcode)) {
         check_elementwise(check);
@@ -223,6 +278,9 @@ static void check_tile_op(const checker *check) {
             "not defined for this element type");
     require(check, op->operands.count != 1 || operand(check, 0)->dtype == result(check)->dtype,
             "the element type cannot change");
+    require(check,
+            !result(check)->is_tensor || (op->operands.count > 0 && op->opcode != TW_OP_BROADCAST),
+            "a tensor is made by fetch, expand or count_up");
     uint64_t bits = (uint64_t)op->attrs[TW_ATTR_VALUE];
     switch (op->opcode) {
     case TW_OP_CONST:
@@ -238,8 +296,7 @@ static void check_tile_op(const checker *check) {
         check_broadcast(check);
         break;
     case TW_OP_RESHAPE:
-        require(check, tw_elements(operand(check, 0)) == tw_elements(result(check)),
-                "the number of elements cannot change");
+        check_reshape(check);
         break;
     case TW_OP_PERMUTE:
         check_permute(check);
@@ -255,10 +312,14 @@ static void check_tile_op(const checker *check) {
 static void check_array_op(const checker *check) {
     const tw_type *made = result(check);
     if (check->op->opcode == TW_OP_ALLOC) {
+        bool is_dynamic = check->op->operands.count > 0;
         require(check, made->is_array, "the result must be an array");
         for (int axis = 0; axis < made->rank; axis++) {
-            require(check, made->shape[axis] != TW_DYNAMIC, "the shape must be static");
+            require(check, (made->shape[axis] == TW_DYNAMIC) == is_dynamic,
+                    "the shape must be static, or else all dynamic and given by operands");
         }
+        require_count(check, is_dynamic ? made->rank : 0);
+        require_i64(check, 0, check->op->operands.count);
     } else if (check->op->opcode == TW_OP_VIEW) {
         tw_type expected = tw_array_type(made->dtype, made->rank);
         array_operand(check, 0);
@@ -266,7 +327,10 @@ static void check_array_op(const checker *check) {
         require_count(check, 2 + 2 * made->rank);
         require_i64(check, 1, 1 + 2 * made->rank);
     } else {
-        require(check, check->op->attrs[TW_ATTR_AXIS] < array_operand(check, 0)->rank,
+        bool measures_tensor = check->op->opcode == TW_OP_DIM && operand(check, 0)->is_tensor;
+        require(check,
+                check->op->attrs[TW_ATTR_AXIS] <
+                    (measures_tensor ? operand(check, 0) : array_operand(check, 0))->rank,
                 "no such axis");
         require(check, is_scalar_of(made, TW_I64), "the result must be an i64");
     }
@@ -310,6 +374,8 @@ static void check_access(const checker *check) {
     const tw_type *tile = op->results.count ? result(check) : last;
     require(check, !tile->is_array && tile->dtype == array->dtype,
             "the tile must have the array's element type");
+    require(check, !tile->is_tensor || op->opcode == TW_OP_GATHER || op->opcode == TW_OP_SCATTER,
+            "expected a tile");
     if (op->opcode == TW_OP_LOAD || op->opcode == TW_OP_STORE) {
         require_count(check, 2 + array->rank);
         require_i64(check, 1, array->rank);
@@ -353,7 +419,8 @@ static void check_atomic(const checker *check) {
             tw_dtype_in(tile->dtype, is_bitwise ? TW_INTEGERS : TW_NUMBERS & ~TW_TINY_FLOATS) &&
                 tile->dtype != TW_TF32,
             "not defined for this element type");
-    require(check, !tile->is_array && tile->dtype == array_operand(check, 0)->dtype,
+    require(check,
+            !tile->is_array && !tile->is_tensor && tile->dtype == array_operand(check, 0)->dtype,
             "the tile must have the array's element type");
     tw_type offsets = tw_with_dtype(*tile, TW_I64);
     require(check,
@@ -462,6 +529,12 @@ void tw_check_op(tw_context *context, const tw_op *op) {
         break;
     case TW_OP_GEMM:
         check_gemm(&check);
+        break;
+    case TW_OP_FETCH:
+    case TW_OP_ASSIGN:
+    case TW_OP_EXPAND:
+    case TW_OP_COUNT_UP:
+        check_tensor_op(&check);
         break;
     case TW_OP_ATOMIC:
         check_atomic(&check);

@@ -134,7 +134,7 @@ static void bufferize_product(tw_rewriter *r, const tw_op *op) {
         tw_value *strides[] = {tw_stride(r, c, 1), tw_stride(r, c, 2)};
         c = tw_view_of(r, c, tw_advance(r, tw_index(r, 0), batches.index, c, 0), 2, dims, strides);
     }
-    tw_emit_gemm(r, c, factors, depth, accumulates, b->written);
+    tw_emit_gemm(r, c, op, factors, depth, accumulates, b->written);
     tw_end_loop(r, &batches, TW_NO_VALUES);
     settle(r, tw_result(op), sums);
 }

@@ -130,33 +130,45 @@ tw_value *tw_alloc(tw_rewriter *r, tw_type tile) {
     return tw_result(tw_emit(r, &(tw_op_spec){TW_OP_ALLOC, .type = tile}));
 }
 
-static tw_op *access_whole(tw_rewriter *r, tw_opcode opcode, tw_value *array, tw_value *last,
-                           tw_type tile) {
+static tw_op *access(tw_rewriter *r, tw_opcode opcode, tw_value *array, tw_value *const *origin,
+                     tw_value *last, tw_type tile) {
     tw_value *operands[2 + TW_MAX_RANK] = {array};
     for (int axis = 0; axis < tile.rank; axis++) {
-        operands[1 + axis] = tw_index(r, 0);
+        operands[1 + axis] = origin ? origin[axis] : tw_index(r, 0);
     }
     operands[1 + tile.rank] = last;
     return tw_emit(r, &(tw_op_spec){opcode, {operands, 2 + tile.rank, 0}, .type = tile});
 }
 
-tw_value *tw_load_whole(tw_rewriter *r, tw_value *array, tw_type tile) {
+tw_value *tw_load(tw_rewriter *r, tw_value *array, tw_value *const *origin, tw_type tile) {
     tw_value *padding = tw_const(r, tw_scalar_type(tile.dtype), 0);
-    return tw_result(access_whole(r, TW_OP_LOAD, array, padding, tile));
+    return tw_result(access(r, TW_OP_LOAD, array, origin, padding, tile));
+}
+
+void tw_store(tw_rewriter *r, tw_value *array, tw_value *const *origin, tw_value *tile) {
+    access(r, TW_OP_STORE, array, origin, tile, tile->type);
+}
+
+tw_value *tw_load_whole(tw_rewriter *r, tw_value *array, tw_type tile) {
+    return tw_load(r, array, NULL, tile);
 }
 
 void tw_store_whole(tw_rewriter *r, tw_value *array, tw_value *tile) {
-    access_whole(r, TW_OP_STORE, array, tile, tile->type);
+    tw_store(r, array, NULL, tile);
 }
 
 tw_loop tw_begin_loop(tw_rewriter *r, int64_t end, int64_t step, tw_values initial) {
-    tw_loop loop = {.spec = {TW_OP_FOR}, .index = tw_index(r, 0)};
     if (end <= step) {
-        loop.carried = initial;
-        return loop;
+        return (tw_loop){.index = tw_index(r, 0), .carried = initial};
     }
-    TW_PUSH(r->context, &loop.spec.operands, loop.index);
-    TW_PUSH(r->context, &loop.spec.operands, tw_index(r, end));
+    return tw_begin_range(r, tw_index(r, 0), tw_index(r, end), step, initial);
+}
+
+tw_loop tw_begin_range(tw_rewriter *r, tw_value *start, tw_value *end, int64_t step,
+                       tw_values initial) {
+    tw_loop loop = {.spec = {TW_OP_FOR}};
+    TW_PUSH(r->context, &loop.spec.operands, start);
+    TW_PUSH(r->context, &loop.spec.operands, end);
     TW_PUSH(r->context, &loop.spec.operands, tw_index(r, step));
     tw_block *body = tw_open_block(r);
     loop.spec.regions[0] = body;

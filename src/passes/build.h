@@ -39,6 +39,8 @@ tw_value *tw_advance(tw_rewriter *r, tw_value *offset, tw_value *index, tw_value
 
 // Scratch memory for a tile of this type.
 tw_value *tw_alloc(tw_rewriter *r, tw_type tile);
+tw_value *tw_load(tw_rewriter *r, tw_value *array, tw_value *const *origin, tw_type tile);
+void tw_store(tw_rewriter *r, tw_value *array, tw_value *const *origin, tw_value *tile);
 // Loads and stores at the start of an array.
 tw_value *tw_load_whole(tw_rewriter *r, tw_value *array, tw_type tile);
 void tw_store_whole(tw_rewriter *r, tw_value *array, tw_value *tile);
@@ -51,6 +53,9 @@ typedef struct {
 } tw_loop;
 
 tw_loop tw_begin_loop(tw_rewriter *r, int64_t end, int64_t step, tw_values initial);
+// Always a loop.
+tw_loop tw_begin_range(tw_rewriter *r, tw_value *start, tw_value *end, int64_t step,
+                       tw_values initial);
 tw_values tw_end_loop(tw_rewriter *r, tw_loop *loop, tw_values next);
 
 #define TW_NO_VALUES ((tw_values){0})

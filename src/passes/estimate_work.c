@@ -6,9 +6,55 @@
 // Guesses for what is known only at run time, and a ceiling that keeps products from overflowing.
 enum { UNKNOWN_TRIPS = 64, UNKNOWN_DEPTH = 1024, MAX_WORK = 1 << 30 };
 
-static int64_t known_or(const tw_value *value, int64_t guess) {
+// A rough upper bound, or 0 if there is none.
+static int64_t bound_of(const tw_value *value, int budget) {
     int64_t integer = 0;
-    return tw_is_integer(value, &integer) ? tw_max(tw_min(integer, MAX_WORK), 1) : guess;
+    const tw_op *op = value->op;
+    if (tw_is_integer(value, &integer)) {
+        return tw_max(tw_min(integer, MAX_WORK), 1);
+    }
+    if (!op || budget == 0 || !tw_is_elementwise(op->opcode) || op->operands.count < 2) {
+        return 0;
+    }
+    int64_t a = bound_of(tw_operand(op, op->operands.count - 2), budget - 1);
+    int64_t b = bound_of(tw_last_operand(op), budget - 1);
+    if (op->opcode == TW_OP_MIN && !(a && b)) {
+        return a + b;
+    }
+    switch (a && b ? op->opcode : TW_OP_CONST) {
+    case TW_OP_MIN:
+        return tw_min(a, b);
+    case TW_OP_MAX:
+    case TW_OP_SELECT:
+        return tw_max(a, b);
+    case TW_OP_ADD:
+        return tw_min(a + b - 1, MAX_WORK);
+    case TW_OP_MUL:
+        return tw_min(a * b, MAX_WORK);
+    case TW_OP_DIV:
+        return (a + b - 1) / b;
+    case TW_OP_SHR:
+        return tw_max(a >> tw_min(b, 31), 1);
+    default:
+        return 0;
+    }
+}
+
+static int64_t known_or(const tw_value *value, int64_t guess) {
+    int64_t bound = bound_of(value, 8);
+    return bound ? bound : guess;
+}
+
+static int64_t count_trips(const tw_op *loop) {
+    if (loop->opcode != TW_OP_PARALLEL) {
+        int64_t end = loop->opcode == TW_OP_FOR ? known_or(tw_operand(loop, TW_FOR_END), 0) : 0;
+        return end ? (end - 1) / known_or(tw_operand(loop, TW_FOR_STEP), 1) + 1 : UNKNOWN_TRIPS;
+    }
+    int64_t trips = 1;
+    for (int axis = 0; axis < loop->operands.count; axis++) {
+        trips = tw_min(trips * known_or(tw_operand(loop, axis), UNKNOWN_TRIPS), MAX_WORK);
+    }
+    return trips;
 }
 
 static int64_t block_work(const tw_block *block, int lanes);
@@ -23,9 +69,7 @@ static int64_t op_work(const tw_op *op, int lanes) {
         return tw_max(block_work(op->regions[0], lanes), block_work(op->regions[1], lanes));
     }
     if (tw_is_loop(op)) {
-        int64_t end = op->opcode == TW_OP_FOR ? known_or(tw_operand(op, TW_FOR_END), 0) : 0;
-        int64_t trips = end ? end / known_or(tw_operand(op, TW_FOR_STEP), 1) : UNKNOWN_TRIPS;
-        return trips * block_work(op->regions[0], lanes);
+        return count_trips(op) * block_work(op->regions[0], lanes);
     }
     return tw_ops[op->opcode].cost;
 }

@@ -89,8 +89,9 @@ static tw_value *factor_matrix(tw_rewriter *r, const tw_factor_source *source) {
     return tw_view_of(r, array, offset, 2, dims, strides);
 }
 
-void tw_emit_gemm(tw_rewriter *r, tw_value *c, const tw_factor_source factors[2], tw_value *depth,
-                  bool accumulate, const bool *written) {
+void tw_emit_gemm(tw_rewriter *r, tw_value *c, const tw_op *product,
+                  const tw_factor_source factors[2], tw_value *depth, bool accumulate,
+                  const bool *written) {
     const tw_factor_source *a = &factors[0];
     const tw_factor_source *b = &factors[1];
     tw_value *a_matrix = factor_matrix(r, a);
@@ -101,6 +102,7 @@ void tw_emit_gemm(tw_rewriter *r, tw_value *c, const tw_factor_source factors[2]
                              b->origin[b->axes[0]], b->origin[b->axes[1]], depth),
                    .attrs = {
                        [TW_ATTR_ACCUMULATE] = accumulate,
+                       [TW_ATTR_TILING] = product->attrs[TW_ATTR_TILING],
                        [TW_ATTR_ROUND_A] = a->rounded,
                        [TW_ATTR_ROUND_B] = b->rounded,
                        [TW_ATTR_CONSTANT_A] = tw_is_constant_array(r->to, written, a->array),

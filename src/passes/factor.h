@@ -16,7 +16,8 @@ bool tw_trace_factor(const tw_value *tile, tw_factor_source *source);
 
 // c = (accumulate ? c : 0) + a b, over `depth` columns of a. The sources hold new values.
 // `written` is from tw_written_parameters.
-void tw_emit_gemm(tw_rewriter *r, tw_value *c, const tw_factor_source factors[2], tw_value *depth,
-                  bool accumulate, const bool *written);
+void tw_emit_gemm(tw_rewriter *r, tw_value *c, const tw_op *product,
+                  const tw_factor_source factors[2], tw_value *depth, bool accumulate,
+                  const bool *written);
 
 #endif

@@ -116,15 +116,20 @@ static tw_value *fold_extent(tw_rewriter *r, const tw_op_spec *spec) {
     if (tw_defined_by(array, TW_OP_VIEW)) {
         return tw_operand(array->op, 2 + axis + (is_stride ? type->rank : 0));
     }
+    const tw_op *alloc = tw_defined_by(array, TW_OP_ALLOC);
+    if (!is_stride && type->shape[axis] == TW_DYNAMIC) {
+        return alloc ? tw_operand(alloc, axis) : NULL;
+    }
     if (!is_stride) {
-        return type->shape[axis] == TW_DYNAMIC ? NULL : tw_index(r, type->shape[axis]);
+        return tw_index(r, type->shape[axis]);
     }
     int64_t stride = tw_bytes(type->dtype);
-    if (tw_defined_by(array, TW_OP_ALLOC)) {
+    if (alloc) {
+        tw_value *dense = tw_index(r, stride);
         for (int later = axis + 1; later < type->rank; later++) {
-            stride *= type->shape[later];
+            dense = tw_binary(r, TW_OP_MUL, dense, tw_dim(r, tw_result(alloc), later));
         }
-        return tw_index(r, stride);
+        return dense;
     }
     bool is_unit = !array->op && array->block == r->to->body &&
                    r->to->parameters.items[array->index].unit_axis == axis;
@@ -147,6 +152,10 @@ static tw_value *fold_view(tw_rewriter *r, const tw_op_spec *spec) {
 }
 
 tw_value *tw_fold(tw_rewriter *r, const tw_op_spec *spec) {
+    if (spec->type.is_tensor ||
+        (spec->operands.count > 0 && spec->operands.items[0]->type.is_tensor)) {
+        return NULL;
+    }
     switch (spec->opcode) {
     case TW_OP_IOTA:
         return spec->type.shape[0] == 1 ? tw_const(r, spec->type, 0) : NULL;

@@ -136,7 +136,7 @@ static void fold_loop(tw_rewriter *r, const tw_op *loop) {
     }
     tw_value *depth =
         tw_binary_with(r, TW_OP_MUL, count_trips(r, loop), tw_operand(product, 0)->type.shape[1]);
-    tw_emit_gemm(r, sums, factors, depth, !tw_is_zero(initial), r->state);
+    tw_emit_gemm(r, sums, product, factors, depth, !tw_is_zero(initial), r->state);
     tw_map(r, loop->results.items[index],
            tw_reshape(r, tw_load_whole(r, sums, type), initial->type));
 }

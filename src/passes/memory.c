@@ -15,15 +15,29 @@ static int alias_class(const tw_function *function, const tw_value *parameter) {
     return function->parameters.items[parameter->index].alias_class;
 }
 
-bool tw_may_alias(const tw_function *function, const tw_value *a, const tw_value *b) {
+// An array chosen by more ifs than this may be any.
+enum { MAX_CHOICES = 4 };
+
+static bool may_alias(const tw_function *function, const tw_value *a, const tw_value *b,
+                      int choices) {
     a = tw_root_array(a);
     b = tw_root_array(b);
+    const tw_value *chosen = tw_defined_by(a, TW_OP_IF) ? a : tw_defined_by(b, TW_OP_IF) ? b : NULL;
+    if (chosen && choices < MAX_CHOICES) {
+        const tw_value *other = chosen == a ? b : a;
+        return may_alias(function, tw_yielded(chosen->op, 0, chosen->index), other, choices + 1) ||
+               may_alias(function, tw_yielded(chosen->op, 1, chosen->index), other, choices + 1);
+    }
     if (is_parameter(function, a) && is_parameter(function, b)) {
         return alias_class(function, a) == alias_class(function, b);
     }
     bool a_is_known = is_parameter(function, a) || tw_defined_by(a, TW_OP_ALLOC);
     bool b_is_known = is_parameter(function, b) || tw_defined_by(b, TW_OP_ALLOC);
     return a == b || !a_is_known || !b_is_known;
+}
+
+bool tw_may_alias(const tw_function *function, const tw_value *a, const tw_value *b) {
+    return may_alias(function, a, b, 0);
 }
 
 bool tw_same_place(const tw_op *load, const tw_op *store) {

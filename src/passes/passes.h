@@ -12,8 +12,10 @@ typedef struct {
 typedef tw_function *tw_pass(const tw_function *function, const tw_machine_model *model);
 
 // Each file says what its pass needs and leaves.
-tw_pass tw_simplify, tw_fold_contractions, tw_order_grid, tw_legalize, tw_bufferize, tw_vectorize,
-    tw_estimate_work, tw_plan_scratch;
+tw_pass tw_simplify, tw_parallelize, tw_tile_tensors, tw_fold_contractions, tw_order_grid,
+    tw_legalize, tw_bufferize, tw_vectorize, tw_estimate_work, tw_plan_scratch;
+
+bool tw_has_tensors(const tw_function *function);
 
 // Turns a product with one use, in a sum, into an fma. This changes the rounding, so it is for the
 // front end of a dialect that is defined that way, and is no part of lowering.

@@ -36,6 +36,12 @@ const tw_function *tw_lower_for_cpu(const tw_function *function, const tw_machin
                                     const tw_observer *observer) {
     lowering l = {.function = function, .model = model, .observer = observer};
     run(&l, "simplify", tw_simplify);
+    // Sees whole tensors, whose accesses say more plainly what each trip touches.
+    run(&l, "parallelize", tw_parallelize);
+    if (tw_has_tensors(l.function)) {
+        run(&l, "tile_tensors", tw_tile_tensors);
+        run(&l, "simplify_tiles", tw_simplify);
+    }
     // Needs what is invariant moved out of loops, and casts as the author wrote them.
     run(&l, "fold_contractions", tw_fold_contractions);
     run(&l, "legalize", tw_legalize);

@@ -1,4 +1,5 @@
-// Places every alloc in a thread's scratch area. Allocs that are never live together share memory.
+// Places every static alloc in a thread's scratch area, and gives every dynamic one the number of a
+// buffer. Allocs that are never live together share memory.
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 #include "passes/timeline.h"
@@ -13,8 +14,8 @@ typedef struct placement {
 
 typedef struct {
     tw_timeline timeline;
-    int *until; // by value id: the last use of an array or of any view of it
-    placement *placed;
+    int *until;           // by value id: the last use of an array or of any view of it
+    placement *placed[2]; // static and dynamic
 } planner;
 
 // When the memory behind an array operand is last used, by the op or through its results.
@@ -33,9 +34,10 @@ static int operand_needed_until(const planner *p, const tw_op *op, int operand) 
 }
 
 static int64_t place(tw_context *context, planner *p, const tw_op *alloc) {
-    int64_t bytes = tw_round_up(tw_alloc_bytes(alloc), TW_SCRATCH_ALIGNMENT);
+    bool is_dynamic = alloc->operands.count > 0;
+    int64_t bytes = is_dynamic ? 1 : tw_round_up(tw_alloc_bytes(alloc), TW_SCRATCH_ALIGNMENT);
     int64_t start = 0;
-    placement **link = &p->placed;
+    placement **link = &p->placed[is_dynamic];
     while (*link) {
         if ((*link)->until < p->timeline.start[alloc->id]) {
             *link = (*link)->next;
@@ -57,7 +59,7 @@ static void place_alloc(tw_rewriter *r, const tw_op *op) {
         tw_clone(r, op);
         return;
     }
-    tw_op_spec spec = tw_spec_like(op);
+    tw_op_spec spec = tw_mapped_spec(r, op);
     spec.attrs[TW_ATTR_PLACED] = true;
     spec.attrs[TW_ATTR_OFFSET] = place(r->context, r->state, op);
     tw_map(r, tw_result(op), tw_result(tw_emit(r, &spec)));

@@ -141,6 +141,10 @@ static int depth_of(const tw_rewriter *r, const tw_value *value) {
     return depth;
 }
 
+bool tw_is_in_scope(const tw_rewriter *r, const tw_value *value) {
+    return depth_of(r, value) >= 0;
+}
+
 static uint64_t mix(uint64_t hash, int64_t word) {
     hash = (hash ^ (uint64_t)word) * UINT64_C(0x9e3779b97f4a7c15);
     return hash ^ hash >> 32;
@@ -159,7 +163,7 @@ static bool is_same_op(const tw_op *op, const tw_op_spec *spec) {
 // The entry that holds an equal op, or the empty one where it belongs.
 static tw_op **find_made(const tw_rewriter *r, const tw_op_spec *spec) {
     uint64_t hash = mix(mix(spec->opcode, spec->type.dtype), spec->attrs[TW_ATTR_VALUE]);
-    hash = mix(hash, tw_elements(&spec->type));
+    hash = mix(hash, spec->type.rank > 0 ? spec->type.shape[0] : 0);
     for (int i = 0; i < spec->operands.count; i++) {
         hash = mix(hash, spec->operands.items[i]->id);
     }
@@ -187,13 +191,14 @@ static void grow_made(tw_rewriter *r) {
 
 static int outermost_depth(const tw_rewriter *r, const tw_op_spec *spec) {
     // A scalar taken from a tile is computed where it stands.
-    bool uses_tiles = tw_is_tile(&spec->type);
+    bool uses_tiles = tw_is_tile(&spec->type) || spec->type.is_tensor;
     int depth = r->depth;
     while (depth > 0 && !r->is_parallel[depth]) {
         depth--;
     }
     for (int i = 0; i < spec->operands.count; i++) {
-        uses_tiles |= tw_is_tile(&spec->operands.items[i]->type);
+        uses_tiles |= tw_is_tile(&spec->operands.items[i]->type) ||
+                      (spec->operands.items[i]->type.is_tensor && spec->opcode != TW_OP_DIM);
         depth = (int)tw_max(depth, depth_of(r, spec->operands.items[i]));
     }
     return uses_tiles && !r->hoists_tiles ? r->depth : depth;

@@ -62,6 +62,8 @@ void tw_close_block(tw_rewriter *r, tw_values yielded);
 // Opens a block for a region of the old op `owner`, with a loop's indices added and mapped.
 tw_block *tw_open_region(tw_rewriter *r, const tw_op *owner);
 
+bool tw_is_in_scope(const tw_rewriter *r, const tw_value *value);
+
 // Adds the op as it is, at the current place.
 tw_op *tw_emit(tw_rewriter *r, const tw_op_spec *spec);
 // The value of a pure op, which may be simplified, already there, or placed further out.

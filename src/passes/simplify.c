@@ -12,7 +12,9 @@ static tw_value *accumulate_in_product(tw_rewriter *r, const tw_op *sum) {
             r->live.uses[tw_operand(sum, side)->id] == 1) {
             tw_values operands = TW_VALUES(tw_operand(product, 0), tw_operand(product, 1),
                                            tw_mapped_operand(r, sum, 1 - side));
-            return tw_make(r, &(tw_op_spec){TW_OP_MMA, operands, .type = tw_result(sum)->type});
+            tw_op_spec spec = tw_spec_like(product);
+            spec.operands = operands;
+            return tw_make(r, &spec);
         }
     }
     return NULL;
@@ -21,7 +23,7 @@ static tw_value *accumulate_in_product(tw_rewriter *r, const tw_op *sum) {
 // A batch of one is a plain product.
 static tw_value *drop_batch(tw_rewriter *r, const tw_op *product) {
     const tw_type *type = &tw_result(product)->type;
-    if (type->rank != 3 || type->shape[0] != 1) {
+    if (type->is_tensor || type->rank != 3 || type->shape[0] != 1) {
         return NULL;
     }
     tw_op_spec spec = tw_mapped_spec(r, product);

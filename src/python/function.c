@@ -57,9 +57,13 @@ static tw_type type_of(const call *c, PyObject *description) {
     const char *dtype = "";
     PyObject *shape = NULL;
     int is_array = 0;
-    require(c, PyArg_ParseTuple(description, "sO!p", &dtype, &PyTuple_Type, &shape, &is_array),
+    int is_tensor = 0;
+    require(c,
+            PyArg_ParseTuple(description, "sO!pp", &dtype, &PyTuple_Type, &shape, &is_array,
+                             &is_tensor),
             "type");
     tw_type type = {is_array, tw_dtype_named(dtype), (int)tw_min(PyTuple_GET_SIZE(shape), INT_MAX)};
+    type.is_tensor = is_tensor;
     for (int axis = 0; axis < type.rank && axis < TW_MAX_RANK; axis++) {
         long extent = PyLong_AsLong(PyTuple_GET_ITEM(shape, axis));
         require(c, extent >= TW_DYNAMIC, "extent");
@@ -77,6 +81,15 @@ static int64_t attr_value(const call *c, tw_attr_kind kind, PyObject *value) {
                                   (int)below(c, PyTuple_GET_ITEM(value, axis), TW_MAX_RANK));
         }
         return order;
+    }
+    if (kind == TW_KIND_SIZES) {
+        require(c, PyTuple_Check(value) && PyTuple_GET_SIZE(value) <= TW_MAX_RANK, "tiling");
+        tw_sizes *sizes = TW_NEW(&c->self->context, tw_sizes, 1);
+        for (; sizes->count < PyTuple_GET_SIZE(value); sizes->count++) {
+            sizes->items[sizes->count] =
+                (int32_t)below(c, PyTuple_GET_ITEM(value, sizes->count), INT32_MAX);
+        }
+        return sizes->count > 0 ? (intptr_t)sizes : 0;
     }
     if (PyLong_Check(value) && kind != TW_KIND_TEXT) {
         return (int64_t)PyLong_AsUnsignedLongLongMask(value);

@@ -38,6 +38,9 @@ typedef struct {
     int64_t depth;
     int dtype;
     int accumulate;
+    // The author's blocking, or zeros: rows and columns of c, and steps of depth, to take at once,
+    // and how many of those steps to sum in registers.
+    int block_rows, block_columns, block_depth, run;
 } tw_product;
 
 typedef struct {
@@ -65,10 +68,14 @@ typedef struct {
 struct tw_worker {
     char *scratch;
     const tw_support *support;
-    // `work` is a rough count of the instructions in one block.
+    // `work` is a rough count of the instructions in one block, which may have parallel loops of
+    // its own.
     int (*parallel)(tw_worker *worker, tw_task *task, const void *captured, int64_t count,
-                    int64_t work);
+                    int64_t work, int has_inner);
     struct tw_panels *panels;
+    // Gives the numbered buffer with room for such an array, or NULL. Its old contents are lost.
+    char *(*reserve)(tw_worker *worker, int buffer, const int64_t *dims, int rank,
+                     int element_bytes);
     // Called now and then in a long loop.
     int (*poll)(tw_worker *worker);
     int (*print)(tw_worker *worker, const char *text, const uint64_t *value, int finishes);

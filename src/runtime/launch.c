@@ -7,6 +7,7 @@
 #include "base/context.h"
 #include "base/printer.h"
 #include "cpu/panels.h"
+#include "runtime/buffers.h"
 #include "runtime/pool.h"
 
 // In instructions, roughly: what is worth waking threads for, what is worth one atomic claim, and
@@ -16,6 +17,7 @@ enum { SHARED_WORK = 30000, LEAST_CLAIM = 4000, LONGEST_CLAIM = 30000000 };
 typedef struct {
     const tw_machine_code *code;
     struct thread_state *caller;
+    bool is_shared; // so a parallel loop inside the present one stays on its thread
     tw_watch watch;
     _Atomic tw_status status; // of the first failure, whose thread fills in `error`
     tw_error *error;
@@ -26,6 +28,7 @@ typedef struct thread_state {
     launch *launch;   // NULL between launches
     int64_t scratch_capacity;
     tw_panels panels;
+    tw_buffers buffers;
     tw_printer printer;
 } thread_state;
 
@@ -74,6 +77,11 @@ static int poll(tw_worker *worker) {
     return l->status != TW_OK;
 }
 
+static char *reserve(tw_worker *worker, int buffer, const int64_t *dims, int rank,
+                     int element_bytes) {
+    return tw_reserve_buffer(&((thread_state *)worker)->buffers, buffer, dims, rank, element_bytes);
+}
+
 static int print(tw_worker *worker, const char *text, const uint64_t *value, int finishes) {
     return !tw_print_piece(&((thread_state *)worker)->printer, text, value, finishes);
 }
@@ -86,6 +94,7 @@ static int fail(tw_worker *worker, const char *message, const char *file, int li
 static void free_state(void *argument) {
     thread_state *state = argument;
     tw_release_panels(&state->panels);
+    tw_release_buffers(&state->buffers);
     free(state->worker.scratch);
     free(state);
 }
@@ -109,7 +118,7 @@ static thread_state *this_thread(void) {
 }
 
 static int run_parallel(tw_worker *worker, tw_task *task, const void *captured, int64_t count,
-                        int64_t work);
+                        int64_t work, int has_inner);
 
 // False if memory ran out.
 static bool join(thread_state *state, launch *l) {
@@ -122,8 +131,14 @@ static bool join(thread_state *state, launch *l) {
     if (!state || state->scratch_capacity < l->code->scratch_bytes) {
         return false;
     }
-    state->worker = (tw_worker){
-        state->worker.scratch, l->code->support, run_parallel, &state->panels, poll, print, fail};
+    state->worker = (tw_worker){state->worker.scratch,
+                                l->code->support,
+                                run_parallel,
+                                &state->panels,
+                                reserve,
+                                poll,
+                                print,
+                                fail};
     state->launch = l;
     tw_forget_panels(&state->panels);
     return true;
@@ -131,6 +146,7 @@ static bool join(thread_state *state, launch *l) {
 
 static void leave(thread_state *state) {
     tw_release_printer(&state->printer);
+    tw_trim_buffers(&state->buffers);
     state->launch = NULL;
 }
 
@@ -193,20 +209,25 @@ static __attribute__((noinline)) int share_out(launch *l, tw_task *task, const v
 }
 
 static int run_parallel(tw_worker *worker, tw_task *task, const void *captured, int64_t count,
-                        int64_t work) {
+                        int64_t work, int has_inner) {
     if (count <= 0) {
         return 0;
     }
+    launch *l = ((thread_state *)worker)->launch;
     work = tw_max(work, 1);
-    if (count == 1 || (double)count * (double)work < SHARED_WORK) {
+    bool is_too_few = count == 1 || (has_inner && count < l->code->threads);
+    if (l->is_shared || is_too_few || (double)count * (double)work < SHARED_WORK) {
         return task(worker, captured, 0, count);
     }
-    return share_out(((thread_state *)worker)->launch, task, captured, count, work);
+    l->is_shared = true;
+    int has_stopped = share_out(l, task, captured, count, work);
+    l->is_shared = false;
+    return has_stopped;
 }
 
 tw_status tw_run_machine_code(const tw_machine_code *code, const tw_argument *arguments,
                               const tw_interrupt *interrupt, tw_error *error) {
-    launch l = {code, this_thread(), {interrupt}, TW_OK, error};
+    launch l = {code, this_thread(), false, {interrupt}, TW_OK, error};
     if (l.caller && l.caller->launch) {
         return tw_set_error(error, TW_ERROR_ARGUMENT, TW_NOWHERE,
                             "a signal handler cannot launch a kernel while another one runs");

@@ -19,6 +19,7 @@ class Type(NamedTuple):
     dtype: str
     shape: Shape = ()
     is_array: bool = False
+    is_tensor: bool = False
 
 
 def array_type(dtype: str, rank: int) -> Type:

@@ -27,6 +27,10 @@ typedef struct {
     int64_t row_stride, panel_stride;
 } block;
 
+static int64_t at_most(int64_t size, int wish) {
+    return wish ? tw_min(size, wish) : size;
+}
+
 static tw_factor shifted(tw_factor f, int64_t rows, int64_t columns) {
     // An origin that would wrap is past the end, and stays so.
     f.row = tw_min(f.row, INT64_MAX - rows) + rows;
@@ -76,14 +80,15 @@ static void multiply_band(tw_panels *panels, const tw_product *p, const block *b
     tw_dtype dtype = (tw_dtype)p->dtype;
     int64_t bytes = tw_bytes(dtype);
     tw_factor a = shifted(p->a, first, 0);
-    tw_strip strip = {.a = in_place(&a, rows, p->depth, dtype),
-                      .a_stride = a.matrix.row_stride,
-                      .b_stride = b->row_stride,
-                      .c_stride = p->c.row_stride,
-                      .depth = p->depth,
-                      .run = a.dtype == TW_F16 || a.rounded == TW_F16 ? HALF_RUN : p->depth,
-                      .dtype = dtype,
-                      .accumulate = p->accumulate};
+    tw_strip strip = {
+        .a = in_place(&a, rows, p->depth, dtype),
+        .a_stride = a.matrix.row_stride,
+        .b_stride = b->row_stride,
+        .c_stride = p->c.row_stride,
+        .depth = p->depth,
+        .run = at_most(a.dtype == TW_F16 || a.rounded == TW_F16 ? HALF_RUN : p->depth, p->run),
+        .dtype = dtype,
+        .accumulate = p->accumulate};
     if (!strip.a) {
         strip.a = panels->left;
         strip.a_stride = tw_round_up(p->depth * bytes, TW_CACHE_LINE);
@@ -109,8 +114,10 @@ static void multiply_band(tw_panels *panels, const tw_product *p, const block *b
 
 static void multiply_blocks(tw_panels *panels, const tw_product *p) {
     int64_t bytes = tw_bytes((tw_dtype)p->dtype);
-    int64_t width = tw_min(p->c.columns, BLOCK_ROW_BYTES / bytes);
-    int64_t depth = tw_min(BLOCK_BYTES / tw_round_up(width * bytes, PANEL_BYTES), MAX_DEPTH);
+    int64_t height = at_most(BAND_ROWS, p->block_rows);
+    int64_t width = at_most(tw_min(p->c.columns, BLOCK_ROW_BYTES / bytes), p->block_columns);
+    int64_t depth = at_most(
+        tw_min(BLOCK_BYTES / tw_round_up(width * bytes, PANEL_BYTES), MAX_DEPTH), p->block_depth);
     for (int64_t column = 0; column < p->c.columns; column += width) {
         for (int64_t k = 0; k < p->depth; k += depth) {
             tw_product part = {p->c,
@@ -118,12 +125,13 @@ static void multiply_blocks(tw_panels *panels, const tw_product *p) {
                                shifted(p->b, k, column),
                                tw_min(depth, p->depth - k),
                                p->dtype,
-                               p->accumulate || k > 0};
+                               p->accumulate || k > 0,
+                               .run = p->run};
             part.c.data += column * bytes;
             part.c.columns = tw_min(width, p->c.columns - column);
             block b = block_of_b(panels, &part);
-            for (int64_t row = 0; row < p->c.rows; row += BAND_ROWS) {
-                multiply_band(panels, &part, &b, row, (int)tw_min(BAND_ROWS, p->c.rows - row));
+            for (int64_t row = 0; row < p->c.rows; row += height) {
+                multiply_band(panels, &part, &b, row, (int)tw_min(height, p->c.rows - row));
             }
         }
     }

@@ -1,0 +1,188 @@
+// Ops on tensors. Once its extents are known a tensor is a tile, so most run as the op on tiles.
+#include <string.h>
+
+#include "interp/element.h"
+#include "interp/machine.h"
+
+static void resize(tw_machine *machine, tw_tensor *tensor, tw_type type) {
+    int64_t count = 1;
+    for (int axis = 0; axis < type.rank; axis++) {
+        if (__builtin_mul_overflow(count, type.shape[axis], &count)) {
+            tw_fail(machine->context, TW_ERROR_MEMORY, TW_NOWHERE, "out of memory");
+        }
+    }
+    tensor->type = type;
+    if (count >= tensor->capacity) {
+        tensor->capacity = tw_max(count + 1, 2 * tensor->capacity);
+        tensor->elements = TW_NEW(machine->context, uint64_t, tensor->capacity);
+    }
+}
+
+void tw_copy_tensor(tw_machine *machine, tw_tensor *to, const tw_tensor *from) {
+    resize(machine, to, from->type);
+    memmove(to->elements, from->elements, (size_t)tw_elements(&from->type) * sizeof(uint64_t));
+}
+
+static const tw_type *present_type(tw_machine *machine, const tw_value *value) {
+    return value->type.is_tensor ? &tw_tensor_of(machine, value)->type : &value->type;
+}
+
+static int32_t given_extent(tw_machine *machine, const tw_op *op, int axis) {
+    const tw_type *type = &tw_result(op)->type;
+    int64_t extent = tw_integer_of(machine, tw_operand(op, op->operands.count - type->rank + axis));
+    if (extent < 0 || extent > (type->shape[axis] == TW_DYNAMIC ? INT32_MAX : type->shape[axis])) {
+        tw_fail(machine->context, TW_ERROR_LIMIT, op->location,
+                "a tensor cannot have the extent %lld here", (long long)extent);
+    }
+    return (int32_t)extent;
+}
+
+// A reshape keeps the extents of the axes whose bound is not 1, in order.
+static int32_t reshaped_extent(const tw_op *op, const tw_type *from, int axis) {
+    const int32_t *bounds = tw_result(op)->type.shape;
+    int skipped = 0;
+    for (int earlier = 0; earlier < axis; earlier++) {
+        skipped += bounds[earlier] != 1;
+    }
+    for (int source = 0; bounds[axis] != 1; source++) {
+        if (tw_operand(op, 0)->type.shape[source] != 1 && skipped-- == 0) {
+            return from->shape[source];
+        }
+    }
+    return 1;
+}
+
+static int32_t result_extent(tw_machine *machine, const tw_op *op, int axis) {
+    const tw_type *last = present_type(machine, tw_last_operand(op));
+    switch (op->opcode) {
+    case TW_OP_FETCH:
+    case TW_OP_EXPAND:
+    case TW_OP_COUNT_UP:
+        return given_extent(machine, op, axis);
+    case TW_OP_RESHAPE:
+        return reshaped_extent(op, last, axis);
+    case TW_OP_PERMUTE:
+        return last->shape[tw_order_axis(op->attrs[TW_ATTR_ORDER], axis)];
+    case TW_OP_REDUCE:
+        return last->shape[axis + (axis >= op->attrs[TW_ATTR_AXIS])];
+    default:
+        return last->shape[axis];
+    }
+}
+
+static void check_extents(tw_machine *machine, const tw_op *op) {
+    const tw_type *last = present_type(machine, tw_last_operand(op));
+    for (int i = 0; i < op->operands.count - 1; i++) {
+        tw_type expected = *last;
+        if (op->opcode == TW_OP_MMA) {
+            int depth = present_type(machine, tw_operand(op, 0))->shape[last->rank - 1];
+            expected.shape[last->rank - 1 - i] = depth;
+        }
+        if (tw_operand(op, i)->type.is_tensor && op->opcode != TW_OP_EXPAND &&
+            !tw_same_shape(present_type(machine, tw_operand(op, i)), &expected)) {
+            tw_fail(machine->context, TW_ERROR_PROGRAM, op->location,
+                    "%s: the extents do not agree", tw_ops[op->opcode].name);
+        }
+    }
+}
+
+static void run_expand(tw_machine *machine, const tw_op *op, const tw_tensor *result) {
+    const tw_value *x = tw_operand(op, 0);
+    const tw_type *from = present_type(machine, x);
+    const uint64_t *source =
+        from->rank ? tw_tensor_of(machine, x)->elements : tw_tile_of(machine, x);
+    int64_t index[TW_MAX_RANK] = {0};
+    int64_t extents[TW_MAX_RANK];
+    for (int axis = 0; axis < result->type.rank; axis++) {
+        extents[axis] = result->type.shape[axis];
+    }
+    uint64_t *element = result->elements;
+    do {
+        int64_t position = 0;
+        for (int axis = 0; axis < from->rank; axis++) {
+            int64_t place = x->type.shape[axis] == 1 ? 0 : index[axis];
+            if (place >= from->shape[axis]) {
+                tw_fail(machine->context, TW_ERROR_PROGRAM, op->location, "expand: an axis grows");
+            }
+            position = position * from->shape[axis] + place;
+        }
+        *element++ = source[position];
+    } while (tw_next_index(index, extents, result->type.rank));
+}
+
+// An op like the tensor's on values of its own, which share the real ones' elements.
+typedef struct {
+    tw_context context;
+    tw_machine *real;
+    const tw_op *op;
+} stand_in;
+
+static tw_value *as_tile(tw_machine *machine, tw_machine *real, const tw_value *value, int id) {
+    tw_value *tile = TW_NEW(machine->context, tw_value, 1);
+    *tile = (tw_value){*present_type(real, value), id};
+    tw_table_at(machine->context, &machine->values, id, 1);
+    machine->values.records[id] =
+        value->type.is_tensor ? tw_tensor_of(real, value)->elements : tw_tile_of(real, value);
+    return tile;
+}
+
+static void run_as_tiles(void *argument) {
+    stand_in *s = argument;
+    tw_machine *machine = TW_NEW(&s->context, tw_machine, 1);
+    machine->context = &s->context;
+    tw_op op = *s->op;
+    op.operands = op.results = (tw_values){0};
+    int kept = op.opcode == TW_OP_FETCH ? 1 + tw_result(s->op)->type.rank : s->op->operands.count;
+    for (int i = 0; i < kept; i++) {
+        TW_PUSH(&s->context, &op.operands, as_tile(machine, s->real, tw_operand(s->op, i), i));
+    }
+    if (s->op->results.count > 0) {
+        TW_PUSH(&s->context, &op.results, as_tile(machine, s->real, tw_result(s->op), kept));
+    }
+    tw_value padding = {tw_scalar_type(tw_operand(&op, 0)->type.dtype), kept + 1};
+    if (op.opcode == TW_OP_FETCH) {
+        TW_PUSH(&s->context, &op.operands, &padding);
+        op.opcode = TW_OP_LOAD;
+    } else if (op.opcode == TW_OP_ASSIGN || op.opcode == TW_OP_COUNT_UP) {
+        op.opcode = op.opcode == TW_OP_ASSIGN ? TW_OP_STORE : TW_OP_IOTA;
+    }
+    (tw_operand(&op, 0)->type.is_array ? tw_run_array_op : tw_run_tile_op)(machine, &op);
+}
+
+void tw_run_tensor_op(tw_machine *machine, const tw_op *op) {
+    const tw_type *first = present_type(machine, tw_operand(op, 0));
+    if (op->opcode == TW_OP_DIM) {
+        *tw_tile_of(machine, tw_result(op)) = (uint64_t)first->shape[op->attrs[TW_ATTR_AXIS]];
+        return;
+    }
+    check_extents(machine, op);
+    const tw_value *shaped = op->results.count > 0 ? tw_result(op) : tw_last_operand(op);
+    if (op->results.count > 0 && shaped->type.is_tensor) {
+        tw_type type = {.dtype = shaped->type.dtype, .rank = shaped->type.rank};
+        for (int axis = 0; axis < type.rank; axis++) {
+            type.shape[axis] = result_extent(machine, op, axis);
+        }
+        resize(machine, tw_tensor_of(machine, shaped), type);
+    }
+    int64_t count = tw_elements(present_type(machine, shaped));
+    if (count > 0 && op->opcode == TW_OP_EXPAND) {
+        run_expand(machine, op, tw_tensor_of(machine, shaped));
+    } else if ((op->opcode == TW_OP_REDUCE || op->opcode == TW_OP_RESHAPE) &&
+               tw_elements(first) == 0) {
+        tw_opcode combiner =
+            op->opcode == TW_OP_REDUCE ? (tw_opcode)op->attrs[TW_ATTR_COMBINER] : TW_OP_ADD;
+        uint64_t *elements = shaped->type.is_tensor ? tw_tensor_of(machine, shaped)->elements
+                                                    : tw_tile_of(machine, shaped);
+        for (int64_t e = 0; e < count; e++) {
+            elements[e] = tw_identity(combiner, first->dtype, op->attrs[TW_ATTR_PROPAGATE_NAN]);
+        }
+    } else if (count > 0) {
+        stand_in s = {.real = machine, .op = op};
+        tw_error error;
+        tw_status status = tw_try(&s.context, &error, run_as_tiles, &s);
+        tw_context_release(&s.context);
+        if (status != TW_OK) {
+            tw_fail(machine->context, status, op->location, "%s", error.message);
+        }
+    }
+}
