@@ -7,6 +7,8 @@ typedef struct {
     tw_text text;
     int *numbers; // by value id; values are numbered in order of appearance
     int next_number;
+    tw_op_note *note;
+    const void *state;
 } printer;
 
 static void print_type(printer *p, const tw_value *value) {
@@ -91,6 +93,10 @@ static void print_region(printer *p, const tw_block *region) {
 
 static void print_op(printer *p, const tw_op *op) {
     tw_text *text = &p->text;
+    const char *note = p->note ? p->note(op, p->state) : NULL;
+    if (note) {
+        tw_line(text, "// %s", note);
+    }
     tw_line(text, "%s", "");
     for (int i = 0; i < op->results.count; i++) {
         print_definition(p, op->results.items[i]);
@@ -117,7 +123,13 @@ static void print_op(printer *p, const tw_op *op) {
 }
 
 const char *tw_print(const tw_function *function) {
+    return tw_print_with_notes(function, NULL, NULL);
+}
+
+const char *tw_print_with_notes(const tw_function *function, tw_op_note *note, const void *state) {
     printer p = {.text = {.context = function->context},
+                 .note = note,
+                 .state = state,
                  .numbers = TW_NEW(function->context, int, function->value_count)};
     tw_write(&p.text, "tilewright %d\nfunction ", TW_IR_VERSION);
     tw_write_quoted(&p.text, function->name);

@@ -9,6 +9,10 @@ enum { TW_IR_VERSION = 1 };
 // The text belongs to the function's context.
 const char *tw_print(const tw_function *function);
 
+// Likewise, with a comment of one line above each op for which `note` gives one and not NULL.
+typedef const char *tw_op_note(const tw_op *op, const void *state);
+const char *tw_print_with_notes(const tw_function *function, tw_op_note *note, const void *state);
+
 // Gives a verified function, or fails with the line of `text` at fault.
 tw_function *tw_parse(tw_context *context, const char *text);
 

@@ -136,6 +136,7 @@ static void access_one_element(tw_rewriter *r, const tw_op *op) {
 }
 
 static void legalize(tw_rewriter *r, const tw_op *op) {
+    const tw_machine_model *model = r->state;
     tw_op_class op_class = tw_ops[op->opcode].op_class;
     if (op_class == TW_UNIFORM || op_class == TW_COMPARE || op->opcode == TW_OP_REDUCE) {
         tw_map(r, tw_result(op), legal_computation(r, tw_mapped_spec(r, op)));
@@ -143,7 +144,7 @@ static void legalize(tw_rewriter *r, const tw_op *op) {
         tw_map(r, tw_result(op),
                tw_legal_cast(r, tw_mapped_operand(r, op, 0), tw_result(op)->type.dtype,
                              (tw_rounding)op->attrs[TW_ATTR_ROUNDING]));
-    } else if (op->opcode == TW_OP_ATOMIC) {
+    } else if (op->opcode == TW_OP_ATOMIC && !model->gpu_capability) {
         tw_map(r, tw_result(op), tw_legal_atomic(r, tw_mapped_spec(r, op)));
     } else if (op->opcode == TW_OP_MMA) {
         tw_map(r, tw_result(op), legal_product(r, tw_mapped_spec(r, op)));
@@ -156,6 +157,5 @@ static void legalize(tw_rewriter *r, const tw_op *op) {
 }
 
 tw_function *tw_legalize(const tw_function *function, const tw_machine_model *model) {
-    (void)model;
-    return tw_rewrite(tw_new_rewriter(function, legalize, NULL));
+    return tw_rewrite(tw_new_rewriter(function, legalize, (void *)model));
 }

@@ -7,6 +7,7 @@
 // What the passes know of the processor.
 typedef struct {
     int lanes;
+    int gpu_capability; // 80 for an NVIDIA GPU of compute capability 8.0, and 0 for a CPU
 } tw_machine_model;
 
 typedef tw_function *tw_pass(const tw_function *function, const tw_machine_model *model);
@@ -26,6 +27,10 @@ typedef struct {
     void (*after)(void *state, const char *pass, const tw_function *function);
     void *state;
 } tw_observer;
+
+// Runs one pass, verifies what it made, and shows that to the observer, which may be NULL.
+const tw_function *tw_run_pass(const char *name, tw_pass *pass, const tw_function *function,
+                               const tw_machine_model *model, const tw_observer *observer);
 
 // Lowers tiles to what the CPU emitter prints. The observer may be NULL.
 const tw_function *tw_lower_for_cpu(const tw_function *function, const tw_machine_model *model,

@@ -32,6 +32,13 @@ static void run(lowering *l, const char *name, tw_pass *pass) {
     }
 }
 
+const tw_function *tw_run_pass(const char *name, tw_pass *pass, const tw_function *function,
+                               const tw_machine_model *model, const tw_observer *observer) {
+    lowering l = {.function = function, .model = model, .observer = observer};
+    run(&l, name, pass);
+    return l.function;
+}
+
 const tw_function *tw_lower_for_cpu(const tw_function *function, const tw_machine_model *model,
                                     const tw_observer *observer) {
     lowering l = {.function = function, .model = model, .observer = observer};

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/sha256.h"
 #include "base/text.h"
@@ -23,15 +24,41 @@ static const char *cache_directory(tw_context *context) {
     return path ? path : path_from(context, "HOME", "/.cache/tilewright");
 }
 
-static bool is_intact(tw_context *context, const char *entry) {
-    size_t size = 0;
-    const char *data = tw_read_file(context, entry, &size);
-    if (!data || size < TW_DIGEST_LENGTH) {
-        return false;
+static const char *read_intact(tw_context *context, const char *entry, size_t *size) {
+    const char *data = tw_read_file(context, entry, size);
+    if (!data || *size < TW_DIGEST_LENGTH) {
+        return NULL;
     }
-    size -= TW_DIGEST_LENGTH;
+    *size -= TW_DIGEST_LENGTH;
+    tw_digest digest = tw_sha256(data, *size);
+    return memcmp(digest.hex, data + *size, TW_DIGEST_LENGTH) == 0 ? data : NULL;
+}
+
+static const char *entry_path(tw_context *context, const char *key, const char *suffix) {
+    const char *directory = cache_directory(context);
+    tw_digest digest = tw_sha256(key, strlen(key));
+    return directory ? tw_format(context, "%s/%s%s", directory, digest.hex, suffix) : NULL;
+}
+
+const char *tw_read_cached(tw_context *context, const char *key, const char *suffix, size_t *size) {
+    const char *entry = entry_path(context, key, suffix);
+    return entry ? read_intact(context, entry, size) : NULL;
+}
+
+void tw_write_cached(tw_context *context, const char *key, const char *suffix, const char *data,
+                     size_t size) {
+    const char *entry = entry_path(context, key, suffix);
+    if (!entry || !tw_make_directories(context, cache_directory(context))) {
+        return;
+    }
+    char *aside = (char *)tw_format(context, "%s-XXXXXX", entry);
+    int file = mkstemp(aside);
     tw_digest digest = tw_sha256(data, size);
-    return memcmp(digest.hex, data + size, TW_DIGEST_LENGTH) == 0;
+    if (file >= 0 &&
+        (close(file) != 0 || !tw_append_to_file(aside, data, size) ||
+         !tw_append_to_file(aside, digest.hex, TW_DIGEST_LENGTH) || rename(aside, entry) != 0)) {
+        unlink(aside);
+    }
 }
 
 typedef struct {
@@ -85,7 +112,8 @@ void *tw_load_library(tw_context *context, const tw_compiler *compiler, const ch
     tw_error error = {TW_ERROR_TOOLCHAIN};
     if (directory) {
         const char *entry = tw_format(context, "%s/%s", directory, name);
-        b.library = is_intact(context, entry) ? dlopen(entry, RTLD_NOW | RTLD_LOCAL) : NULL;
+        b.library =
+            read_intact(context, entry, &(size_t){0}) ? dlopen(entry, RTLD_NOW | RTLD_LOCAL) : NULL;
         error.status = b.library ? TW_OK : build_under(&b, directory, name, true, &error);
     }
     // A cache that is read-only, full or mounted noexec costs time, and no more.
