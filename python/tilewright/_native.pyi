@@ -9,7 +9,9 @@ MAX_TILE_ELEMENTS: int
 # An element type, extents (-1 where dynamic), and whether it is an array or a tensor.
 _Type: TypeAlias = tuple[str, tuple[int, ...], bool, bool]
 # Which arguments are constants: all, none, or an entry for each item of a tuple, or in a list one
-# for all its items. A function is for arrays: what it gives for their extents and strides also selects the compiled code.
+# for all its items. A function is for arrays: what it gives for their extents and strides also
+# selects the compiled code. Under one, integers have 64 bits, and whatever is neither an array nor
+# a number is a constant.
 _Constants: TypeAlias = (
     bool | Callable[[Any, Any], Hashable] | tuple[_Constants, ...] | list[_Constants]
 )
@@ -48,10 +50,13 @@ class Executable:
         """Run with one array or number for each parameter."""
 
 class Dispatcher:
-    """Keeps an Executable for each signature, and asks `_specialize` for those it lacks."""
+    """Keeps an Executable for each signature, and asks `_specialize` for those it lacks.
+
+    `_specialize` may instead give a function, which is called with the tuple of arguments.
+    """
 
     def __init__(self, constants: _Constants, /) -> None: ...
-    def _dispatch(self, arguments: tuple[object, ...], grid: tuple[int, ...] = ..., /) -> None:
+    def _dispatch(self, arguments: tuple[object, ...], grid: tuple[int, ...] = ..., /) -> Any:
         """Run with the arguments that are not constant, then the grid's three extents if given."""
 
 def describe(arguments: tuple[object, ...], constants: _Constants, /) -> list[tuple[Any, ...]]:

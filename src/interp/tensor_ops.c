@@ -56,6 +56,7 @@ static int32_t result_extent(tw_machine *machine, const tw_op *op, int axis) {
     const tw_type *last = present_type(machine, tw_last_operand(op));
     switch (op->opcode) {
     case TW_OP_FETCH:
+    case TW_OP_SLICE:
     case TW_OP_EXPAND:
     case TW_OP_COUNT_UP:
         return given_extent(machine, op, axis);
@@ -70,6 +71,10 @@ static int32_t result_extent(tw_machine *machine, const tw_op *op, int axis) {
     }
 }
 
+static bool selects_elements(const tw_op *op) {
+    return op->opcode == TW_OP_EXPAND || op->opcode == TW_OP_SLICE;
+}
+
 static void check_extents(tw_machine *machine, const tw_op *op) {
     const tw_type *last = present_type(machine, tw_last_operand(op));
     for (int i = 0; i < op->operands.count - 1; i++) {
@@ -78,7 +83,7 @@ static void check_extents(tw_machine *machine, const tw_op *op) {
             int depth = present_type(machine, tw_operand(op, 0))->shape[last->rank - 1];
             expected.shape[last->rank - 1 - i] = depth;
         }
-        if (tw_operand(op, i)->type.is_tensor && op->opcode != TW_OP_EXPAND &&
+        if (tw_operand(op, i)->type.is_tensor && !selects_elements(op) &&
             !tw_same_shape(present_type(machine, tw_operand(op, i)), &expected)) {
             tw_fail(machine->context, TW_ERROR_PROGRAM, op->location,
                     "%s: the extents do not agree", tw_ops[op->opcode].name);
@@ -86,7 +91,7 @@ static void check_extents(tw_machine *machine, const tw_op *op) {
     }
 }
 
-static void run_expand(tw_machine *machine, const tw_op *op, const tw_tensor *result) {
+static void select_elements(tw_machine *machine, const tw_op *op, const tw_tensor *result) {
     const tw_value *x = tw_operand(op, 0);
     const tw_type *from = present_type(machine, x);
     const uint64_t *source =
@@ -101,8 +106,12 @@ static void run_expand(tw_machine *machine, const tw_op *op, const tw_tensor *re
         int64_t position = 0;
         for (int axis = 0; axis < from->rank; axis++) {
             int64_t place = x->type.shape[axis] == 1 ? 0 : index[axis];
-            if (place >= from->shape[axis]) {
-                tw_fail(machine->context, TW_ERROR_PROGRAM, op->location, "expand: an axis grows");
+            if (op->opcode == TW_OP_SLICE) {
+                place = tw_integer_of(machine, tw_operand(op, 1 + axis)) + index[axis];
+            }
+            if (place < 0 || place >= from->shape[axis]) {
+                tw_fail(machine->context, TW_ERROR_PROGRAM, op->location,
+                        "%s: reaches past its operand", tw_ops[op->opcode].name);
             }
             position = position * from->shape[axis] + place;
         }
@@ -165,8 +174,8 @@ void tw_run_tensor_op(tw_machine *machine, const tw_op *op) {
         resize(machine, tw_tensor_of(machine, shaped), type);
     }
     int64_t count = tw_elements(present_type(machine, shaped));
-    if (count > 0 && op->opcode == TW_OP_EXPAND) {
-        run_expand(machine, op, tw_tensor_of(machine, shaped));
+    if (count > 0 && selects_elements(op)) {
+        select_elements(machine, op, tw_tensor_of(machine, shaped));
     } else if ((op->opcode == TW_OP_REDUCE || op->opcode == TW_OP_RESHAPE) &&
                tw_elements(first) == 0) {
         tw_opcode combiner =

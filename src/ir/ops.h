@@ -95,6 +95,7 @@ enum { TW_VARIADIC = -1 };
     X(PERMUTE,   "permute",   PURE,    1, TW_ANY,      1, TW_HAS(ORDER)) \
     X(COUNT_UP,  "count_up",  PURE,    1, TW_INTEGERS, 0, 0) \
     X(EXPAND,    "expand",    PURE,    TW_VARIADIC, TW_ANY, 0, 0) \
+    X(SLICE,     "slice",     PURE,    TW_VARIADIC, TW_ANY, 0, 0) \
     X(ADD,       "add",       UNIFORM, 2, TW_NUMBERS,  1, TW_ROUNDED_ATTRS) \
     X(SUB,       "sub",       UNIFORM, 2, TW_NUMBERS,  1, TW_ROUNDED_ATTRS) \
     X(MUL,       "mul",       UNIFORM, 2, TW_NUMBERS,  1, TW_ROUNDED_ATTRS) \
@@ -157,9 +158,9 @@ enum { TW_VARIADIC = -1 };
     X(PRINT,     "print",     EFFECT,  TW_VARIADIC, TW_ANY, 0, TW_HAS(TEXT) | TW_HAS(FINISH)) \
     X(ASSERT,    "assert",    EFFECT,  1, TW_BOOLS,    1, TW_HAS(TEXT)) \
     X(IF,        "if",        CONTROL, 1, TW_ANY,      0, 0) \
-    X(FOR,       "for",       CONTROL, TW_VARIADIC, TW_ANY, 0, TW_HAS(ORDERED)) \
+    X(FOR,       "for",       CONTROL, TW_VARIADIC, TW_ANY, 0, TW_HAS(ORDERED) | TW_HAS(TEXT)) \
     X(WHILE,     "while",     CONTROL, TW_VARIADIC, TW_ANY, 0, 0) \
-    X(PARALLEL,  "parallel",  CONTROL, TW_VARIADIC, TW_ANY, 0, TW_HAS(WORK)) \
+    X(PARALLEL,  "parallel",  CONTROL, TW_VARIADIC, TW_ANY, 0, TW_HAS(WORK) | TW_HAS(TEXT)) \
     X(YIELD,     "yield",     CONTROL, TW_VARIADIC, TW_ANY, 0, 0)
 // clang-format on
 

@@ -186,7 +186,7 @@ static void check_reshape(const checker *check) {
             "a tensor can only gain or lose axes of extent 1, or become a scalar");
 }
 
-// fetch, assign, expand and count_up.
+// fetch, assign, slice, expand and count_up.
 static void check_tensor_op(const checker *check) {
     const tw_op *op = check->op;
     const tw_type *first = operand(check, 0);
@@ -200,13 +200,14 @@ static void check_tensor_op(const checker *check) {
         return;
     }
     bool is_expand = op->opcode == TW_OP_EXPAND;
-    int numbers = op->opcode == TW_OP_FETCH ? 2 * rank : rank;
+    bool is_access = op->opcode == TW_OP_FETCH || op->opcode == TW_OP_ASSIGN;
+    int numbers = is_expand || op->opcode == TW_OP_ASSIGN ? rank : 2 * rank;
     require_count(check, 1 + numbers + (op->opcode == TW_OP_ASSIGN));
     require_i64(check, 1, numbers);
     require(check,
             first->dtype == tensor->dtype &&
                 ((is_expand && tw_is_scalar(first)) ||
-                 ((is_expand ? first->is_tensor : first->is_array) && first->rank == rank)),
+                 ((is_access ? first->is_array : first->is_tensor) && first->rank == rank)),
             "the first operand must have the tensor's element type and rank");
 }
 
@@ -532,6 +533,7 @@ void tw_check_op(tw_context *context, const tw_op *op) {
         break;
     case TW_OP_FETCH:
     case TW_OP_ASSIGN:
+    case TW_OP_SLICE:
     case TW_OP_EXPAND:
     case TW_OP_COUNT_UP:
         check_tensor_op(&check);

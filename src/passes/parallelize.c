@@ -222,7 +222,8 @@ static void parallelize(tw_rewriter *r, const tw_op *op) {
     tw_value *span =
         tw_binary(r, TW_OP_SUB, tw_cast(r, tw_mapped_operand(r, op, TW_FOR_END), TW_I64), start);
     tw_value *trips = tw_binary(r, TW_OP_CEILDIV, span, tw_binary_with(r, TW_OP_MAX, step, 0));
-    tw_op_spec spec = {TW_OP_PARALLEL, TW_VALUES(trips), .regions = {tw_open_block(r)}};
+    tw_op_spec spec = {TW_OP_PARALLEL, TW_VALUES(trips), .regions = {tw_open_block(r)},
+                       .attrs = {[TW_ATTR_TEXT] = op->attrs[TW_ATTR_TEXT]}};
     r->is_parallel[r->depth] = true;
     tw_value *trip = tw_add_argument(r->to, spec.regions[0], trips->type);
     const tw_value *index = op->regions[0]->arguments.items[0];

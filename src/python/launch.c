@@ -176,10 +176,7 @@ static PyObject *find_executable(dispatcher *self, const tw_signature *signature
         tw_py_refuse("a constant argument must be hashable, as numbers, strings and tuples are");
     } else if (!found && !PyErr_Occurred()) {
         found = PyObject_CallMethod((PyObject *)self, "_specialize", "(O)", arguments);
-        if (found && !Py_IS_TYPE(found, &tw_py_executable_type)) {
-            PyErr_SetString(PyExc_TypeError, "_specialize must return an Executable");
-        }
-        if (found && (PyErr_Occurred() || PyDict_SetItem(self->executables, key, found) < 0)) {
+        if (found && PyDict_SetItem(self->executables, key, found) < 0) {
             Py_CLEAR(found);
         }
     }
@@ -196,7 +193,12 @@ static PyObject *dispatch(PyObject *object, PyObject *const *arguments, Py_ssize
     bool ok = tw_read_signature(&signature, arguments[0], self->constants) &&
               (count == 1 || add_grid(&signature, arguments[1]));
     PyObject *found = ok ? find_executable(self, &signature, arguments[0]) : NULL;
-    PyObject *result = found ? run((executable *)found, &signature) : NULL;
+    PyObject *result = NULL;
+    if (found) {
+        result = Py_IS_TYPE(found, &tw_py_executable_type)
+                     ? run((executable *)found, &signature)
+                     : PyObject_CallOneArg(found, arguments[0]);
+    }
     Py_XDECREF(found);
     tw_release_signature(&signature);
     return result;

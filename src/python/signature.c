@@ -126,6 +126,11 @@ static bool read_value(tw_signature *s, PyObject *object, PyObject *rule, Py_ssi
         dtype = read_number(number, &argument->bits);
         Py_DECREF(number);
     }
+    if (!dtype && PyCallable_Check(rule)) {
+        s->argument_count--;
+        return read_constant(s, object);
+    }
+    dtype = dtype == TW_I32 && PyCallable_Check(rule) ? TW_I64 : dtype;
     s->leaves[s->count++] = (tw_leaf){dtype ? TW_LEAF_SCALAR : TW_LEAF_OTHER, (uint8_t)dtype};
     return true;
 }

@@ -1,7 +1,7 @@
 """Values of the IR, and the function that they are being added to."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -30,6 +30,8 @@ def array_type(dtype: str, rank: int) -> Type:
 class Block:
     number: int
     is_open: bool = False
+    parent: "Block | None" = None
+    is_loop: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -56,6 +58,20 @@ class Value:
     @property
     def is_visible(self) -> bool:
         return self.bits is not None or (self.block is not None and self.block.is_open)
+
+
+class Deferred(Value):
+    """Is worked out from `source` wherever it is used, and so sees memory as it is there."""
+
+    __slots__ = ("make", "source")
+
+    def __init__(self, type: Type, source: Value, make: Callable[[], Value]) -> None:
+        super().__init__(type)
+        self.source, self.make = source, make
+
+    @property
+    def is_visible(self) -> bool:
+        return self.source.is_visible
 
 
 _current: ContextVar["Builder"] = ContextVar("builder")
@@ -92,8 +108,8 @@ class Builder:
         number = self.function.add_parameter(name, type, unit_axis, alias_class)
         return Value(type, number, self.block)
 
-    def new_block(self) -> Block:
-        return Block(self.function.new_block())
+    def new_block(self, is_loop: bool = False) -> Block:
+        return Block(self.function.new_block(), parent=self.block, is_loop=is_loop)
 
     def argument(self, block: Block, type: Type) -> Value:
         return Value(type, self.function.add_argument(block.number, type), block)
@@ -101,11 +117,12 @@ class Builder:
     @contextmanager
     def inside(self, block: Block) -> Iterator[None]:
         """Add ops to a block. It can be entered again, until it is ended by a yield."""
-        outer, self.block, block.is_open = self.block, block, True
+        before = self.block, block.is_open
+        self.block, block.is_open = block, True
         try:
             yield
         finally:
-            self.block, block.is_open = outer, False
+            self.block, block.is_open = before
 
     def end(self, block: Block, yielded: Sequence[Value] = ()) -> None:
         with self.inside(block):
@@ -123,9 +140,10 @@ class Builder:
         operands: Sequence[Value],
         regions: Sequence[Block],
         results: Sequence[Value] = (),
+        **attrs: Any,
     ) -> None:
         """Add an if or a loop over ended blocks, and make `results` stand for its results."""
-        first = self._append(opcode, operands, None, {}, [region.number for region in regions])
+        first = self._append(opcode, operands, None, attrs, [region.number for region in regions])
         for number, result in enumerate(results, first):
             result.number, result.block = number, self.block
 
@@ -154,4 +172,4 @@ class Builder:
             return self._append("const", (), value.type, {"value": value.bits})
         if not value.is_visible:
             raise TypeMistake("this value was made in a loop, branch or kernel that has ended")
-        return value.number
+        return self._number(value.make()) if isinstance(value, Deferred) else value.number

@@ -3,7 +3,6 @@
 import ast
 import contextlib
 import inspect
-import operator
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -25,14 +24,14 @@ _MANAGER_CODE = contextlib.contextmanager(iter).__code__  # type: ignore[arg-typ
 
 
 def run_kernel(
-    language: Language, function: FunctionType, lines: list[str] | None, args: Sequence[Any]
+    language: Language, function: FunctionType, lines: list[str], /, *args: Any, **kwargs: Any
 ) -> Any:
     """Evaluate a function with the active builder, and give what it returns."""
     outside = Frame(language, "", function, frozenset(), is_finished=True)
     closure = Closure(source.definition_of(function, lines), outside, _defaults_of(function))
     sys.setrecursionlimit(sys.getrecursionlimit() + MAX_CALL_DEPTH * _FRAMES_PER_CALL)
     try:
-        return _inline(closure, args, {}, outside)
+        return _inline(closure, args, kwargs, outside)
     except RecursionError:
         raise RecursionMistake("the kernel's expressions or values nest too deeply") from None
     finally:
@@ -65,7 +64,7 @@ def call(callee: Any, args: Sequence[Any], kwargs: dict[str, Any], frame: Frame)
     if isinstance(callee, FunctionType):
         is_manager = callee.__code__ is _MANAGER_CODE
         function = inspect.unwrap(callee) if is_manager else callee
-        if language.is_inlined(function):
+        if language.is_inlined(function, [*args, *kwargs.values()]):
             outside = Frame(language, "", function, frozenset(), is_finished=True)
             defaults = {k: language.admit(v) for k, v in _defaults_of(function).items()}
             closure = Closure(source.definition_of(function), outside, defaults)
@@ -77,6 +76,24 @@ def call(callee: Any, args: Sequence[Any], kwargs: dict[str, Any], frame: Frame)
     return language.call(callee, args, kwargs, frame)
 
 
+def is_ours(value: Any) -> bool:
+    """Whether it is one of Tilewright's functions, which run natively and emit IR."""
+    module = value.__globals__.get("__name__", "") if isinstance(value, FunctionType) else ""
+    return bool(module.startswith("tilewright."))
+
+
+def call_ours(function: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Arguments that do not fit the signature are the user's mistake."""
+    try:
+        return function(*args, **kwargs)
+    except TypeError:
+        try:
+            inspect.signature(function).bind(*args, **kwargs)
+        except (TypeError, ValueError) as error:
+            raise TypeMistake(f"{name}(): {error}") from None
+        raise
+
+
 def own_method(value: Any, name: str, language: Language) -> MethodType | None:
     """A method that the user wrote on a dataclass."""
     method = getattr(type(value), name, None) if merging.is_record(value) else None
@@ -85,7 +102,11 @@ def own_method(value: Any, name: str, language: Language) -> MethodType | None:
         isinstance(method, FunctionType)
         and inspect.unwrap(method).__code__.co_filename != "<string>"
     )
-    return MethodType(method, value) if is_own and method and language.is_inlined(method) else None
+    return (
+        MethodType(method, value)
+        if is_own and method and language.is_inlined(method, [value])
+        else None
+    )
 
 
 def attribute(owner: Any, name: str, frame: Frame) -> Any:
@@ -102,10 +123,6 @@ def apply_operator(function: Callable[..., Any], frame: Frame, *operands: Any) -
     if len(operands) == 2 and (method := own_method(operands[1], f"__r{name}__", frame.language)):
         return call(method, operands[:1], {}, frame)
     return frame.language.operate(function, *operands)
-
-
-def operate_on_items(name: str, frame: Frame, *operands: Any) -> Any:
-    return apply_operator(getattr(operator, name), frame, *operands)
 
 
 def define(node: source.Definition, frame: Frame) -> Closure:

@@ -71,6 +71,14 @@ class LaunchMistake(TypeMistake):
     """Arguments, a grid or a setting that a launch cannot use."""
 
 
+class Raised(Mistake):
+    """Carries an exception of the user's own Python, and collects the places that led to it."""
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__("while compiling a kernel:")
+        self.error = error
+
+
 class RecursionMistake(Mistake):
     pass
 

@@ -7,7 +7,7 @@ from types import TracebackType
 from typing import Any
 
 from tilewright import _native
-from tilewright._frontend import branches, calls, ops, source, statements
+from tilewright._frontend import branches, calls, merging, ops, source, statements
 from tilewright._frontend.builder import Value, current
 from tilewright._frontend.errors import Mistake, SyntaxMistake, TypeMistake, as_mistake
 from tilewright._frontend.language import Range, Unrolled
@@ -106,21 +106,36 @@ def _evaluate(node: ast.expr, frame: Frame) -> Any:
             )
         case ast.Subscript(owner, key):
             operands = evaluate(owner, frame), evaluate(key, frame)
-            return calls.operate_on_items("getitem", frame, *operands)
+            return calls.apply_operator(operator.getitem, frame, *operands)
         case ast.Slice(lower, upper, step):
             return slice(*[evaluate(x, frame) if x else None for x in (lower, upper, step)])
         case ast.Tuple(items):
             return tuple(evaluate_all(items, frame))
         case ast.List(items):
-            return evaluate_all(items, frame)
-        case ast.Dict(keys, values) if all(keys):
-            pairs = zip(keys, values, strict=True)
-            return {evaluate(key, frame): evaluate(value, frame) for key, value in pairs if key}
-        case ast.GeneratorExp(item, clauses) | ast.ListComp(item, clauses):
-            inner = frame.inner(frame.name, source.bound_names(c.target for c in clauses))
-            made = [evaluate(item, inner) for _ in _combinations(clauses, frame, inner)]
-            inner.is_finished = True
-            return made if isinstance(node, ast.ListComp) else Unrolled(made)
+            return frame.language.made(evaluate_all(items, frame))
+        case ast.Set(items):
+            return frame.language.made(set(evaluate_all(items, frame)))
+        case ast.Dict(keys, values):
+            entries: dict[Any, Any] = {}
+            for name, item in zip(keys, values, strict=True):
+                entries |= (
+                    {evaluate(name, frame): evaluate(item, frame)}
+                    if name
+                    else evaluate(item, frame)
+                )
+            return frame.language.made(entries)
+        case ast.GeneratorExp(item, clauses):
+            return Unrolled(_comprehension(item, clauses, frame))
+        case ast.ListComp(item, clauses):
+            return frame.language.made(_comprehension(item, clauses, frame))
+        case ast.SetComp(item, clauses):
+            return frame.language.made(set(_comprehension(item, clauses, frame)))
+        case ast.DictComp(key, item, clauses):
+            pair = ast.copy_location(ast.Tuple([key, item]), node)
+            return frame.language.made(dict(_comprehension(pair, clauses, frame)))
+        case ast.NamedExpr(target, operand):
+            statements.assign(target, result := evaluate(operand, frame), frame)
+            return result
         case ast.JoinedStr(pieces):
             return frame.language.interpolate([_piece(piece, frame) for piece in pieces], frame)
         case ast.Lambda():
@@ -160,6 +175,13 @@ def operate(op: ast.AST, frame: Frame, *operands: Any) -> Any:
     return calls.apply_operator(_OPERATORS[type(op)], frame, *operands)
 
 
+def augment(op: ast.AST, frame: Frame, target: Any, operand: Any) -> Any:
+    if not merging.is_mutable(target):
+        return operate(op, frame, target, operand)
+    in_place = getattr(operator, f"i{_OPERATORS[type(op)].__name__.rstrip('_')}")
+    return frame.language.operate(in_place, target, operand)
+
+
 def _truth(known: bool | Value, frame: Frame) -> Any:
     return frame.language.scalar(known) if isinstance(known, Value) else known
 
@@ -193,6 +215,13 @@ def _comparison(
         lambda: _comparison(right, relations[1:], others[1:], frame),
         lambda: False,
     )
+
+
+def _comprehension(item: ast.expr, clauses: Sequence[ast.comprehension], frame: Frame) -> list[Any]:
+    inner = frame.inner(frame.name, source.bound_names(clause.target for clause in clauses))
+    made = [evaluate(item, inner) for _ in _combinations(clauses, frame, inner)]
+    inner.is_finished = True
+    return made
 
 
 def _combinations(

@@ -2,9 +2,9 @@
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 class Symbolic(ABC):
     """An object that stands for run-time values. Its methods run natively, and emit IR."""
+
+    # Whether `x += y` changes the object, rather than binding the name to another.
+    _is_mutable = False
 
     @abstractmethod
     def _split(self) -> tuple[Hashable, Sequence[Any]]:
@@ -33,12 +36,13 @@ class Range(Symbolic):
     start: Value
     stop: Value
     step: Value
+    attrs: dict[str, Any] = field(default_factory=dict)
 
     def _split(self) -> tuple[Hashable, Sequence[Any]]:
         return (), (self.start, self.stop, self.step)
 
     def _rebuilt(self, parts: Sequence[Any]) -> Self:
-        return type(self)(*parts)
+        return replace(self, start=parts[0], stop=parts[1], step=parts[2])
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,9 @@ class Unrolled:
     """What a `for` loops over at compile time."""
 
     items: Iterable[Any]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.items)
 
 
 class Language(ABC):
@@ -55,6 +62,8 @@ class Language(ABC):
     leaves_loops_freely = True
     # Whether `and` and `or` give an operand, as in Python, or a bool.
     and_or_give_operands = True
+    # Whether a `while` runs at compile time for as long as its test is known.
+    unrolls_while = True
 
     @abstractmethod
     def condition(self, value: Any) -> bool | Value:
@@ -69,7 +78,7 @@ class Language(ABC):
         """A number as a run-time value, which takes the place of `other` on some path."""
 
     @abstractmethod
-    def is_inlined(self, function: FunctionType) -> bool:
+    def is_inlined(self, function: FunctionType, arguments: Sequence[Any]) -> bool:
         """Whether the evaluator reads this function's source, rather than calling it."""
 
     @abstractmethod
@@ -97,6 +106,14 @@ class Language(ABC):
     @abstractmethod
     def enter(self, manager: Any) -> AbstractContextManager[Any]:
         """What a `with` statement enters at compile time."""
+
+    def made(self, container: Any) -> Any:
+        """Sees each list, dict and set that the kernel's own text makes."""
+        return container
+
+    def widened(self, initial: Any, later: Any) -> Any:
+        """What to start a loop with, if a variable outgrows its first value's type; else None."""
+        return None
 
     def admit(self, value: Any) -> Any:
         """A global, or any other value from outside the kernel, as the kernel sees it."""

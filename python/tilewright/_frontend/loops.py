@@ -1,5 +1,6 @@
 """Run-time loops, and the variables that they carry from trip to trip."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ from tilewright._frontend import branches, merging, ops
 from tilewright._frontend.branches import FLOW, RETURNED_VALUE
 from tilewright._frontend.builder import Value, current
 from tilewright._frontend.errors import TypeMistake
-from tilewright._frontend.language import Range
+from tilewright._frontend.language import Range, Symbolic
 from tilewright._frontend.scope import Flow, Frame, Unusable
 
 # After a break, stands for what the variable would have been in the next trip.
@@ -16,6 +17,10 @@ _AS_CARRIED = object()
 
 def _undefined(name: str) -> Unusable:
     return Unusable(TypeMistake, f"undefined variable {name}: the loop may not assign it")
+
+
+def _own_copy(part: Any) -> Any:
+    return copy.copy(part) if isinstance(part, Symbolic) and part._is_mutable else part
 
 
 class Loop:
@@ -28,7 +33,7 @@ class Loop:
         self._before = frame.variables
         self._builder = current()
         self._place = self._builder.file, self._builder.line
-        self._block = self._builder.new_block()
+        self._block = self._builder.new_block(is_loop=True)
         self.index = self._builder.argument(self._block, counted.start.type) if counted else None
         # By the block's argument: its first value, and its value for the next trip.
         self._initial: dict[Value, Value] = {}
@@ -36,7 +41,8 @@ class Loop:
         # By carried variable: what it holds as a trip starts, and the arguments in that.
         self._entry: dict[str, Any] = {}
         self._arguments: dict[str, list[Value]] = {}
-        self.unstable: dict[str, Unusable] = {}
+        # What each variable that changes type holds at the end of a trip.
+        self.unstable: dict[str, Any] = {}
 
     def carry(self, initial: Value) -> Value:
         argument = self._builder.argument(self._block, initial.type)
@@ -70,8 +76,7 @@ class Loop:
             if fitted is not None:
                 variables[f"<next {name}>"] = fitted
             elif name in self._entry and flow == Flow.CONTINUED:
-                conflict = branches.type_conflict(name, self._entry[name], value)
-                self.unstable[name] = value if isinstance(value, Unusable) else conflict
+                self.unstable[name] = value
             if flow == Flow.BROKEN:
                 variables[f"<after {name}>"] = value if fitted is None else _AS_CARRIED
                 # A constant that every break agrees on is still one after the loop.
@@ -85,7 +90,7 @@ class Loop:
         for name in self._assigned:
             if not isinstance(self._before.get(name, _undefined(name)), Unusable):
                 self._carry_variable(name)
-        frame.variables = self._before | self._entry
+        frame.variables = self._before | merging.transform(self._entry, _own_copy)
         frame.loops.append(self._on_exit)
         with self._builder.inside(self._block):
             body(self)
@@ -94,6 +99,15 @@ class Loop:
             self.next.update(
                 zip(arguments, frame.variables.get(f"<next {name}>", ()), strict=False)
             )
+
+    def revised(self, name: str) -> Any:
+        """What an unstable variable holds as the next attempt starts."""
+        later = self.unstable[name]
+        if isinstance(later, Unusable):
+            return later
+        wider = self._frame.language.widened(self._before[name], later)
+        # That is a mistake only if the next trip, or what follows the loop, reads the variable.
+        return branches.type_conflict(name, self._entry[name], later) if wider is None else wider
 
     def emit(self) -> None:
         """Add the loop to the function, and leave the frame as it is after the loop."""
@@ -132,9 +146,9 @@ class Loop:
             after[RETURNED_VALUE] = merging.transform(frame.variables[RETURNED_VALUE], exported)
         builder.end(self._block, [*goes_on, *(self.next.get(x, x) for x in self._initial)])
         bounds = self._counted._split()[1] if self._counted else ()
-        opcode = "for" if self._counted else "while"
+        opcode, attrs = ("for", self._counted.attrs) if self._counted else ("while", {})
         builder.control(
-            opcode, [*bounds, *self._initial.values()], [self._block], [*results.values()]
+            opcode, [*bounds, *self._initial.values()], [self._block], [*results.values()], **attrs
         )
         only_returns = Flow.RETURNED in frame.flows and Flow.BROKEN not in frame.flows
         frame.flows &= {Flow.RETURNED}
@@ -156,8 +170,8 @@ def run_loop(
         if not loop.unstable:
             loop.emit()
             return
-        # That is a mistake only if the next trip, or what follows the loop, reads the variable.
-        frame.variables, frame.flows = before | loop.unstable, branches.RUNNING
+        frame.variables = before | {name: loop.revised(name) for name in loop.unstable}
+        frame.flows = branches.RUNNING
 
 
 def exit_loop(frame: Frame, flow: Flow) -> None:

@@ -66,6 +66,10 @@ def contains(value: Any, kind: type) -> bool:
     )
 
 
+def is_mutable(value: Any) -> bool:
+    return value._is_mutable if isinstance(value, Symbolic) else type(value) in (list, set)
+
+
 def is_constant(value: Any) -> bool:
     return is_number(value) or (type(value) is tuple and all(map(is_constant, value)))
 

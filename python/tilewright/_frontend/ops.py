@@ -154,6 +154,9 @@ def require(condition: Value, message: str) -> None:
 
 def placeholder(type: Type) -> Value:
     """Some value of this type, for a path on which it will not be used."""
+    if type.is_tensor:
+        extents = [index(max(bound, 0)) for bound in type.shape]
+        return current().emit("expand", [constant(type.dtype, 0), *extents], type)
     if not type.is_array:
         return Value(type, bits=0)
     if min(type.shape, default=0) > 0:

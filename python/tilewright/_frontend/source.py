@@ -80,7 +80,21 @@ def bound_names(nodes: Iterable[ast.AST]) -> list[str]:
             names.add(node.name)
         elif isinstance(node, ast.arg):
             names.add(node.arg)
+        elif isinstance(node, ast.alias):
+            names.add(imported_name(node))
     return sorted(names)
+
+
+def imported_name(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
+
+
+def only_augmented_names(nodes: Iterable[ast.AST]) -> set[str]:
+    """Those that are bound by `+=` and its like, and in no other way."""
+    scope = list(walk_scope(nodes))
+    targets = {node.target for node in scope if isinstance(node, ast.AugAssign)}
+    others = [node for node in scope if isinstance(node, ast.Name) and node not in targets]
+    return set(bound_names(targets)) - set(bound_names(others))
 
 
 def mentioned_names(node: ast.AST) -> list[str]:

@@ -1,12 +1,14 @@
 """Evaluates statements."""
 
 import ast
+import operator
 from collections.abc import Sequence
 from typing import Any
 
-from tilewright._frontend import branches, calls, expressions, loops, source
+from tilewright._frontend import branches, calls, expressions, loops, merging, ops, source
 from tilewright._frontend.builder import Value, current
-from tilewright._frontend.errors import SyntaxMistake, TypeMistake, ValueMistake
+from tilewright._frontend.elements import BOOL
+from tilewright._frontend.errors import Raised, SyntaxMistake, TypeMistake, ValueMistake
 from tilewright._frontend.language import Range, Unrolled
 from tilewright._frontend.scope import Flow, Frame
 
@@ -37,7 +39,7 @@ def _run(node: ast.stmt, frame: Frame) -> None:
                 assign(target, evaluate(value, frame), frame)
         case ast.AugAssign(target, op, value):
             operands = evaluate(target, frame), evaluate(value, frame)
-            assign(target, expressions.operate(op, frame, *operands), frame)
+            assign(target, expressions.augment(op, frame, *operands), frame)
         case ast.If(test, body, orelse):
             condition = expressions.condition(test, frame)
             branches.branch(frame, condition, lambda: run(body, frame), lambda: run(orelse, frame))
@@ -57,6 +59,10 @@ def _run(node: ast.stmt, frame: Frame) -> None:
             _run_with(items, body, frame)
         case ast.Assert(test, message):
             _run_assert(test, message, frame)
+        case ast.Raise(ast.expr() as error):
+            _run_raise(evaluate(error, frame))
+        case ast.Import() | ast.ImportFrom():
+            _run_import(node, frame)
         case ast.Pass():
             pass
         case _:
@@ -72,9 +78,11 @@ def assign(target: ast.expr, value: Any, frame: Frame) -> None:
                 assign(part.value if isinstance(part, ast.Starred) else part, item, frame)
         case ast.Subscript(owner, key):
             operands = expressions.evaluate(owner, frame), expressions.evaluate(key, frame), value
-            calls.operate_on_items("setitem", frame, *operands)
+            calls.apply_operator(operator.setitem, frame, *operands)
+        case ast.Attribute(owner, name):
+            frame.language.operate(setattr, expressions.evaluate(owner, frame), name, value)
         case _:
-            raise SyntaxMistake("a kernel cannot assign to an attribute")
+            raise expressions.unsupported(target)
 
 
 def _distributed(targets: Sequence[ast.expr], value: Any, frame: Frame) -> Sequence[Any]:
@@ -94,7 +102,22 @@ def _ending_in_continue(node: ast.For | ast.While) -> list[ast.stmt]:
     return [*node.body, ast.copy_location(ast.Continue(), node)]
 
 
+def _rebound_names(nodes: Sequence[ast.AST], frame: Frame) -> list[str]:
+    changed_in_place = {
+        name
+        for name in source.only_augmented_names(nodes)
+        if merging.is_mutable(frame.variables.get(name))
+    }
+    return [name for name in source.bound_names(nodes) if name not in changed_in_place]
+
+
 def _run_while(node: ast.While, frame: Frame) -> None:
+    if frame.language.unrolls_while and not _jumps_out_of(node):
+        while (holds := expressions.condition(node.test, frame)) is True:
+            run(node.body, frame)
+        if holds is False:
+            return
+
     def trip(loop: loops.Loop) -> None:
         branches.branch(
             frame,
@@ -103,10 +126,10 @@ def _run_while(node: ast.While, frame: Frame) -> None:
             lambda: loops.exit_loop(frame, Flow.BROKEN),
         )
 
-    loops.run_loop(frame, source.bound_names(node.body), trip)
+    loops.run_loop(frame, _rebound_names(node.body, frame), trip)
 
 
-def _jumps_out_of(loop: ast.For) -> list[ast.stmt]:
+def _jumps_out_of(loop: ast.For | ast.While) -> list[ast.stmt]:
     own = source.walk_scope(loop.body, stop=(ast.For, ast.While))
     return [
         *(node for node in own if isinstance(node, ast.Break | ast.Continue)),
@@ -135,7 +158,7 @@ def _run_counted(node: ast.For, over: Range, frame: Frame, may_break: bool) -> N
         assign(node.target, frame.language.loop_index(index, over), frame)
         run(_ending_in_continue(node), frame)
 
-    loops.run_range(frame, source.bound_names([node.target, *node.body]), over, trip, may_break)
+    loops.run_range(frame, _rebound_names([node.target, *node.body], frame), over, trip, may_break)
 
 
 def _run_unrolled(node: ast.For, over: Unrolled, frame: Frame) -> None:
@@ -181,8 +204,23 @@ def _run_with(items: Sequence[ast.withitem], body: Sequence[ast.stmt], frame: Fr
 
 def _run_assert(test: ast.expr, message: ast.expr | None, frame: Frame) -> None:
     holds = expressions.condition(test, frame)
-    if isinstance(holds, Value):
-        raise TypeMistake("assert needs a condition that is known at compile time")
-    if not holds:
+    if holds is not True:
         detail = f": {expressions.evaluate(message, frame)}" if message else ""
-        raise ValueMistake(f"assertion failed{detail}")
+        if holds is False:
+            raise ValueMistake(f"assertion failed{detail}")
+        ops.require(holds, f"assertion failed{detail}")
+
+
+def _run_raise(error: Any) -> None:
+    """Under a run-time test or loop, it stops the launch if it is reached."""
+    error = error() if isinstance(error, type) else error
+    if current().block.parent is None:
+        raise Raised(error)
+    ops.require(ops.constant(BOOL, False), f"{type(error).__name__}: {error}")
+
+
+def _run_import(node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
+    bound: dict[str, Any] = {}
+    code = compile(ast.Module([node], []), frame.file, "exec")
+    frame.language.call(exec, [code, frame.outermost.__globals__, bound], {}, frame)
+    frame.variables.update(bound)

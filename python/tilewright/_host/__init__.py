@@ -6,7 +6,7 @@ from importlib import import_module
 from tilewright._host.gpu import gpu_is_present
 from tilewright._host.imports import AliasFinder, after_import
 
-_DIALECTS = {"cuda.tile": "tilewright.cutile"}
+_DIALECTS = {"cuda.tile": "tilewright.cutile", "pypto": "tilewright.pypto"}
 _STAND_INS = {"cupy": "tilewright._host.cupy"}
 
 

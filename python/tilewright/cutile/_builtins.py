@@ -8,7 +8,7 @@ from typing import Any
 
 from tilewright import cutile as ct
 from tilewright._frontend import elements, merging, ops
-from tilewright._frontend.errors import TypeMistake
+from tilewright._frontend.errors import SyntaxMistake, TypeMistake
 from tilewright._frontend.language import Range, Symbolic, Unrolled
 from tilewright._frontend.merging import is_number
 from tilewright.cutile._arguments import plain, signed_scalar
@@ -72,6 +72,8 @@ def _item(owner: Any, key: Any) -> Any:
 def operate(function: Callable[..., Any], *operands: Any) -> Any:
     if function is operator.getitem:
         return _item(*operands)
+    if function is setattr:
+        raise SyntaxMistake("a kernel cannot assign to an attribute")
     if function is operator.setitem:
         if not isinstance(operands[0], Tile | ct.Array):
             raise TypeMistake(f"a kernel cannot change an item of {operands[0]!r}")

@@ -96,7 +96,7 @@ class kernel(_native.Dispatcher):
             indices = [builder.argument(body, Type("i64")) for _ in range(3)][::-1]
             with builder.inside(body):
                 builder.block_index = [ops.cast(index, "i32") for index in indices]
-                result = calls.run_kernel(_LANGUAGE, self._pyfunc, self._lines, binding.values)
+                result = calls.run_kernel(_LANGUAGE, self._pyfunc, self._lines, *binding.values)
             if result is not None:
                 where = Position(builder.file, builder.line, name)
                 raise TypeMistake(f"a kernel returns nothing, but this returns {result!r}", where)

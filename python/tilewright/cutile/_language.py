@@ -2,7 +2,6 @@
 
 import ast
 import dataclasses
-import inspect
 from collections.abc import Callable, Hashable, Sequence
 from enum import Enum, EnumType
 from types import EllipsisType, FunctionType, ModuleType, NoneType
@@ -10,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tilewright._frontend import merging, ops
+from tilewright._frontend import calls, merging, ops
 from tilewright._frontend.builder import Value
 from tilewright._frontend.elements import BOOL, Number
 from tilewright._frontend.errors import TypeMistake
@@ -27,14 +26,12 @@ from tilewright.cutile._tile import Tile
 _CONSTANT_TYPES = (Symbolic, Value, Enum, DType, str, NoneType, EllipsisType, ModuleType, slice)
 
 
-def _is_ours(function: Any) -> bool:
-    return isinstance(function, FunctionType) and function.__globals__.get(
-        "__name__", ""
-    ).startswith("tilewright.")
-
-
 class CuTile(Language):
-    forbidden = (ast.List, ast.Dict, ast.ListComp, ast.Assert)
+    forbidden = (
+        *(ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp, ast.NamedExpr),
+        *(ast.Assert, ast.Raise, ast.Import, ast.ImportFrom),
+    )
+    unrolls_while = False
     leaves_loops_freely = False
     and_or_give_operands = False
 
@@ -53,8 +50,8 @@ class CuTile(Language):
     def number(self, number: Number, other: Any) -> Tile:
         return Tile(value_of(number))
 
-    def is_inlined(self, function: FunctionType) -> bool:
-        return not _is_ours(function) and function is not dataclasses.replace
+    def is_inlined(self, function: FunctionType, arguments: Sequence[Any]) -> bool:
+        return not calls.is_ours(function) and function is not dataclasses.replace
 
     def call(self, callee: Any, args: Sequence[Any], kwargs: dict[str, Any], frame: Frame) -> Any:
         if isinstance(callee, Closure):
@@ -67,15 +64,13 @@ class CuTile(Language):
             _static.ensure_constant(tuple(args))
             return fold(callee, *map(plain, args))
         function = _builtins.BUILTINS.get(callee) if isinstance(callee, Hashable) else None
-        function = function or (callee if _is_ours(callee) or isinstance(callee, DType) else None)
+        function = function or (
+            callee if calls.is_ours(callee) or isinstance(callee, DType) else None
+        )
         if function is None:
             raise TypeMistake(f"a kernel cannot call {callee!r}; static_eval() can, on constants")
         kernel_builder().frame = frame
-        try:
-            return function(*args, **kwargs)
-        except TypeError:
-            _check_call(function, getattr(callee, "__name__", ""), args, kwargs)
-            raise
+        return calls.call_ours(function, getattr(callee, "__name__", ""), args, kwargs)
 
     def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
         return _builtins.operate(function, *operands)
@@ -131,10 +126,3 @@ class CuTile(Language):
 
     def check_control_flow(self, kind: str) -> None:
         refuse_in_combiner(f"a {kind}")
-
-
-def _check_call(function: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-    try:
-        inspect.signature(function).bind(*args, **kwargs)
-    except (TypeError, ValueError) as error:
-        raise TypeMistake(f"{name}(): {error}") from None

@@ -51,7 +51,8 @@ bool tw_is_plain(tw_tiler *t, const tw_value *old) {
         for (int axis = (int)tw_max(from->rank - 2, 0); only_crops && axis < from->rank; axis++) {
             only_crops = from->shape[axis] != 1 || old->type.shape[axis] == 1;
         }
-        if (!widens && !only_crops && opcode != TW_OP_PERMUTE && opcode != TW_OP_RESHAPE) {
+        if (!widens && !only_crops && opcode != TW_OP_SLICE && opcode != TW_OP_PERMUTE &&
+            opcode != TW_OP_RESHAPE) {
             return false;
         }
     }

@@ -141,7 +141,8 @@ static void split_product(tw_tiler *t, const tw_op *mma, const tw_place *result)
 }
 
 static tw_value *find_extent(tw_tiler *t, const tw_op *op, int axis) {
-    if (op->opcode == TW_OP_FETCH || op->opcode == TW_OP_EXPAND || op->opcode == TW_OP_COUNT_UP) {
+    if (op->opcode == TW_OP_FETCH || op->opcode == TW_OP_SLICE || op->opcode == TW_OP_EXPAND ||
+        op->opcode == TW_OP_COUNT_UP) {
         return tw_mapped_operand(t->r, op, op->operands.count - tw_result(op)->type.rank + axis);
     }
     if (op->opcode == TW_OP_RESHAPE || op->opcode == TW_OP_PERMUTE) {

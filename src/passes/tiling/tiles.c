@@ -81,7 +81,7 @@ static tw_value *inside_along(tw_rewriter *r, tw_value *extent, tw_type tile, co
                               int axis) {
     int64_t known = 0;
     if (tw_is_integer(extent, &known) && known > 0 && known % span->size == 0 &&
-        (span->loops || tw_is_zero(span->origin))) {
+        !span->is_shifted && (span->loops || tw_is_zero(span->origin))) {
         return tw_const(r, tw_with_dtype(tile, TW_I1), true);
     }
     tw_value *left = tw_binary(r, TW_OP_SUB, extent, span->origin);
@@ -233,6 +233,18 @@ static tw_value *rearranged_tile(tw_tiler *t, const tw_op *op, const tw_region *
     return tw_make(t->r, &spec);
 }
 
+static tw_value *sliced_tile(tw_tiler *t, const tw_op *op, const tw_region *region) {
+    tw_region source = *region;
+    for (int axis = 0; axis < tw_result(op)->type.rank; axis++) {
+        tw_span *span = &source.axes[axis];
+        tw_value *start = tw_mapped_operand(t->r, op, 1 + axis);
+        span->origin = tw_binary(t->r, TW_OP_ADD, span->origin, start);
+        span->limit = span->limit ? tw_binary(t->r, TW_OP_ADD, span->limit, start) : NULL;
+        span->is_shifted |= !tw_is_zero(start);
+    }
+    return tw_tile(t, tw_operand(op, 0), &source);
+}
+
 // Elementwise ops and gathers.
 static tw_value *mapped_tile(tw_tiler *t, const tw_op *op, const tw_region *region) {
     tw_op_spec spec = tw_spec_like(op);
@@ -260,6 +272,8 @@ tw_value *tw_compute_tile(tw_tiler *t, const tw_op *op, const tw_region *region)
     case TW_OP_COUNT_UP:
         return tw_binary(r, TW_OP_ADD, positions(r, type.dtype, type, 0),
                          tw_broadcast(r, tw_cast(r, region->axes[0].origin, type.dtype), type));
+    case TW_OP_SLICE:
+        return sliced_tile(t, op, region);
     case TW_OP_EXPAND:
     case TW_OP_PERMUTE:
     case TW_OP_RESHAPE:

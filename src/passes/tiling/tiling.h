@@ -24,6 +24,7 @@ typedef struct {
     int32_t size;
     uint64_t loops;  // those that move the origin, a bit each
     tw_value *limit; // if set, the tile must be zero from this index on
+    bool is_shifted; // the origin need not be a multiple of the size
 } tw_span;
 
 typedef struct {

@@ -1,0 +1,25 @@
+"""NumPy's types for the IR's element types."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+_TYPES = {
+    "i1": np.bool_,
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "tf32": np.float32,
+    "bf16": ml_dtypes.bfloat16,
+    "f8e4m3": ml_dtypes.float8_e4m3fn,
+    "f8e5m2": ml_dtypes.float8_e5m2,
+    "f8e8m0": ml_dtypes.float8_e8m0fnu,
+    "f4e2m1": ml_dtypes.float4_e2m1fn,
+}
+
+
+def numpy_type(dtype: str) -> np.dtype[Any]:
+    """A one-byte float that NumPy lacks is shown as its bits."""
+    found: np.dtype[Any] = np.dtype(_TYPES.get(dtype, np.uint8))
+    return found

@@ -1,0 +1,126 @@
+"""Turns the arguments of a call into the parameters of one compiled version of a kernel."""
+
+import functools
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tilewright import _native
+from tilewright._frontend import elements, ops
+from tilewright._frontend.elements import BOOL, INDEX
+from tilewright._frontend.errors import LaunchMistake
+from tilewright._frontend.parameters import Description, Parameters
+from tilewright.pypto._axes import Axis
+from tilewright.pypto._dtypes import DataType
+from tilewright.pypto._linear import Linear, Unknown
+from tilewright.pypto._scalar import FLOAT, Recipe, Scalar, plain
+from tilewright.pypto._tensor import Annotation, Tensor, indices, valid_extents
+
+# Finds one argument in the tuple of a call's.
+Getter = Callable[[tuple[Any, ...]], Any]
+
+
+def _row_stride(shape: Sequence[int], strides: Sequence[int]) -> int | None:
+    """The bytes from element to element, if that is the same throughout in row-major order."""
+    step = expected = strides[-1] if strides else 0
+    for size, stride in zip(shape[::-1], strides[::-1], strict=True):
+        if stride != expected and size > 1:
+            return None
+        expected *= size
+    return step
+
+
+@dataclass
+class Parameter:
+    name: str
+    annotation: Any
+    is_constant: bool = False
+
+    @functools.cached_property
+    def _dynamic_axes(self) -> list[int]:
+        shape = self.annotation.shape if isinstance(self.annotation, Annotation) else ()
+        return [axis for axis, size in enumerate(shape) if size == -1]
+
+    def _key(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> Hashable:
+        static = [size for axis, size in enumerate(shape) if axis not in self._dynamic_axes]
+        return *static, _row_stride(shape, strides)
+
+    def rule(self) -> Any:
+        """In the form that the dispatcher takes."""
+        return self.is_constant or self._key
+
+    def check(self, name: str, found: Description | None, argument: Any) -> None:
+        wanted = self.annotation
+        if wanted is int and not isinstance(plain(argument), int):
+            raise LaunchMistake(f"{name} is annotated as int, but is {argument!r}")
+        if wanted is not Tensor and not isinstance(wanted, Annotation):
+            return
+        if found is None or not found.is_array:
+            raise LaunchMistake(f"{name} is annotated as a Tensor, but is {argument!r}")
+        if wanted is Tensor:
+            return
+        fits = not wanted.shape or (
+            len(wanted.shape) == len(found.shape)
+            and all(a in (-1, b) for a, b in zip(wanted.shape, found.shape, strict=True))
+        )
+        if not fits or wanted.dtype not in (None, DataType(found.dtype)):
+            given = Annotation(found.shape, DataType(found.dtype))
+            raise LaunchMistake(f"{name} is annotated as {wanted}, but the argument is {given}")
+
+
+class Binding:
+    def __init__(self, declared: Sequence[Parameter], arguments: tuple[Any, ...]) -> None:
+        self.parameters = Parameters(arguments, (*(p.rule() for p in declared), True))
+        # For each parameter of the IR.
+        self.getters: list[Getter] = []
+        self.values = [
+            self._bind(parameter, parameter.name, operator.itemgetter(position), arguments)
+            for position, parameter in enumerate(declared)
+        ]
+
+    def _bind(
+        self, parameter: Parameter, name: str, get: Getter, arguments: tuple[Any, ...]
+    ) -> Any:
+        argument = get(arguments)
+        if parameter.is_constant:
+            return plain(argument)
+        if isinstance(argument, tuple | list):
+            items = [
+                self._bind(parameter, f"{name}[{i}]", lambda a, i=i: get(a)[i], arguments)  # type: ignore[misc]
+                for i in range(len(argument))
+            ]
+            return getattr(argument, "_make", type(argument))(items)
+        is_passed = _native.describe((argument,), parameter.rule())
+        found = self.parameters.next(name) if is_passed else None
+        if found and found.is_array and found.dtype not in DataType._value2member_map_:
+            raise LaunchMistake(f"{name} holds {found.dtype}, which is none of PyPTO's dtypes")
+        parameter.check(name, found, argument)
+        if found is None:
+            return argument
+        self.getters.append(get)
+        if found.is_array:
+            return self._tensor(parameter, found, get)
+        if found.dtype not in (BOOL, INDEX, FLOAT):
+            raise LaunchMistake(f"{name} is {argument}, which does not fit in DT_INT64")
+        recipe = Recipe(get, frozenset([parameter.name]))
+        return Scalar(self.parameters.scalar(found.dtype), None, recipe)
+
+    def _tensor(self, parameter: Parameter, found: Description, get: Getter) -> Tensor:
+        array = self.parameters.array()
+
+        def dynamic(axis: int) -> Scalar:
+            recipe = Recipe(lambda arguments: get(arguments).shape[axis], None)
+            return Scalar(ops.dim(array, axis), Linear.of(Unknown([Linear(0)])), recipe)
+
+        axes = tuple(
+            Axis.of(dynamic(axis) if axis in parameter._dynamic_axes else size)
+            for axis, size in enumerate(found.shape)
+        )
+        # The view shows the passes the extents that are static.
+        strides = ops.strides(array) or indices([0])
+        tensor = Tensor._of(ops.view(array, 0, valid_extents(axes), strides), axes)
+        tensor._is_parameter = True
+        step = _row_stride(found.shape, found.strides)
+        tensor._is_dense = step is not None and 8 * step == elements.bits(tensor._element)
+        return tensor

@@ -1,0 +1,37 @@
+"""The exceptions that PyPTO programs see."""
+
+from tilewright._frontend import errors
+
+
+class Error(Exception):
+    """The base of every error that compiling or running a kernel raises."""
+
+
+class ProgramError(Error, TypeError, ValueError):
+    """A kernel, or a call of one, breaks a rule. Nothing has been written."""
+
+
+class RunError(Error, RuntimeError):
+    """A run-time check stopped the kernel, or the C compiler failed."""
+
+
+class NeedsConstants(Exception):
+    """The kernel must be compiled for each value of these scalar parameters."""
+
+    def __init__(self, names: frozenset[str]) -> None:
+        self.names = names
+
+
+_AT_RUN_TIME = (
+    errors.AssertionFailure,
+    errors.ToolchainFailure,
+    errors.ToolchainTimeout,
+    errors.InternalFailure,
+)
+
+
+def translated(mistake: errors.Mistake) -> Exception:
+    if isinstance(mistake, errors.Raised):
+        mistake.error.add_note(str(mistake))
+        return mistake.error
+    return (RunError if isinstance(mistake, _AT_RUN_TIME) else ProgramError)(str(mistake))

@@ -1,0 +1,180 @@
+"""Kernels, and calling them."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Sequence
+from enum import Enum
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple
+
+from tilewright import _native
+from tilewright._frontend import builder, calls, source
+from tilewright._frontend.errors import LaunchMistake, Mistake, Position, as_mistake
+from tilewright.pypto import config
+from tilewright.pypto._binding import Binding, Getter, Parameter
+from tilewright.pypto._context import KernelBuilder, Lessons, StartAgain, kernel_builder
+from tilewright.pypto._errors import NeedsConstants, ProgramError, translated
+from tilewright.pypto._language import PyPTO
+from tilewright.pypto._results import Results
+
+_LANGUAGE = PyPTO()
+
+
+class RunMode(Enum):
+    """Where a kernel asks to run. Both run compiled, on the device that holds the tensors."""
+
+    NPU = 0
+    SIM = 1
+
+
+@functools.cache
+def _say_no_npu() -> None:
+    print("tilewright: no NPU is used; RunMode.NPU kernels run on the host", file=sys.stderr)
+
+
+class _Built(NamedTuple):
+    function: _native.Function
+    getters: Sequence[Getter]
+    results: Results
+
+
+def _annotation(parameter: inspect.Parameter, function: FunctionType) -> Any:
+    if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+        raise ProgramError(f"a kernel cannot have the parameter {parameter}; pass a tuple")
+    if not isinstance(parameter.annotation, str):
+        return parameter.annotation
+    caller = sys._getframe()
+    while caller.f_back and caller.f_globals is not function.__globals__:
+        caller = caller.f_back
+    return eval(parameter.annotation, function.__globals__, dict(caller.f_locals))
+
+
+class Kernel(_native.Dispatcher):
+    """A function under `jit`."""
+
+    def __init__(self, function: Any, run_mode: RunMode | None) -> None:
+        functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
+        self._own_settings: dict[str, Any] = {}
+        while hasattr(function, "_options"):
+            self._own_settings |= function._options._changes
+            function = function.__wrapped__
+        if not isinstance(function, FunctionType):
+            raise ProgramError(f"jit decorates a Python function, not {function!r}")
+        self._pyfunc = function
+        self._run_mode = run_mode
+        self._lines = source.lines_of(function)
+        self._signature = inspect.signature(function)
+        self._parameters = [
+            Parameter(name, _annotation(parameter, inspect.unwrap(function)))
+            for name, parameter in self._signature.parameters.items()
+        ]
+        self._floats = [i for i, p in enumerate(self._parameters) if p.annotation is float]
+        self._lessons = Lessons()
+        self._forget_versions()
+
+    def _forget_versions(self) -> None:
+        super().__init__((*(parameter.rule() for parameter in self._parameters), True))
+
+    def __repr__(self) -> str:
+        return f"<kernel {self._pyfunc.__qualname__}>"
+
+    def __reduce__(self) -> str:
+        return self._pyfunc.__qualname__
+
+    def __get__(self, owner: Any, kind: type | None = None) -> Any:
+        return self if owner is None else MethodType(self, owner)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if builder.is_building():
+            with config._scoped(self._own_settings):
+                return calls.call(self._pyfunc, args, kwargs, kernel_builder().frame)
+        try:
+            return self._run(self._arguments(args, kwargs))
+        except (Mistake, _native.Error) as error:
+            mistake = as_mistake(error)
+        if not mistake.trace:
+            caller = sys._getframe(1)
+            code = caller.f_code
+            mistake.trace.append(Position(code.co_filename, caller.f_lineno, code.co_name))
+        raise translated(mistake)
+
+    def _arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """One for each parameter, then the tile shapes."""
+        if kwargs or len(args) != len(self._parameters):
+            try:
+                bound = self._signature.bind(*args, **kwargs)
+            except TypeError as error:
+                raise LaunchMistake(f"{self._pyfunc.__name__}(): {error}") from None
+            bound.apply_defaults()
+            args = list(bound.arguments.values())
+        for position in self._floats:
+            if type(args[position]) is int:
+                args = [*args[:position], float(args[position]), *args[position + 1 :]]
+        return *args, config._in_force()
+
+    def _run(self, arguments: tuple[Any, ...]) -> Any:
+        while True:
+            try:
+                return self._dispatch(arguments)
+            except NeedsConstants as need:
+                for parameter in self._parameters:
+                    parameter.is_constant |= parameter.name in need.names
+                self._forget_versions()
+
+    def _specialize(self, arguments: tuple[Any, ...]) -> Any:
+        function, getters, results = self._build(arguments)
+        if self._run_mode is RunMode.NPU:
+            _say_no_npu()
+        [executable] = _native.compile(function)
+        if results.is_empty:
+            return executable
+
+        def run(arguments: tuple[Any, ...]) -> Any:
+            passed = [get(arguments) for get in getters]
+            arrays = results.new_arrays(arguments, passed)
+            executable(*passed, *arrays)
+            return results.filled(arrays)
+
+        return run
+
+    def _build(self, arguments: tuple[Any, ...]) -> _Built:
+        while True:
+            try:
+                built = self._attempt(arguments)
+            except StartAgain:
+                continue
+            except Mistake:
+                self._lessons.prints_done = 0
+                raise
+            self._lessons.prints_done = 0
+            return built
+
+    def _attempt(self, arguments: tuple[Any, ...]) -> _Built:
+        code = self._pyfunc.__code__
+        building = KernelBuilder(self._pyfunc.__name__, self._lessons)
+        building.file, building.line = code.co_filename, code.co_firstlineno
+        with building.active(), config._scoped(arguments[-1]._asdict() | self._own_settings):
+            binding = Binding(self._parameters, arguments)
+            call = self._signature.bind_partial()
+            call.arguments.update(zip(self._signature.parameters, binding.values, strict=True))
+            returned = calls.run_kernel(
+                _LANGUAGE, self._pyfunc, self._lines, *call.args, **call.kwargs
+            )
+            results = Results(returned)
+        binding.parameters.check_writes(building.function.finish(False))
+        return _Built(building.function, binding.getters, results)
+
+
+def jit(function: Any = None, /, *, runtime_options: dict[str, Any] | None = None) -> Any:
+    """Make a function a kernel, which is called with NumPy or PyTorch tensors and with numbers.
+
+    It is compiled on first use, once for each combination of dtypes, static shapes and tile shapes.
+    `runtime_options` may hold "run_mode"; its other entries tune an NPU, and are ignored.
+    """
+    run_mode = (runtime_options or {}).get("run_mode")
+    if run_mode is not None and not isinstance(run_mode, RunMode):
+        raise ProgramError(f"run_mode must be pypto.RunMode.NPU or SIM, not {run_mode!r}")
+    if function is None:
+        return functools.partial(jit, runtime_options=runtime_options)
+    return Kernel(function, run_mode)

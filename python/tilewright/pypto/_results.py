@@ -1,0 +1,80 @@
+"""What a kernel returns. Each tensor is an array that the host makes, and the kernel fills."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilewright._frontend import merging, ops
+from tilewright._frontend.builder import array_type
+from tilewright._frontend.errors import TypeMistake
+from tilewright._frontend.language import Symbolic
+from tilewright._numpy_types import numpy_type
+from tilewright.pypto._context import kernel_builder
+from tilewright.pypto._primitives import broadcast
+from tilewright.pypto._scalar import Recipe, Scalar, are_equal, recipe_of
+from tilewright.pypto._tensor import Tensor, assign
+
+# Above that of any argument.
+_FIRST_ALIAS_CLASS = 1 << 16
+
+
+class _Output(NamedTuple):
+    position: int
+    dtype: str
+    sizes: list[Recipe]
+    has_tail: bool
+
+
+def _new_array(output: _Output, arguments: tuple[Any, ...], passed: Sequence[Any]) -> Any:
+    shape = [size.compute(arguments) for size in output.sizes]
+    dtype = numpy_type(output.dtype)
+    torch = sys.modules.get("torch")
+    model = next((x for x in passed if torch and isinstance(x, torch.Tensor)), None)
+    if model is None:
+        return (np.zeros if output.has_tail else np.empty)(shape, dtype)
+    make = model.new_zeros if output.has_tail else model.new_empty
+    return make(shape, dtype=getattr(torch, dtype.name))
+
+
+class Results:
+    def __init__(self, returned: Any) -> None:
+        self._outputs: list[_Output] = []
+        self._pattern = merging.transform(returned, self._stored)
+
+    def _stored(self, part: Any) -> Any:
+        if isinstance(part, Scalar):
+            part = broadcast(part, part._value.dtype, ())
+        if not isinstance(part, Tensor):
+            if isinstance(part, Symbolic):
+                raise TypeMistake(f"a kernel cannot return {part!r}")
+            return part
+        sizes = [recipe for recipe in map(recipe_of, part.shape) if recipe]
+        if len(sizes) < part.ndim:
+            raise TypeMistake(
+                f"the shape of the returned {part} must follow from the arguments' shapes and the "
+                "scalar arguments; write to an argument instead"
+            )
+        position = len(self._outputs)
+        array = kernel_builder().parameter(
+            f"result {position}",
+            array_type(part._element, part.ndim),
+            alias_class=_FIRST_ALIAS_CLASS + position,
+        )
+        assign(array if part.ndim else ops.view(array, 0, [1], [0]), (), part._read())
+        has_tail = not all(are_equal(axis.valid, axis.size) for axis in part._axes)
+        self._outputs.append(_Output(position, part._element, sizes, has_tail))
+        return self._outputs[-1]
+
+    @property
+    def is_empty(self) -> bool:
+        return self._pattern is None
+
+    def new_arrays(self, arguments: tuple[Any, ...], passed: Sequence[Any]) -> list[Any]:
+        return [_new_array(output, arguments, passed) for output in self._outputs]
+
+    def filled(self, arrays: Sequence[Any]) -> Any:
+        return merging.transform(
+            self._pattern, lambda part: arrays[part.position] if isinstance(part, _Output) else part
+        )

@@ -1,0 +1,257 @@
+"""Numbers that are known only at run time. They behave as Python's int, float and bool do."""
+
+import builtins
+import math
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, NoReturn, Self
+
+import numpy as np
+
+from tilewright._frontend import elements, ops
+from tilewright._frontend.builder import Value
+from tilewright._frontend.elements import BOOL, INDEX, Number
+from tilewright._frontend.errors import TypeMistake, ValueMistake
+from tilewright._frontend.language import Symbolic
+from tilewright._frontend.merging import is_number
+from tilewright.pypto._context import kernel_builder
+from tilewright.pypto._dtypes import category
+from tilewright.pypto._errors import NeedsConstants
+from tilewright.pypto._linear import Linear, Unknown, outcome
+
+FLOAT = "f64"
+
+
+class Recipe(NamedTuple):
+    """How the host works a scalar out from a call's arguments."""
+
+    compute: Callable[[tuple[Any, ...]], Any]
+    # The scalar parameters that it needs; None if it needs a dynamic axis too.
+    parameters: frozenset[str] | None
+
+
+def _method(opcode: str, *, reflected: bool = False) -> Callable[["Scalar", Any], Any]:
+    def method(self: "Scalar", other: Any) -> Any:
+        other = plain(other)
+        if not is_number(other) and not isinstance(other, Scalar):
+            return NotImplemented
+        return binary(opcode, other, self) if reflected else binary(opcode, self, other)
+
+    return method
+
+
+class Scalar(Symbolic):
+    """A loop index, a scalar argument, a dynamic extent, or what is computed from them."""
+
+    __array_ufunc__ = None
+
+    def __init__(
+        self, value: Value, form: Linear | None = None, recipe: Recipe | None = None
+    ) -> None:
+        self._value = value
+        self._form = form or Linear.of(Unknown())
+        self._recipe = recipe
+
+    def _split(self) -> tuple[Hashable, Sequence[Any]]:
+        return (), (self._value,)
+
+    def _rebuilt(self, parts: Sequence[Any]) -> Self:
+        return Scalar(*parts)  # type: ignore[return-value]
+
+    def __repr__(self) -> str:
+        return f"<run-time {('bool', 'int', 'float')[category(self._value.dtype)]}>"
+
+    def __format__(self, spec: str) -> str:
+        return repr(self)
+
+    def _demand_constant(self) -> NoReturn:
+        if self._recipe and self._recipe.parameters:
+            raise NeedsConstants(self._recipe.parameters)
+        raise TypeMistake(f"this needs a number that is known at compile time, not a {self}")
+
+    __index__ = __bool__ = __float__ = _demand_constant
+    __hash__ = _demand_constant
+
+    def __neg__(self) -> Any:
+        return self * -1
+
+    def __pos__(self) -> Self:
+        return self
+
+    def __abs__(self) -> Any:
+        return binary("max", self, -self)
+
+    def __invert__(self) -> Any:
+        return -1 - self
+
+    def __floor__(self) -> Any:
+        return converted(unary("floor", self) if self._value.dtype == FLOAT else self, INDEX)
+
+    def __ceil__(self) -> Any:
+        return -math.floor(-self)
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    __eq__, __ne__ = _method("eq"), _method("ne")  # type: ignore[assignment]
+    __lt__, __le__, __gt__, __ge__ = _method("lt"), _method("le"), _method("gt"), _method("ge")
+    __add__, __radd__ = _method("add"), _method("add", reflected=True)
+    __sub__, __rsub__ = _method("sub"), _method("sub", reflected=True)
+    __mul__, __rmul__ = _method("mul"), _method("mul", reflected=True)
+    __truediv__, __rtruediv__ = _method("div"), _method("div", reflected=True)
+    __floordiv__, __rfloordiv__ = _method("floordiv"), _method("floordiv", reflected=True)
+    __mod__, __rmod__ = _method("mod"), _method("mod", reflected=True)
+    __pow__, __rpow__ = _method("pow"), _method("pow", reflected=True)
+    __and__, __rand__ = _method("and"), _method("and", reflected=True)
+    __or__, __ror__ = _method("or"), _method("or", reflected=True)
+    __xor__, __rxor__ = _method("xor"), _method("xor", reflected=True)
+    __lshift__, __rlshift__ = _method("shl"), _method("shl", reflected=True)
+    __rshift__, __rrshift__ = _method("shr"), _method("shr", reflected=True)
+
+
+Extent = int | Scalar
+
+_ON_HOST: dict[str, Callable[..., Any]] = {
+    **{n: getattr(operator, n) for n in ("add", "sub", "mul", "floordiv", "mod", "pow", "xor")},
+    **{name: getattr(operator, name) for name in ops.COMPARISONS},
+    "div": operator.truediv,
+    "and": operator.and_,
+    "or": operator.or_,
+    "shl": operator.lshift,
+    "shr": operator.rshift,
+    "min": builtins.min,
+    "max": builtins.max,
+}
+
+
+def plain(x: Any) -> Any:
+    """A NumPy scalar as Python's, and anything else as it is."""
+    return x.item() if isinstance(x, np.generic) else x
+
+
+def dtype_of(x: Number | Scalar) -> str:
+    if isinstance(x, Scalar):
+        return x._value.dtype
+    return BOOL if isinstance(x, bool) else INDEX if isinstance(x, int) else FLOAT
+
+
+def value_of(x: Number | Scalar, dtype: str) -> Value:
+    if isinstance(x, Scalar):
+        return ops.cast(x._value, dtype)
+    if type(x) is int and elements.is_integer(dtype):
+        least, greatest = elements.limits(dtype)
+        if not least <= x <= greatest:
+            raise ValueMistake(
+                f"the integer {x} is outside the dtype's range, {least} to {greatest}"
+            )
+    return ops.constant(dtype, x)
+
+
+def form_of(x: Extent) -> Linear:
+    return x._form if isinstance(x, Scalar) else Linear(int(x))
+
+
+def recipe_of(x: Any) -> Recipe | None:
+    return x._recipe if isinstance(x, Scalar) else Recipe(lambda arguments: x, frozenset())
+
+
+def _derived(function: Callable[..., Any], *operands: Any) -> Recipe | None:
+    recipes = [recipe for recipe in map(recipe_of, operands) if recipe]
+    if len(recipes) < len(operands):
+        return None
+    needs = [recipe.parameters for recipe in recipes if recipe.parameters is not None]
+    return Recipe(
+        lambda arguments: function(*(recipe.compute(arguments) for recipe in recipes)),
+        frozenset().union(*needs) if len(needs) == len(recipes) else None,
+    )
+
+
+def are_equal(a: Extent, b: Extent) -> bool:
+    """Whether that can be proved."""
+    return form_of(a) == form_of(b)
+
+
+def _decided(opcode: str, a: Extent, b: Extent) -> Extent | None:
+    """The result of a comparison, min or max, if the operands' ranges settle it."""
+    most, least = (form_of(a) - form_of(b)).greatest(), -(form_of(b) - form_of(a)).greatest()
+    if opcode in ("min", "max"):
+        is_lower = True if most <= 0 else False if least >= 0 else None
+        return None if is_lower is None else a if is_lower == (opcode == "min") else b
+    signs = [-1] * (least < 0) + [0] * (least <= 0 <= most) + [1] * (most > 0)
+    outcomes = {_ON_HOST[opcode](sign, 0) for sign in signs}
+    return outcomes.pop() if len(outcomes) == 1 else None
+
+
+def _integer_form(opcode: str, a: Linear, b: Linear) -> Linear:
+    if opcode in ("add", "sub"):
+        return a + b if opcode == "add" else a - b
+    if opcode == "mul" and not (a.terms and b.terms):
+        return a * b.constant if a.terms else b * a.constant
+    unknowns = kernel_builder().unknowns
+    if (opcode, a, b) not in unknowns:
+        unknowns[opcode, a, b] = outcome(opcode, a, b)
+    return Linear.of(unknowns[opcode, a, b])
+
+
+def _emitted(opcode: str, a: Value, b: Value) -> Value:
+    if opcode == "floordiv" and a.dtype == FLOAT:
+        return ops.apply("floor", ops.apply("div", a, b))
+    if opcode in ("and", "or", "xor", "shl", "shr") and a.dtype == FLOAT:
+        raise TypeMistake("a bitwise operator needs integers, not a float")
+    return ops.apply(opcode, a, b)
+
+
+def binary(opcode: str, a: Any, b: Any) -> Any:
+    if is_number(a) and is_number(b):
+        return _ON_HOST[opcode](a, b)
+    dtype = max(dtype_of(a), dtype_of(b), key=category)
+    if opcode == "pow" and dtype != FLOAT:
+        exponent = operator.index(b)
+        if 0 <= exponent < 64:
+            return math.prod([a] * exponent)
+    if opcode in ("div", "pow"):
+        dtype = FLOAT
+    elif dtype == BOOL and opcode not in ("and", "or", "xor"):
+        dtype = INDEX
+    form = None
+    if dtype == INDEX:
+        if opcode in ("min", "max", *ops.COMPARISONS):
+            if (decided := _decided(opcode, a, b)) is not None:
+                return decided
+        if opcode not in ops.COMPARISONS:
+            form = _integer_form(opcode, form_of(a), form_of(b))
+            if not form.terms:
+                return int(form.constant)
+    value = _emitted(opcode, value_of(a, dtype), value_of(b, dtype))
+    return Scalar(value, form, _derived(_ON_HOST[opcode], a, b))
+
+
+def unary(name: str, x: Scalar) -> Scalar:
+    """One of the functions that the IR and the math module share."""
+    return Scalar(ops.apply(name, value_of(x, FLOAT)), None, _derived(getattr(math, name), x))
+
+
+def converted(x: Scalar, dtype: str) -> Scalar:
+    if x._value.dtype == dtype:
+        return x
+    return Scalar(value_of(x, dtype), None, _derived((bool, int, float)[category(dtype)], x))
+
+
+def least(*extents: Extent) -> Extent:
+    found = extents[0]
+    for extent in extents[1:]:
+        found = binary("min", found, extent)
+    return found
+
+
+def at_least_zero(extent: Extent) -> Extent:
+    found: Extent = binary("max", extent, 0)
+    return found
+
+
+def require(holds: Any, rule: str) -> None:
+    """Checked now if that is possible, and else when the kernel runs."""
+    if isinstance(holds, Scalar):
+        ops.require(holds._value, rule)
+    elif not holds:
+        raise ValueMistake(rule)

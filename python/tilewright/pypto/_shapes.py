@@ -1,0 +1,120 @@
+"""Ops that arrange elements anew."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from tilewright._frontend import elements, ops
+from tilewright._frontend.errors import TypeMistake
+from tilewright.pypto._arguments import axis, integers, spread, tensor
+from tilewright.pypto._axes import UNIT, Axes, Axis, matched, shown, sizes
+from tilewright.pypto._elementwise import common_dtype
+from tilewright.pypto._primitives import broadcast, permute, with_unit_axes
+from tilewright.pypto._scalar import Extent, are_equal, require
+from tilewright.pypto._tensor import Tensor, assign, fetch, indices, new_memory, valid_extents
+
+
+def _copied_from(x: Tensor, result: Tensor) -> Tensor:
+    result._is_copy = x._is_parameter or x._is_copy
+    return result
+
+
+def _resolved(x: Tensor, shape: list[Any]) -> list[Extent]:
+    mismatch = f"{x} cannot be reshaped to {shape}: the number of elements must stay the same"
+    free = [position for position, size in enumerate(shape) if are_equal(size, -1)]
+    given = [size for size in shape if not are_equal(size, -1)]
+    require(len(free) <= 1, f"only one size of a shape can be -1, but it is {shape}")
+    left: list[Any] = x.shape
+    for size in given[:]:
+        require(size >= 0, f"a size must be -1 or more, but the shape is {shape}")
+        # Cancelling keeps the free size static when a dynamic one is on both sides.
+        twin = next((i for i, other in enumerate(left) if are_equal(size, other)), None)
+        if twin is not None and not are_equal(size, 0):
+            del left[twin], given[next(i for i, other in enumerate(given) if other is size)]
+    count, known = math.prod(left), math.prod(given)
+    if free:
+        require(known != 0, mismatch)
+        shape[free[0]] = count // known
+    require(count == known * (shape[free[0]] if free else 1), mismatch)
+    return shape
+
+
+def _regrouped(old: Sequence[Axis], new: Sequence[Extent]) -> list[Axis]:
+    """Axes that are merged or split. A tail can be only on the first, before and after."""
+    if not new or all(are_equal(a.valid, a.size) for a in old):
+        return list(map(Axis.of, new))
+    rule = "reshape() cannot merge or split axes so that the valid part is no longer a block"
+    count: Any = math.prod(a.valid for a in old)
+    for later in old[1:]:
+        require((later.valid == later.size) | (count == 0), rule)
+    row = math.prod(new[1:])
+    require(count % row == 0, rule)
+    return [Axis.of(new[0], count // row), *map(Axis.of, new[1:])]
+
+
+def _reshaped_axes(old: Axes, shape: list[Extent]) -> Axes:
+    before = [a for a in old if not a.is_unit]
+    after = [size for size in shape if not are_equal(size, 1)]
+    leading: list[Axis] = []
+    trailing: list[Axis] = []
+    for end, kept in (0, leading), (-1, trailing):
+        while before and after and are_equal(before[end].size, after[end]):
+            kept.append(before.pop(end))
+            after.pop(end)
+    found = iter([*leading, *_regrouped(before, after), *trailing[::-1]])
+    return tuple(UNIT if are_equal(size, 1) else next(found) for size in shape)
+
+
+def reshape(x: Tensor, *shape: Any) -> Tensor:
+    """The same elements, in row-major order, in another shape. One size may be -1."""
+    axes = _reshaped_axes(tensor(x)._axes, _resolved(x, integers("the shape", spread(shape))))
+    long_axes = [a for a in axes if not a.is_unit]
+    if long_axes == [a for a in x._axes if not a.is_unit]:
+        return _copied_from(x, with_unit_axes(x, axes))
+    x_long = with_unit_axes(x, tuple(a for a in x._axes if not a.is_unit))
+    if not all(are_equal(a.valid, 1) for a in x._axes if a.is_unit):
+        x, axes = x_long, _reshaped_axes(x_long._axes, sizes(axes))
+    memory = x._memory() if x._is_dense else x.clone()._memory()
+    strides: list[Extent] = [elements.bits(x._element) // 8]
+    for later in axes[:0:-1]:
+        strides.insert(0, strides[0] * later.valid)
+    view = ops.view(memory, 0, valid_extents(axes), indices(strides))
+    return _copied_from(x, Tensor._of(fetch(view, (), axes), axes))
+
+
+def unsqueeze(x: Tensor, dim: Any) -> Tensor:
+    """`x` with a new axis of size 1."""
+    position = axis(dim, tensor(x).ndim + 1)
+    return _copied_from(x, with_unit_axes(x, (*x._axes[:position], UNIT, *x._axes[position:])))
+
+
+def transpose(x: Tensor, dim0: Any = -2, dim1: Any = -1) -> Tensor:
+    """`x` with two axes swapped."""
+    order = list(range(tensor(x).ndim))
+    first, second = axis(dim0, x.ndim), axis(dim1, x.ndim)
+    order[first], order[second] = second, first
+    return _copied_from(x, permute(x, order))
+
+
+def concat(tensors: Sequence[Tensor], dim: Any = 0) -> Tensor:
+    """The tensors' valid parts, one after another along an axis."""
+    if not isinstance(tensors, list | tuple) or not tensors:
+        raise TypeMistake(f"concat() needs a list of one or more tensors, not {tensors!r}")
+    position, dtype = axis(dim, tensor(tensors[0]).ndim), common_dtype(*map(tensor, tensors))
+    shapes = " and ".join(shown(x._axes) for x in tensors)
+    mismatch = f"concat() needs shapes that differ only on axis {position}, not {shapes}"
+    require(len({x.ndim for x in tensors}) == 1, mismatch)
+    axes = [
+        Axis.of(sum(sizes(column)), sum(a.valid for a in column))
+        if i == position
+        else functools.reduce(lambda a, b: matched(a, b, mismatch), column)
+        for i, column in enumerate(zip(*(x._axes for x in tensors), strict=True))
+    ]
+    memory = new_memory(dtype, tuple(axes))
+    origin: list[Extent] = [0] * len(axes)
+    for x in tensors:
+        own = (*axes[:position], x._axes[position], *axes[position + 1 :])
+        assign(memory, origin, broadcast(x, dtype, own)._read())
+        origin[position] += own[position].valid
+    return Tensor._of(memory, tuple(axes))
