@@ -23,7 +23,9 @@ find_package(Threads REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS src/base/*.c src/ir/*.c src/interp/*.c src/passes/*.c src/passes/tiling/*.c
      src/cpu/*.c src/runtime/*.c)
-add_library(tilewright STATIC ${sources})
+add_library(core OBJECT ${sources})
+target_include_directories(core PRIVATE src)
+add_library(tilewright STATIC $<TARGET_OBJECTS:core>)
 target_include_directories(tilewright PUBLIC src)
 target_link_libraries(tilewright PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
 
@@ -41,6 +43,8 @@ include(cmake/isa.cmake)
 foreach(isa ${TILEWRIGHT_ISAS})
     tilewright_add_isa(${isa})
 endforeach()
+include(cmake/standalone.cmake)
+tilewright_embed_standalone()
 
 if(TILEWRIGHT_PYTHON)
     find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)

@@ -1,6 +1,7 @@
 """The C library, as the front ends see it. Private."""
 
 from collections.abc import Callable, Hashable
+from os import PathLike
 from typing import Any, TypeAlias
 
 MAX_RANK: int
@@ -59,6 +60,22 @@ class Dispatcher:
     def _dispatch(self, arguments: tuple[object, ...], grid: tuple[int, ...] = ..., /) -> Any:
         """Run with the arguments that are not constant, then the grid's three extents if given."""
 
+class Stepper:
+    """Interprets a function from one `mark` to another. See src/interp/stepper.h."""
+
+    def __new__(cls, function: Function, arguments: tuple[object, ...], /) -> Stepper: ...
+    def resume(self, wanted: bytes | bytearray, /) -> int | None:
+        """Run to a mark whose byte is not 0, and give its number; None at the end."""
+    def block(self) -> int | None: ...
+    def block_states(self) -> bytes:
+        """For each block of the running loop: 0 not started, 1 stopped, 2 current, 3 finished."""
+    def switch(self, block: int, /) -> int | None:
+        """Gives the mark that the block stopped at, if it has started."""
+    def operands(
+        self, mark: int, /
+    ) -> list[tuple[str, tuple[int, int], int, tuple[int, ...], tuple[int, ...]]]:
+        """For each: its type, its buffer's address and size, an offset, extents and strides."""
+
 def describe(arguments: tuple[object, ...], constants: _Constants, /) -> list[tuple[Any, ...]]:
     """The fields of a `Description` for each run-time argument, with tuples and lists flattened."""
 
@@ -70,6 +87,14 @@ def compile(
     *functions: Function, target: str | None = None, isa: str | None = None, timeout: float = 0
 ) -> list[Executable]:
     """All with one call of the C compiler. The environment supplies what is None."""
+
+def export(
+    function: Function, directory: PathLike[str], stem: str, symbol: str, isa: str | None = None, /
+) -> str | None:
+    """Write STEM.c, .h, .o and .so and give their instruction set, or None with no compiler."""
+
+def load(function: Function, library: PathLike[str], symbol: str, /) -> Executable:
+    """What `export` made of this function."""
 
 def instruction_sets() -> list[str]:
     """Those that this processor runs, best first."""

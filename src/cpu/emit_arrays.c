@@ -110,6 +110,14 @@ static void emit_alloc(tw_text *text, const tw_op *op) {
                  stride);
     }
     tw_write(text, "};");
+    const char *digits = tw_text_of(op);
+    if (*digits) {
+        tw_line(text, "__builtin_memcpy(v%d.data, \"", tw_result(op)->id);
+        for (; *digits; digits += 2) {
+            tw_write(text, "\\x%.2s", digits);
+        }
+        tw_write(text, "\", %" PRId64 ");", tw_alloc_bytes(op));
+    }
 }
 
 static void emit_copy(tw_text *text, const tw_op *op) {

@@ -1,6 +1,7 @@
 // Ops on arrays. Every byte that is read or written goes through access_element.
 #include <inttypes.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "interp/element.h"
@@ -258,6 +259,10 @@ static void run_alloc(tw_machine *machine, const tw_op *op) {
                         ? machine->scratch + op->attrs[TW_ATTR_OFFSET]
                         : tw_table_at(machine->context, &machine->workspaces, result->id,
                                       (size_t)array->buffer_bytes);
+    char *byte = array->buffer;
+    for (const char *digits = tw_text_of(op); *digits; digits += 2) {
+        *byte++ = (char)strtol((char[]){digits[0], digits[1], '\0'}, NULL, 16);
+    }
     int64_t stride = tw_bytes(result->type.dtype);
     for (int axis = result->type.rank - 1; axis >= 0; axis--) {
         array->dim[axis] = result->type.shape[axis];

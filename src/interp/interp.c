@@ -13,11 +13,20 @@ static size_t storage_bytes(const tw_value *value) {
                                 : (size_t)tw_elements(&value->type) * sizeof(uint64_t);
 }
 
-static void *storage(tw_machine *machine, const tw_value *value) {
-    if (value->id < machine->values.capacity && machine->values.records[value->id]) {
-        return machine->values.records[value->id];
+void *tw_existing_storage(const tw_machine *machine, const tw_value *value) {
+    for (; machine; machine = machine->outer) {
+        if (value->id < machine->values.capacity && machine->values.records[value->id]) {
+            return machine->values.records[value->id];
+        }
     }
-    return tw_table_at(machine->context, &machine->values, value->id, storage_bytes(value));
+    return NULL;
+}
+
+static void *storage(tw_machine *machine, const tw_value *value) {
+    void *existing = tw_existing_storage(machine, value);
+    return existing
+               ? existing
+               : tw_table_at(machine->context, &machine->values, value->id, storage_bytes(value));
 }
 
 uint64_t *tw_tile_of(tw_machine *machine, const tw_value *value) {
@@ -64,7 +73,7 @@ static uint64_t count_for_trips(tw_machine *machine, const tw_op *loop) {
     return runs ? ((uint64_t)end - (uint64_t)start - 1) / (uint64_t)step + 1 : 0;
 }
 
-static uint64_t count_trips(tw_machine *machine, const tw_op *loop) {
+uint64_t tw_count_trips(tw_machine *machine, const tw_op *loop) {
     if (loop->opcode != TW_OP_PARALLEL) {
         return loop->opcode == TW_OP_FOR ? count_for_trips(machine, loop) : UINT64_MAX;
     }
@@ -97,6 +106,12 @@ static void begin_trip(tw_machine *machine, const tw_op *loop, tw_frame *frame) 
     frame->next = loop->regions[0]->first;
 }
 
+void tw_begin_block(tw_machine *machine, const tw_op *parallel, uint64_t number) {
+    machine->depth = 1;
+    machine->frames[1] = (tw_frame){.trip = number, .trips = number + 1};
+    begin_trip(machine, parallel, &machine->frames[1]);
+}
+
 static void enter(tw_machine *machine, const tw_op *op) {
     if (op->opcode == TW_OP_IF) {
         int branch = *tw_tile_of(machine, tw_operand(op, 0)) ? 0 : 1;
@@ -106,7 +121,7 @@ static void enter(tw_machine *machine, const tw_op *op) {
     for (int i = 0; i < op->results.count; i++) {
         assign(machine, op->results.items[i], tw_initial(op, i));
     }
-    uint64_t trips = count_trips(machine, op);
+    uint64_t trips = tw_count_trips(machine, op);
     if (trips > 0) {
         machine->frames[++machine->depth] = (tw_frame){.trips = trips};
         begin_trip(machine, op, &machine->frames[machine->depth]);
@@ -134,8 +149,9 @@ static bool touches_arrays(const tw_op *op) {
 }
 
 static void run_effect(tw_machine *machine, const tw_op *op) {
-    const uint64_t *operand =
-        op->operands.count > 0 ? tw_tile_of(machine, tw_operand(op, 0)) : NULL;
+    const uint64_t *operand = op->operands.count > 0 && op->opcode != TW_OP_MARK
+                                  ? tw_tile_of(machine, tw_operand(op, 0))
+                                  : NULL;
     if (op->opcode == TW_OP_ASSERT && operand && !*operand) {
         tw_fail(machine->context, TW_ERROR_ASSERTION, op->location, "%s", tw_text_of(op));
     }
@@ -145,8 +161,7 @@ static void run_effect(tw_machine *machine, const tw_op *op) {
     }
 }
 
-// Runs one op. False at the end of the function.
-static bool step(tw_machine *machine) {
+bool tw_step(tw_machine *machine) {
     tw_frame *frame = &machine->frames[machine->depth];
     const tw_op *op = frame->next;
     if (!op) {
@@ -198,6 +213,23 @@ static void bind(tw_machine *machine, const tw_value *parameter, const tw_argume
     memcpy(array->stride, view->stride, (size_t)parameter->type.rank * sizeof(int64_t));
 }
 
+tw_machine *tw_new_machine(tw_context *context, const tw_function *function, tw_printer *printer) {
+    tw_machine *machine = TW_NEW(context, tw_machine, 1);
+    machine->context = context;
+    machine->scratch = TW_NEW(context, char, tw_scratch_bytes(function));
+    machine->printer = printer;
+    return machine;
+}
+
+void tw_begin_function(tw_machine *machine, const tw_function *function,
+                       const tw_argument *arguments) {
+    const tw_block *body = function->body;
+    for (int i = 0; i < body->arguments.count; i++) {
+        bind(machine, body->arguments.items[i], &arguments[i]);
+    }
+    machine->frames[0].next = body->first;
+}
+
 typedef struct {
     tw_context context;
     const tw_function *function;
@@ -208,16 +240,9 @@ typedef struct {
 
 static void run_to_end(void *argument) {
     run *r = argument;
-    tw_machine *machine = TW_NEW(&r->context, tw_machine, 1);
-    machine->context = &r->context;
-    machine->scratch = TW_NEW(&r->context, char, tw_scratch_bytes(r->function));
-    const tw_block *body = r->function->body;
-    for (int i = 0; i < body->arguments.count; i++) {
-        bind(machine, body->arguments.items[i], &r->arguments[i]);
-    }
-    machine->frames[0].next = body->first;
-    machine->printer = &r->printer;
-    for (unsigned steps = 1; step(machine); steps++) {
+    tw_machine *machine = tw_new_machine(&r->context, r->function, &r->printer);
+    tw_begin_function(machine, r->function, r->arguments);
+    for (unsigned steps = 1; tw_step(machine); steps++) {
         if (steps % 64 == 0 && tw_is_interrupted(&r->watch)) {
             tw_fail(&r->context, TW_ERROR_INTERRUPTED, TW_NOWHERE, "interrupted");
         }

@@ -24,8 +24,10 @@ typedef struct {
     uint64_t trip, trips;
 } tw_frame;
 
-typedef struct {
+typedef struct tw_machine {
     tw_context *context;
+    // If this machine runs just one block: the one that holds the values from outside the loop.
+    const struct tw_machine *outer;
     // By value id: a tw_array, a tw_tensor, or a tile's elements in row-major order.
     tw_table values;
     // By value id: memory that an op keeps between runs.
@@ -36,6 +38,16 @@ typedef struct {
     int depth;
 } tw_machine;
 
+tw_machine *tw_new_machine(tw_context *context, const tw_function *function, tw_printer *printer);
+void tw_begin_function(tw_machine *machine, const tw_function *function,
+                       const tw_argument *arguments);
+void tw_begin_block(tw_machine *machine, const tw_op *parallel, uint64_t number);
+uint64_t tw_count_trips(tw_machine *machine, const tw_op *loop);
+// Runs one op. False at the end of the function.
+bool tw_step(tw_machine *machine);
+
+// NULL if nothing has computed or used the value yet.
+void *tw_existing_storage(const tw_machine *machine, const tw_value *value);
 uint64_t *tw_tile_of(tw_machine *machine, const tw_value *value);
 tw_array *tw_array_of(tw_machine *machine, const tw_value *value);
 tw_tensor *tw_tensor_of(tw_machine *machine, const tw_value *value);

@@ -51,6 +51,7 @@ extern const char *const tw_rounding_names[TW_ROUNDING_COUNT];
     X(TILING, "tiling", SIZES)              \
     X(SPLIT, "split", FLAG)                 \
     X(ORDERED, "ordered", FLAG)             \
+    X(NUMBER, "number", NUMBER)             \
     X(PLACED, "placed", FLAG)               \
     X(OFFSET, "offset", NUMBER)             \
     X(WORK, "work", NUMBER)                 \
@@ -66,6 +67,7 @@ typedef enum { TW_ATTRS(TW_ATTR_ENUMERATOR) TW_ATTR_COUNT } tw_attr;
 #define TW_HAS(attr) (1U << TW_ATTR_##attr)
 #define TW_ROUNDED_ATTRS (TW_HAS(FLUSH) | TW_HAS(ROUNDING))
 #define TW_MIN_MAX_ATTRS (TW_HAS(FLUSH) | TW_HAS(PROPAGATE_NAN))
+#define TW_ALLOC_ATTRS (TW_HAS(PLACED) | TW_HAS(OFFSET) | TW_HAS(TEXT))
 #define TW_REDUCE_ATTRS (TW_HAS(AXIS) | TW_HAS(COMBINER) | TW_HAS(PROPAGATE_NAN) | TW_HAS(TILING))
 #define TW_GEMM_ATTRS                                                              \
     (TW_HAS(ACCUMULATE) | TW_HAS(ROUND_A) | TW_HAS(ROUND_B) | TW_HAS(CONSTANT_A) | \
@@ -142,7 +144,7 @@ enum { TW_VARIADIC = -1 };
     X(DIM,       "dim",       PURE,    1, TW_ANY,      0, TW_HAS(AXIS)) \
     X(STRIDE,    "stride",    PURE,    1, TW_ANY,      0, TW_HAS(AXIS)) \
     X(VIEW,      "view",      PURE,    TW_VARIADIC, TW_ANY, 0, 0) \
-    X(ALLOC,     "alloc",     PURE,    TW_VARIADIC, TW_ANY,      0, TW_HAS(PLACED) | TW_HAS(OFFSET)) \
+    X(ALLOC,     "alloc",     PURE,    TW_VARIADIC, TW_ANY, 0, TW_ALLOC_ATTRS) \
     X(LOAD,      "load",      READS,   TW_VARIADIC, TW_ANY, 1, 0) \
     X(STORE,     "store",     WRITES,  TW_VARIADIC, TW_ANY, 1, 0) \
     X(FETCH,     "fetch",     READS,   TW_VARIADIC, TW_ANY, 1, 0) \
@@ -157,6 +159,7 @@ enum { TW_VARIADIC = -1 };
     X(FENCE,     "fence",     EFFECT,  0, TW_ANY,      0, 0) \
     X(PRINT,     "print",     EFFECT,  TW_VARIADIC, TW_ANY, 0, TW_HAS(TEXT) | TW_HAS(FINISH)) \
     X(ASSERT,    "assert",    EFFECT,  1, TW_BOOLS,    1, TW_HAS(TEXT)) \
+    X(MARK,      "mark",      EFFECT,  TW_VARIADIC, TW_ANY, 0, TW_HAS(NUMBER)) \
     X(IF,        "if",        CONTROL, 1, TW_ANY,      0, 0) \
     X(FOR,       "for",       CONTROL, TW_VARIADIC, TW_ANY, 0, TW_HAS(ORDERED) | TW_HAS(TEXT)) \
     X(WHILE,     "while",     CONTROL, TW_VARIADIC, TW_ANY, 0, 0) \

@@ -57,7 +57,8 @@ static void print_attrs(printer *p, const tw_op *op) {
     for (int attr = 0; attr < TW_ATTR_COUNT; attr++) {
         tw_attr_kind kind = tw_attrs[attr].kind;
         bool is_optional = kind == TW_KIND_FLAG || kind == TW_KIND_DTYPE ||
-                           kind == TW_KIND_ROUNDING || kind == TW_KIND_SIZES;
+                           kind == TW_KIND_ROUNDING || kind == TW_KIND_SIZES ||
+                           kind == TW_KIND_TEXT;
         if (!(tw_allowed_attrs(op->opcode) >> attr & 1) || (is_optional && !op->attrs[attr])) {
             continue;
         }

@@ -321,6 +321,11 @@ static void check_array_op(const checker *check) {
         }
         require_count(check, is_dynamic ? made->rank : 0);
         require_i64(check, 0, check->op->operands.count);
+        const char *digits = tw_text_of(check->op);
+        require(check,
+                !*digits || (!is_dynamic && strspn(digits, "0123456789abcdef") == strlen(digits) &&
+                             (int64_t)strlen(digits) == 2 * tw_alloc_bytes(check->op)),
+                "the text must have two hexadecimal digits for each byte");
     } else if (check->op->opcode == TW_OP_VIEW) {
         tw_type expected = tw_array_type(made->dtype, made->rank);
         array_operand(check, 0);
@@ -546,6 +551,9 @@ void tw_check_op(tw_context *context, const tw_op *op) {
         break;
     case TW_OP_ASSERT:
         require(&check, is_scalar_of(operand(&check, 0), TW_I1), "the condition must be an i1");
+        break;
+    case TW_OP_MARK:
+        require(&check, op->attrs[TW_ATTR_NUMBER] < TW_MAX_OPS, "the number is too large");
         break;
     case TW_OP_FENCE:
     case TW_OP_YIELD:

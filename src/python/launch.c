@@ -16,7 +16,7 @@ typedef struct {
     PyObject *executables; // a dict, by signature
 } dispatcher;
 
-static bool signal_raises(void *state) {
+bool tw_py_signal_raises(void *state) {
     PyThreadState **thread = (PyThreadState **)state;
     PyEval_RestoreThread(*thread);
     bool raises = PyErr_Occurred() || PyErr_CheckSignals() != 0;
@@ -31,7 +31,7 @@ static PyObject *run(const executable *e, tw_signature *signature) {
     const tw_program *program = PyCapsule_GetPointer(e->program, NULL);
     tw_error error;
     PyThreadState *thread = PyEval_SaveThread();
-    tw_interrupt interrupt = {signal_raises, (void *)&thread};
+    tw_interrupt interrupt = {tw_py_signal_raises, (void *)&thread};
     tw_status status = tw_launch(program, e->index, signature->arguments, &interrupt, &error);
     PyEval_RestoreThread(thread);
     if (status != TW_OK) {
@@ -68,34 +68,60 @@ static void free_program(PyObject *capsule) {
     tw_free_program(PyCapsule_GetPointer(capsule, NULL));
 }
 
+static PyObject *new_executable(PyObject *program, PyObject *source, int index) {
+    executable *e = PyObject_New(executable, &tw_py_executable_type);
+    if (e) {
+        e->program = Py_NewRef(program);
+        e->source = (tw_py_function *)Py_NewRef(source);
+        e->index = index;
+    }
+    return (PyObject *)e;
+}
+
+static PyObject *capsule_of(tw_program *program) {
+    PyObject *capsule = PyCapsule_New(program, NULL, free_program);
+    if (!capsule) {
+        tw_free_program(program);
+    }
+    return capsule;
+}
+
+PyObject *tw_py_executable_of(tw_program *program, PyObject *source) {
+    PyObject *capsule = capsule_of(program);
+    PyObject *result = capsule ? new_executable(capsule, source, 0) : NULL;
+    Py_XDECREF(capsule);
+    return result;
+}
+
+int tw_py_finished_function(PyObject *object, void *function) {
+    if (!Py_IS_TYPE(object, &tw_py_function_type) || !((tw_py_function *)object)->is_finished) {
+        PyErr_Format(PyExc_TypeError, "expected a finished Function, not %R", object);
+        return 0;
+    }
+    *(const tw_function **)function = ((tw_py_function *)object)->function;
+    return 1;
+}
+
 static PyObject *compile_program(PyObject *sources, tw_options options) {
     int count = (int)PyTuple_GET_SIZE(sources);
-    for (int i = 0; i < count; i++) {
-        PyObject *source = PyTuple_GET_ITEM(sources, i);
-        if (!Py_IS_TYPE(source, &tw_py_function_type) || !((tw_py_function *)source)->is_finished) {
-            return PyErr_Format(PyExc_TypeError, "expected a finished Function, not %R", source);
-        }
-    }
     const tw_function **functions = PyMem_New(const tw_function *, (size_t)count);
     if (!functions) {
         return PyErr_NoMemory();
     }
     for (int i = 0; i < count; i++) {
-        functions[i] = ((tw_py_function *)PyTuple_GET_ITEM(sources, i))->function;
+        if (!tw_py_finished_function(PyTuple_GET_ITEM(sources, i), (void *)&functions[i])) {
+            PyMem_Free((void *)functions);
+            return NULL;
+        }
     }
     tw_program *program = NULL;
     tw_error error;
     PyThreadState *thread = PyEval_SaveThread();
-    options.interrupt = &(tw_interrupt){signal_raises, (void *)&thread};
+    options.interrupt = &(tw_interrupt){tw_py_signal_raises, (void *)&thread};
     tw_status status = tw_compile(functions, count, options, &program, &error);
     PyEval_RestoreThread(thread);
     PyMem_Free((void *)functions);
-    PyObject *capsule =
-        status == TW_OK ? PyCapsule_New(program, NULL, free_program) : tw_py_raise(&error);
-    if (!capsule) {
-        tw_free_program(program);
-    }
-    return capsule;
+    return status == TW_OK ? capsule_of(program) : tw_py_raise(&error);
 }
 
 PyObject *tw_py_compile(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
@@ -108,11 +134,8 @@ PyObject *tw_py_compile(PyObject *Py_UNUSED(module), PyObject *arguments, PyObje
     PyObject *program = ok ? compile_program(arguments, options) : NULL;
     PyObject *list = program ? PyList_New(PyTuple_GET_SIZE(arguments)) : NULL;
     for (int i = 0; list && i < PyTuple_GET_SIZE(arguments); i++) {
-        executable *e = PyObject_New(executable, &tw_py_executable_type);
+        PyObject *e = new_executable(program, PyTuple_GET_ITEM(arguments, i), i);
         if (e) {
-            e->program = Py_NewRef(program);
-            e->source = (tw_py_function *)Py_NewRef(PyTuple_GET_ITEM(arguments, i));
-            e->index = i;
             PyList_SET_ITEM(list, i, e);
         } else {
             Py_CLEAR(list);

@@ -83,7 +83,9 @@ static PyMethodDef functions[] = {
     {"describe", tw_py_describe, METH_VARARGS},
     {"encode", encode, METH_VARARGS},
     {"evaluate", tw_py_evaluate, METH_VARARGS},
+    {"export", tw_py_export, METH_VARARGS},
     {"instruction_sets", instruction_sets, METH_NOARGS},
+    {"load", tw_py_load, METH_VARARGS},
     {"lowering", tw_py_lowering, METH_VARARGS},
     {"parse", tw_py_parse, METH_O},
     {"shared_loop_count", shared_loop_count, METH_NOARGS},
@@ -103,6 +105,7 @@ PyMODINIT_FUNC PyInit__native(void) { // NOLINT(bugprone-reserved-identifier)
         PyModule_AddIntConstant(module, "MAX_RANK", TW_MAX_RANK) < 0 ||
         PyModule_AddIntConstant(module, "MAX_TILE_ELEMENTS", TW_MAX_TILE_ELEMENTS) < 0 ||
         PyModule_AddType(module, &tw_py_function_type) < 0 ||
+        PyModule_AddType(module, &tw_py_stepper_type) < 0 ||
         PyModule_AddType(module, &tw_py_executable_type) < 0 ||
         PyModule_AddType(module, &tw_py_dispatcher_type) < 0) {
         Py_XDECREF(module);

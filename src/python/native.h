@@ -5,7 +5,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "ir/ir.h"
+#include "runtime/program.h"
 
 typedef struct {
     PyObject ob_base;
@@ -21,17 +21,27 @@ typedef struct {
     bool is_finished; // and so never changes again
 } tw_py_function;
 
-extern PyTypeObject tw_py_function_type, tw_py_executable_type, tw_py_dispatcher_type;
+extern PyTypeObject tw_py_function_type, tw_py_executable_type, tw_py_dispatcher_type,
+    tw_py_stepper_type;
 extern PyObject *tw_py_error_type;
 
 // Each raises _native.Error and returns NULL.
 PyObject *tw_py_raise(const tw_error *error);
 PyObject *tw_py_refuse(const char *format, ...) TW_PRINTF(1);
 
+// A converter for the O& of PyArg_ParseTuple, to a `const tw_function *`.
+int tw_py_finished_function(PyObject *object, void *function);
+// A tw_interrupt for work that runs without the GIL. Its state is the address of the saved thread.
+bool tw_py_signal_raises(void *state);
+// Takes the program, which has the one Function `source`.
+PyObject *tw_py_executable_of(tw_program *program, PyObject *source);
+
 PyObject *tw_py_parse(PyObject *module, PyObject *text);
 PyObject *tw_py_evaluate(PyObject *module, PyObject *arguments);
 PyObject *tw_py_lowering(PyObject *module, PyObject *arguments);
 PyObject *tw_py_compile(PyObject *module, PyObject *arguments, PyObject *keywords);
 PyObject *tw_py_describe(PyObject *module, PyObject *arguments);
+PyObject *tw_py_export(PyObject *module, PyObject *arguments);
+PyObject *tw_py_load(PyObject *module, PyObject *arguments);
 
 #endif

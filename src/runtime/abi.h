@@ -82,4 +82,26 @@ struct tw_worker {
     int (*fail)(tw_worker *worker, const char *message, const char *file, int line);
 };
 
+typedef struct {
+    int rank; // -1 for a scalar
+    int bytes;
+    int is_written;
+} tw_exported_parameter;
+
+// A kernel in a file of its own. Every version starts with the same two fields.
+typedef struct {
+    const char *isa;
+    const char *abi; // the digest of the prelude
+    tw_entry *entry;
+    int64_t scratch_bytes;
+    int parameter_count;
+    const tw_exported_parameter *parameters;
+} tw_exported;
+
+// These are in runtime/standalone.c. The first two return 0, or nonzero if the kernel cannot run.
+int tw_check_exported(const tw_exported *exported);
+int tw_call_exported(const tw_exported *exported, const tw_argument *arguments);
+// Whether an array that is written shares memory with another.
+int tw_arguments_overlap(const tw_exported *exported, const tw_argument *arguments);
+
 #endif

@@ -11,7 +11,6 @@
 #include "interp/interp.h"
 #include "passes/passes.h"
 #include "runtime/cache.h"
-#include "runtime/launch.h"
 #include "runtime/pool.h"
 
 typedef struct {
@@ -106,6 +105,19 @@ tw_status tw_compile(const tw_function *const *functions, int count, tw_options 
         *program = NULL;
     }
     return status;
+}
+
+tw_status tw_adopt_library(const tw_function *function, void *library, const tw_machine_code *code,
+                           tw_program **program, tw_error *error) {
+    *program = malloc(sizeof **program + sizeof(kernel));
+    if (!*program) {
+        dlclose(library);
+        return tw_out_of_memory(error);
+    }
+    **program = (tw_program){library, 1};
+    (*program)->kernels[0] = (kernel){function, *code};
+    tw_look_for_openmp();
+    return TW_OK;
 }
 
 void tw_free_program(tw_program *program) {

@@ -4,7 +4,7 @@
 
 #include "base/interrupt.h"
 #include "ir/ir.h"
-#include "runtime/abi.h"
+#include "runtime/launch.h"
 
 typedef struct tw_program tw_program;
 
@@ -20,6 +20,10 @@ typedef struct {
 // program. With no C compiler at hand, it says so once on stderr and interprets them.
 TW_MUST_USE tw_status tw_compile(const tw_function *const *functions, int count, tw_options options,
                                  tw_program **program, tw_error *error);
+// A program of one function, whose code is in an open library. It is closed even if this fails.
+TW_MUST_USE tw_status tw_adopt_library(const tw_function *function, void *library,
+                                       const tw_machine_code *code, tw_program **program,
+                                       tw_error *error);
 void tw_free_program(tw_program *program);
 
 // Any number of threads may launch at once. The arguments must be as the function's parameters

@@ -17,7 +17,7 @@
 // Results must not depend on the optimiser: no contraction, integers wrap, and memory is untyped.
 // Vectors are explicit already, so looking for more would only take time.
 static const char common_flags[] = "-std=gnu11 -O2 -ffp-contract=off -fwrapv -fno-strict-aliasing "
-                                   "-fno-math-errno -fno-tree-vectorize -fPIC -shared -pipe -w "
+                                   "-fno-math-errno -fno-tree-vectorize -fPIC -pipe -w "
                                    "-Wno-psabi";
 
 enum { DEFAULT_TIMEOUT_SECONDS = 600 };
@@ -74,7 +74,7 @@ static pid_t start(tw_context *context, char *const *command, const char *log) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log, O_WRONLY | O_CREAT,
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log, O_WRONLY | O_CREAT | O_TRUNC,
                                      S_IRUSR | S_IWUSR);
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
     posix_spawnattr_t attributes;
@@ -110,15 +110,8 @@ static int finish(tw_context *context, const tw_compiler *compiler, pid_t child)
     return status;
 }
 
-const char *tw_build_library(tw_context *context, const tw_compiler *compiler, const char *source,
-                             const char *directory) {
-    const char *input = tw_format(context, "%s/kernel.c", directory);
-    const char *output = tw_format(context, "%s/kernel.so", directory);
-    const char *log = tw_format(context, "%s/log", directory);
-    if (!tw_append_to_file(input, source, strlen(source))) {
-        tw_fail(context, TW_ERROR_TOOLCHAIN, TW_NOWHERE, "cannot write %s: %s", input,
-                strerror(errno));
-    }
+void tw_run_compiler(tw_context *context, const tw_compiler *compiler, const char *const *arguments,
+                     const char *output, const char *log) {
     struct {
         const char **items;
         int count, capacity;
@@ -129,7 +122,10 @@ const char *tw_build_library(tw_context *context, const tw_compiler *compiler, c
          flag = strtok_r(NULL, " ", &rest)) {
         TW_PUSH(context, &command, flag);
     }
-    const char *last[] = {input, "-o", output, "-lm", NULL};
+    for (; *arguments; arguments++) {
+        TW_PUSH(context, &command, *arguments);
+    }
+    const char *last[] = {"-o", output, NULL};
     for (int i = 0; i < TW_COUNT(last); i++) {
         TW_PUSH(context, &command, last[i]);
     }
@@ -141,5 +137,17 @@ const char *tw_build_library(tw_context *context, const tw_compiler *compiler, c
                 compiler->path, WIFSIGNALED(status) ? "was killed by signal" : "failed with status",
                 WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status), said ? said : "");
     }
+}
+
+const char *tw_build_library(tw_context *context, const tw_compiler *compiler, const char *source,
+                             const char *directory) {
+    const char *input = tw_format(context, "%s/kernel.c", directory);
+    const char *output = tw_format(context, "%s/kernel.so", directory);
+    if (!tw_append_to_file(input, source, strlen(source))) {
+        tw_fail(context, TW_ERROR_TOOLCHAIN, TW_NOWHERE, "cannot write %s: %s", input,
+                strerror(errno));
+    }
+    tw_run_compiler(context, compiler, (const char *[]){"-shared", input, "-lm", NULL}, output,
+                    tw_format(context, "%s/log", directory));
     return output;
 }

@@ -17,6 +17,10 @@ typedef struct {
 // TW_ERROR_NO_COMPILER only if none was named.
 tw_compiler tw_find_compiler(tw_context *context, const char *isa_flags);
 
+// Runs it with its flags and then the arguments, which end in NULL. What it says goes to `log`.
+void tw_run_compiler(tw_context *context, const tw_compiler *compiler, const char *const *arguments,
+                     const char *output, const char *log);
+
 // Builds a shared library in an empty directory, and gives its path.
 const char *tw_build_library(tw_context *context, const tw_compiler *compiler, const char *source,
                              const char *directory);

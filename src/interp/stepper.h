@@ -1,0 +1,54 @@
+// Runs a function in the interpreter from one `mark` to another, for a debugger.
+//
+// Each block of an outermost parallel loop has its own state, so blocks can be left halfway and
+// taken up in any order. Unless told otherwise they run one after another, lowest first.
+#ifndef TW_INTERP_STEPPER_H
+#define TW_INTERP_STEPPER_H
+
+#include "interp/interp.h"
+
+enum { TW_NO_MARK = -1, TW_NO_BLOCK = -1 };
+
+typedef struct tw_stepper tw_stepper;
+
+// The function, and the memory of the arrays, must outlive the stepper. One thread uses it at a
+// time.
+TW_MUST_USE tw_status tw_new_stepper(const tw_function *function, const tw_argument *arguments,
+                                     tw_stepper **stepper, tw_error *error);
+void tw_free_stepper(tw_stepper *stepper);
+
+// A byte for each mark's number: nonzero to stop there.
+typedef struct {
+    const char *is_wanted;
+    int64_t count;
+} tw_stops;
+
+// Runs until it has passed a wanted mark, and gives its number, or TW_NO_MARK at the end.
+TW_MUST_USE tw_status tw_resume(tw_stepper *stepper, tw_stops stops, const tw_interrupt *interrupt,
+                                int64_t *mark, tw_error *error);
+
+typedef enum { TW_NOT_STARTED, TW_STOPPED, TW_CURRENT, TW_FINISHED } tw_block_state;
+
+// Of the parallel loop that is running. Blocks are numbered in row-major order.
+int64_t tw_block_count(const tw_stepper *stepper);
+int64_t tw_current_block(const tw_stepper *stepper);
+tw_block_state tw_state_of_block(const tw_stepper *stepper, int64_t number);
+
+// Makes an unfinished block the current one, and gives the mark it stopped at, if it has started.
+TW_MUST_USE tw_status tw_switch_block(tw_stepper *stepper, int64_t number, int64_t *mark,
+                                      tw_error *error);
+
+// NULL if the function has no mark with that number.
+const tw_op *tw_find_mark(const tw_stepper *stepper, int64_t number);
+
+// Where a value's elements are. The memory lasts as long as the stepper.
+typedef struct {
+    char *buffer;
+    int64_t buffer_bytes, offset;
+    int64_t dim[TW_MAX_RANK], stride[TW_MAX_RANK];
+} tw_elements_in_memory;
+
+// As the current block sees it. The buffer is empty if the value has never been computed.
+tw_elements_in_memory tw_inspect(const tw_stepper *stepper, const tw_value *value);
+
+#endif

@@ -1,0 +1,166 @@
+#include "runtime/export.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/sha256.h"
+#include "cpu/emit.h"
+#include "cpu/emit_interface.h"
+#include "cpu/isa.h"
+#include "passes/passes.h"
+#include "runtime/files.h"
+#include "runtime/pool.h"
+#include "runtime/standalone.h"
+#include "runtime/toolchain.h"
+
+// The object file that holds standalone.c and all that it needs. See cmake/standalone.cmake.
+extern const char tw_standalone_start[], tw_standalone_end[];
+
+typedef struct {
+    tw_context context;
+    const tw_function *function;
+    tw_export_names names;
+    tw_options options;
+    const tw_isa *isa;
+} exporting;
+
+// Generated code and the runtime know each other by the prelude alone.
+static tw_digest abi_of(const tw_isa *isa) {
+    return tw_sha256(isa->prelude, strlen(isa->prelude));
+}
+
+static const char *path_of(exporting *e, const char *suffix) {
+    return tw_format(&e->context, "%s/%s%s", e->names.directory, e->names.stem, suffix);
+}
+
+static const char *write_file(exporting *e, const char *suffix, const void *data, size_t size) {
+    const char *path = path_of(e, suffix);
+    if (!tw_append_to_file(path, data, size)) {
+        tw_fail(&e->context, TW_ERROR_TOOLCHAIN, TW_NOWHERE, "cannot write %s: %s", path,
+                strerror(errno));
+    }
+    return path;
+}
+
+static const char *c_text_of(const tw_function *lowered, int number) {
+    tw_text text = {.context = lowered->context};
+    tw_emit_c(&text, lowered, number);
+    return text.chars;
+}
+
+static const tw_function *lower(exporting *e, bool may_overlap) {
+    tw_function *borrowed = TW_NEW(&e->context, tw_function, 1);
+    *borrowed = *e->function;
+    borrowed->context = &e->context;
+    borrowed->parameters.items = TW_NEW(&e->context, tw_parameter, borrowed->parameters.count);
+    for (int i = 0; i < borrowed->parameters.count; i++) {
+        borrowed->parameters.items[i] = e->function->parameters.items[i];
+        borrowed->parameters.items[i].alias_class = may_overlap ? 0 : i;
+    }
+    return tw_lower_for_cpu(borrowed, &(tw_machine_model){e->isa->lanes}, NULL);
+}
+
+// The kernel comes twice if it can be made faster for arrays that are apart.
+static const char *write_source(exporting *e, const tw_function *function) {
+    const tw_function *lowered[] = {lower(e, false), lower(e, true)};
+    bool differ = strcmp(c_text_of(lowered[0], 0), c_text_of(lowered[1], 0)) != 0;
+    tw_text source = {.context = &e->context};
+    tw_write(&source, "%s", e->isa->prelude);
+    for (int i = 0; i <= differ; i++) {
+        tw_write(&source, "\nstatic tw_entry %s;\n%s", tw_entry_name(&e->context, i),
+                 c_text_of(lowered[i], i));
+    }
+    tw_digest abi = abi_of(e->isa);
+    tw_interface interface = {
+        .symbol = e->names.symbol,
+        .abi = tw_copy_string(&e->context, abi.hex, TW_DIGEST_LENGTH),
+        .isa = e->isa->name,
+        .scratch_bytes = tw_max(tw_scratch_bytes(lowered[0]), tw_scratch_bytes(lowered[1])),
+        .entries = {tw_entry_name(&e->context, 0), tw_entry_name(&e->context, differ)},
+    };
+    tw_emit_interface(&source, function, &interface);
+    return write_file(e, ".c", source.chars, (size_t)source.length);
+}
+
+static void build(exporting *e, const char *source) {
+    tw_context *context = &e->context;
+    tw_compiler compiler = tw_find_compiler(context, e->isa->flags);
+    compiler.interrupt = e->options.interrupt;
+    const char *runtime = write_file(e, "-runtime.o", tw_standalone_start,
+                                     (size_t)(tw_standalone_end - tw_standalone_start));
+    const char *object = path_of(e, ".o");
+    const char *log = path_of(e, "-log");
+    tw_run_compiler(context, &compiler, (const char *[]){"-r", "-nostdlib", source, runtime, NULL},
+                    object, log);
+    tw_run_compiler(context, &compiler,
+                    (const char *[]){"-shared", "-pthread", object, "-lm", "-ldl", NULL},
+                    path_of(e, ".so"), log);
+    (void)remove(runtime);
+    (void)remove(log);
+}
+
+static void write_files(void *argument) {
+    exporting *e = argument;
+    const char *names[] = {e->names.stem, e->names.symbol};
+    for (int i = 0; i < TW_COUNT(names); i++) {
+        if (!tw_is_identifier(names[i])) {
+            tw_fail(&e->context, TW_ERROR_ARGUMENT, TW_NOWHERE, "'%s' is not an identifier of C",
+                    names[i]);
+        }
+    }
+    tw_function borrowed = *e->function;
+    borrowed.context = &e->context;
+    tw_text header = {.context = &e->context};
+    tw_emit_header(&header, &borrowed, e->names.symbol, e->isa->name);
+    write_file(e, ".h", header.chars, (size_t)header.length);
+    build(e, write_source(e, &borrowed));
+}
+
+tw_status tw_export(const tw_function *function, tw_export_names names, tw_options options,
+                    const char **isa, tw_error *error) {
+    exporting e = {.function = function, .names = names, .options = options};
+    if (tw_find_isa(options.isa, &e.isa, error) != TW_OK) {
+        return error->status;
+    }
+    *isa = e.isa->name;
+    tw_status status = tw_try(&e.context, error, write_files, &e);
+    tw_context_release(&e.context);
+    return status;
+}
+
+static tw_status find_code(void *library, const char *symbol, tw_machine_code *code,
+                           tw_error *error) {
+    char name[1024];
+    (void)snprintf(name, sizeof name, "%s" TW_DESCRIPTOR_SUFFIX, symbol);
+    const tw_exported *exported = dlsym(library, name);
+    if (!exported) {
+        return tw_set_error(error, TW_ERROR_ARGUMENT, TW_NOWHERE, "it has no kernel %s", symbol);
+    }
+    const tw_isa *isa = NULL;
+    if (tw_exported_isa(exported, &isa, error) != TW_OK) {
+        return error->status;
+    }
+    tw_digest abi = abi_of(isa);
+    if (strncmp(exported->abi, abi.hex, TW_DIGEST_LENGTH) != 0) {
+        return tw_set_error(error, TW_ERROR_ARGUMENT, TW_NOWHERE,
+                            "another version of Tilewright built it; build it again");
+    }
+    *code = (tw_machine_code){exported->entry, &isa->support, exported->scratch_bytes};
+    return tw_thread_count(&code->threads, error);
+}
+
+tw_status tw_open_export(const char *path, const char *symbol, void **library,
+                         tw_machine_code *code, tw_error *error) {
+    *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!*library) {
+        return tw_set_error(error, TW_ERROR_TOOLCHAIN, TW_NOWHERE, "%s", dlerror());
+    }
+    tw_status status = find_code(*library, symbol, code, error);
+    if (status != TW_OK) {
+        dlclose(*library);
+        *library = NULL;
+    }
+    return status;
+}
