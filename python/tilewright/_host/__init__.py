@@ -6,12 +6,16 @@ from importlib import import_module
 from tilewright._host.gpu import gpu_is_present
 from tilewright._host.imports import AliasFinder, after_import
 
-_DIALECTS = {"cuda.tile": "tilewright.cutile", "pypto": "tilewright.pypto"}
+_DIALECTS = {
+    "cuda.tile": "tilewright.cutile",
+    "pypto": "tilewright.pypto",
+    **dict.fromkeys(("tbe", "te", "topi"), "tilewright.tik._vendor"),
+}
 _STAND_INS = {"cupy": "tilewright._host.cupy"}
 
 
 def install() -> None:
-    """Answer `import cuda.tile` with Tilewright for the rest of this process.
+    """Answer `import cuda.tile`, `tbe` and `te` with Tilewright for the rest of this process.
 
     With no NVIDIA GPU present, CuPy and PyTorch's "cuda" device also work, on host memory.
     Calling it again does nothing.

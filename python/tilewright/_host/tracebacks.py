@@ -6,6 +6,7 @@ from types import TracebackType
 
 _HOST_DIRECTORY = os.path.dirname(__file__) + os.sep
 _PACKAGE_DIRECTORY = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_DIALECT_ERRORS = {"tilewright.cutile": "TileError", "tilewright.tik": "TikError"}
 
 
 def install() -> None:
@@ -32,7 +33,10 @@ def _trim_chain(error: BaseException | None, seen: set[int]) -> None:
 
 
 def _is_kernel_mistake(error: BaseException) -> bool:
-    return isinstance(error, getattr(sys.modules.get("tilewright.cutile"), "TileError", ()))
+    return any(
+        isinstance(error, getattr(sys.modules.get(dialect), name, ()))
+        for dialect, name in _DIALECT_ERRORS.items()
+    )
 
 
 def _without_frames_under(directory: str, entry: TracebackType | None) -> TracebackType | None:

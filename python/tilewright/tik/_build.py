@@ -1,0 +1,215 @@
+"""BuildCCE: from recorded statements to a kernel's files."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from tilewright import _export, _native
+from tilewright._frontend.errors import as_mistake
+from tilewright.tik._call import Call, Family
+from tilewright.tik._definitions import require_name
+from tilewright.tik._dtypes import size_of
+from tilewright.tik._errors import TikError
+from tilewright.tik._expr import converted, is_known, plain
+from tilewright.tik._lowering import Lowering, Parameter
+from tilewright.tik._program import GM, Assign, Body, Buffer, places_in
+from tilewright.tik._rolling import compacted
+from tilewright.tik._scalar import InputScalar, Scalar
+from tilewright.tik._sinking import sink_buffers
+from tilewright.tik._tensor import Tensor
+
+# Operators declare this many elements when the real number is known only at run time.
+ANY_LENGTH = 2**31 - 1
+_MOST_ARGUMENTS = 64
+_LONGEST_NAME = 200
+
+
+def kernel_name_for(operator_type: str) -> str:
+    """The name of an operator's file, function and kernel: "AddTik" gives "add_tik"."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])", "_", operator_type).lower()
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    body: Body
+    inputs: list[Parameter]
+    outputs: list[Buffer]
+    workspaces: list[Buffer]
+    flowtable: list[Parameter]
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return [*self.inputs, *self.outputs, *self.workspaces, *self.flowtable]
+
+    def describe(self, parameter: Parameter, is_written: bool = False) -> _export.Argument:
+        if not isinstance(parameter, Buffer):
+            return _export.Argument(parameter.name, "input", parameter._element, None, False)
+        if parameter in self.workspaces:
+            shape = [parameter.room]
+            return _export.Argument(parameter.name, "workspace", parameter.dtype, shape, is_written)
+        shape = [n if isinstance(n, int) and n < ANY_LENGTH else -1 for n in parameter.shape]
+        if parameter in self.outputs:
+            return _export.Argument(parameter.name, "output", parameter.dtype, shape, is_written)
+        return _export.Argument(parameter.name, "input", parameter.dtype, shape, is_written)
+
+
+class Building(Family):
+    _kernel: Kernel | None = None
+
+    def BuildCCE(
+        self,
+        kernel_name: str,
+        inputs: Any,
+        outputs: Any,
+        output_files_path: Any = None,
+        enable_l2: bool = False,
+        config: Mapping[str, Any] | None = None,
+        flowtable: Any = None,
+        evaluates: Mapping[Scalar, Any] | None = None,
+        extend_params: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """Compile for this machine's CPU, into ./kernel_meta or `output_files_path`.
+
+        Run the result with `tilewright.load`, link its object into a C program, or use `tikdb`.
+        """
+        recorder = self._recorder
+        call = Call(recorder, "BuildCCE")
+        if len(require_name(call, kernel_name)) > _LONGEST_NAME:
+            call.refuse(f"a kernel's name has at most {_LONGEST_NAME} characters")
+        if len(recorder.blocks) > 1:
+            call.refuse("this must come after every for_range and scope has ended")
+        if recorder.overflow:
+            raise recorder.overflow
+        kernel = _interface(call, kernel_name, inputs, outputs, flowtable)
+        kernel = replace(kernel, body=_initialised(call, kernel.body, evaluates or {}))
+        directory = Path(output_files_path or "kernel_meta")
+        variants = _variants(call, kernel, extend_params or {})
+        for variant in variants:
+            _write(call, variant, directory, {})
+        listed = [{"kernelName": f"{variant.name}__kernel0"} for variant in variants]
+        _write(call, kernel, directory, {"kernelList": listed} if listed else {})
+        self._kernel = kernel
+        return self
+
+
+def _parameters(call: Call, role: str, given: Any) -> list[Any]:
+    parameters: list[Parameter] = []
+    for item in given if isinstance(given, list | tuple) else [] if given is None else [given]:
+        if isinstance(item, InputScalar) and role != "outputs":
+            parameters.append(item)
+        elif isinstance(item, Tensor) and item.scope == GM and is_known(item._place.offset, 0):
+            parameters.append(item._place.buffer)
+        else:
+            wanted = "" if role == "outputs" else " or InputScalars"
+            call.refuse(f"{role} must be whole tensors in GM{wanted}, and {item!r} is not")
+    call.recorder.require_visible(parameters)
+    return parameters
+
+
+def _interface(call: Call, name: str, inputs: Any, outputs: Any, flowtable: Any) -> Kernel:
+    root = call.recorder.root
+    kernel = Kernel(
+        name,
+        Body(list(root.buffers), list(root.statements)),
+        _parameters(call, "inputs", inputs),
+        _parameters(call, "outputs", outputs),
+        [],
+        _parameters(call, "flowtable", flowtable),
+    )
+    if max(len(kernel.inputs) + len(kernel.flowtable), len(kernel.outputs)) > _MOST_ARGUMENTS:
+        call.refuse(
+            f"there can be {_MOST_ARGUMENTS} outputs, and as many inputs with the flowtable"
+        )
+    listed: set[Parameter] = set()
+    for parameter in kernel.parameters:
+        if parameter in listed:
+            call.refuse(f"{parameter.name} is listed twice")
+        if isinstance(parameter, Buffer) and parameter.is_workspace:
+            call.refuse(f"{parameter.name} is a workspace, so it cannot be an input or an output")
+        listed.add(parameter)
+    for buffer in dict.fromkeys(place.buffer for place in places_in(root)):
+        if (buffer.is_workspace or buffer.has_initial_value) and buffer not in listed:
+            if not buffer.room:
+                call.refuse(f"the workspace {buffer.name} needs a fixed shape, or a max_mem_size")
+            kernel.workspaces.append(buffer)
+    return kernel
+
+
+def _initialised(call: Call, root: Body, values: Mapping[Scalar, Any]) -> Body:
+    """With other starting values for some Scalars."""
+    statements = list(root.statements)
+    for scalar, value in values.items():
+        definitions = [
+            (number, statement)
+            for number, statement in enumerate(statements)
+            if isinstance(scalar, Scalar)
+            and isinstance(statement, Assign)
+            and statement.place.buffer is scalar._operands[0].buffer
+        ]
+        if not definitions or scalar._operands[0].buffer.room > 1:
+            call.refuse(
+                f"only a Scalar defined outside every block can be given a value: {scalar!r}"
+            )
+        number, definition = definitions[0]
+        initial = converted(plain(value), scalar._element)
+        statements[number] = definition._replace(value=initial)
+    return Body(root.buffers, statements)
+
+
+def _variants(call: Call, kernel: Kernel, extend_params: Mapping[str, Any]) -> list[Kernel]:
+    for key in extend_params:
+        call.choice("a key of extend_params", key, ["build_multi_kernels"])
+    policies = extend_params.get("build_multi_kernels") or {
+        "tiling_key": [],
+        "tiling_key_value": [],
+    }
+    if set(policies) != {"tiling_key", "tiling_key_value"}:
+        call.refuse("build_multi_kernels takes a tiling_key and a tiling_key_value")
+    keys: Sequence[Scalar] = policies["tiling_key"]
+    variants = []
+    for policy in policies["tiling_key_value"]:
+        if not isinstance(policy, list | tuple) or len(policy) != len(keys):
+            call.refuse(f"each tiling_key_value is a list of {len(keys)} integers, not {policy!r}")
+        values = [call.immediate("a tiling_key_value", value, 0, 2**63 - 1) for value in policy]
+        body = _initialised(call, kernel.body, dict(zip(keys, values, strict=True)))
+        variants.append(replace(kernel, name="_".join([kernel.name, *map(str, values)]), body=body))
+    return variants
+
+
+def _write(call: Call, kernel: Kernel, directory: Path, extras: dict[str, Any]) -> None:
+    tensors = [parameter for parameter in kernel.parameters if isinstance(parameter, Buffer)]
+    cores = call.recorder.cores
+    sizes = [buffer.room * size_of(buffer.dtype) for buffer in kernel.workspaces]
+    extras = {
+        "core_type": "HostCPU",
+        "writtenFor": call.chip.name,
+        "blockDim": cores if isinstance(cores, int) else -1,
+        "opParaSize": sum(map(_size_in_bytes, kernel.flowtable)),
+        "parameters": [int(tensor.is_atomic_add) for tensor in tensors],
+        "batchBindOnly": 1,
+        "build_result": "success",
+        **({"workspace": {"num": len(sizes), "size": sizes}} if sizes else {}),
+        **extras,
+    }
+    try:
+        body = compacted(sink_buffers(kernel.body))
+        function, written = Lowering(kernel.name).function(kernel.parameters, body)
+        arguments = list(map(kernel.describe, kernel.parameters, written))
+        symbol = f"{kernel.name}__kernel0"
+        _export.export(function, directory, kernel.name, symbol, arguments, extras)
+    except _native.Error as error:
+        raise translated(error) from None
+    except OSError as error:
+        call.refuse(f"cannot write to {directory}: {error.strerror}")
+
+
+def _size_in_bytes(parameter: Parameter) -> int:
+    return parameter.room_bytes if isinstance(parameter, Buffer) else size_of(parameter._element)
+
+
+def translated(error: _native.Error) -> TikError:
+    mistake = as_mistake(error)
+    return TikError(mistake.message, *mistake.trace[:1])

@@ -1,0 +1,219 @@
+"""One call of an instruction: checks its arguments, and records it.
+
+A rule is stated once, on numbers or Exprs. It is enforced here if its numbers are known, and by
+the debugger otherwise.
+"""
+
+import warnings
+from collections import ChainMap
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from tilewright._chips import Generation
+from tilewright._frontend import elements
+from tilewright._frontend.elements import INDEX
+from tilewright.tik import _dtypes
+from tilewright.tik._dtypes import BLOCK_BYTES, NAMES, Dtypes, size_of
+from tilewright.tik._errors import TikError, TikWarning, position_of, user_frame
+from tilewright.tik._expr import (
+    LEAVES,
+    Expr,
+    Int,
+    Operand,
+    Truth,
+    all_of,
+    any_of,
+    converted,
+    element_of,
+    is_known,
+    negate,
+    plain,
+)
+from tilewright.tik._program import (
+    GM,
+    UB,
+    Check,
+    Form,
+    Instruction,
+    Place,
+    Severity,
+    Site,
+    Use,
+    scope_name,
+)
+from tilewright.tik._recorder import ALIGNMENTS, Recorder
+
+if TYPE_CHECKING:
+    from tilewright.tik._tensor import Tensor
+
+
+class Family:
+    """A group of the methods of Tik."""
+
+    _recorder: Recorder
+
+
+def define_method(family: type, name: str, method: Callable[..., Any], summary: str) -> None:
+    method.__name__, method.__qualname__, method.__doc__ = name, f"Tik.{name}", summary
+    setattr(family, name, method)
+
+
+class Call:
+    def __init__(self, recorder: Recorder, name: str) -> None:
+        frame = user_frame()
+        self.recorder = recorder
+        self.chip = recorder.chip
+        self.site = Site(name, position_of(frame), ChainMap(dict(frame.f_locals), frame.f_globals))
+        # The rules hold only while the instruction does something.
+        self.is_active: Truth = True
+
+    @property
+    def saturates(self) -> bool:
+        """Whether float16 arithmetic stops at the greatest value, short of infinity."""
+        return self.chip.generation < Generation.ASCEND_910B
+
+    def refuse(self, message: str) -> NoReturn:
+        raise TikError(f"{self.site.name}: {message}", self.site.position)
+
+    def require(
+        self, holds: Truth, message: str, *numbers: Int, severity: Severity = Severity.ERROR
+    ) -> None:
+        if holds is True or self.recorder.block.is_dead:
+            return
+        holds = any_of(holds, negate(self.is_active))
+        if holds is False and not any(isinstance(number, Expr) for number in numbers):
+            if severity is Severity.ERROR:
+                self.refuse(message.format(*numbers))
+            if severity is Severity.OVERRUN:
+                where = self.site.position
+                text = f"{self.site.name}: {message.format(*numbers)}"
+                warnings.warn_explicit(text, TikWarning, where.file, where.line)
+        if holds is not True:
+            self.recorder.require_visible((holds, numbers))
+            self.site.checks.append(Check(holds, severity, message, numbers))
+
+    def record(
+        self, emit: Callable[..., None], *arguments: Any, settings: tuple[Any, ...] = ()
+    ) -> None:
+        self.recorder.append(Instruction(self.site, Form(emit, settings), arguments))
+
+    def require_chip(self, generation: Generation, what: str = "this instruction") -> None:
+        if self.chip.generation < generation:
+            first = generation.name.removeprefix("ASCEND_")
+            self.refuse(f"{what} needs the {first} or later, and the chip is the {self.chip.name}")
+
+    def require_dtype(self, role: str, dtype: str, allowed: Dtypes) -> None:
+        offered = [each for each, first in allowed.items() if first <= self.chip.generation]
+        if dtype not in offered:
+            self.refuse(
+                f"{role} is {NAMES[dtype]}, but on the {self.chip.name} it must be "
+                + (" or ".join(NAMES[each] for each in offered) or "left out")
+            )
+
+    def choice(self, role: str, value: Any, allowed: Collection[Any]) -> Any:
+        if isinstance(value, Expr) or value not in list(allowed):
+            self.refuse(f"{role} must be {' or '.join(map(repr, allowed))}, not {value!r}")
+        return value
+
+    def integer(self, role: str, value: Any, low: int, high: int) -> Int:
+        number = whole(value)
+        if number is None:
+            self.refuse(f"{role} must be an integer, not {value!r}")
+        holds = all_of(low <= number, number <= high)
+        self.require(holds, f"{role} must be from {low} to {high}, not {{}}", number)
+        return number
+
+    def immediate(self, role: str, value: Any, low: int, high: int) -> int:
+        number = self.integer(role, value, low, high)
+        if isinstance(number, Expr):
+            self.refuse(f"{role} must be a Python integer, not a run-time value")
+        return number
+
+    def repeats(self, value: Any, high: int = 255) -> Int:
+        """Only a count that is found at run time may be 0, and the instruction then rests."""
+        count = self.integer("repeat_times", value, 0 if isinstance(value, Expr) else 1, high)
+        self.is_active = count > 0
+        return count
+
+    def scalar(self, role: str, value: Any, dtype: str) -> Operand:
+        """An immediate, a Scalar of this type, or an Expr, as a value of this type."""
+        x = plain(value)
+        if isinstance(x, Expr) and x._op in LEAVES and x._element not in (dtype, INDEX):
+            self.refuse(f"{role} is {NAMES[x._element]}, but must be {NAMES[dtype]}")
+        if elements.is_integer(dtype) and (number := whole(x)) is None:
+            self.refuse(f"{role} must be an integer, as the other operands are {NAMES[dtype]}")
+        elif elements.is_integer(dtype) and isinstance(number, int):
+            low, high = elements.limits(dtype)
+            self.require(
+                low <= number <= high, f"{role} is {number}, which is no {NAMES[dtype]} value"
+            )
+        return converted(x, dtype)
+
+    def operand(
+        self,
+        role: str,
+        tensor: "Tensor",
+        dtypes: Dtypes | str = _dtypes.ALL,
+        scopes: Collection[str] = (UB,),
+        alignment: int | None = None,
+    ) -> Place:
+        """Where a tensor starts. By default it must be aligned as its scope requires."""
+        place = getattr(tensor, "_place", None)
+        if not isinstance(place, Place):
+            self.refuse(f"{role} must be a Tensor, not {tensor!r}")
+        buffer = place.buffer
+        described = f"{role} ({buffer.name})"
+        if buffer.scope not in scopes:
+            wanted = " or ".join(map(scope_name, scopes))
+            self.refuse(f"{described} is in {scope_name(buffer.scope)}, but must be in {wanted}")
+        allowed = _dtypes.everywhere(dtypes) if isinstance(dtypes, str) else dtypes
+        self.require_dtype(described, place.dtype, allowed)
+        for axis, index, extent in tensor._late_indices:
+            message = f"{described} has the index {{}} on axis {axis}, whose extent is {{}}"
+            holds = all_of(index >= 0, index < extent)
+            self.require(holds, message, index, extent, severity=Severity.WARNING)
+        alignment = alignment or ALIGNMENTS.get(buffer.scope, 1)
+        if alignment > size_of(place.dtype):
+            start = place.offset * size_of(place.dtype)
+            message = f"{described} starts at element {{}}, byte {{}}, which is no multiple of "
+            self.require(start % alignment == 0, message + str(alignment), place.offset, start)
+        return place
+
+    def reads(self, role: str, place: Place, size: Int) -> Place:
+        """Notes that the instruction reaches `size` bytes from the place on."""
+        self._require_inside(role, place, size, Use.READ)
+        return place
+
+    def writes(self, role: str, place: Place, size: Int, is_dense: bool = False) -> Place:
+        """`is_dense` promises that every one of the bytes is written, and none is read."""
+        self._require_inside(role, place, size, Use.WRITE)
+        limit = place.buffer.limit
+        fills = is_dense and is_known(place.offset, 0) and (size >= limit) is True
+        return place._replace(use=Use.FILL if fills else Use.WRITE)
+
+    def _require_inside(self, role: str, place: Place, size: Int, use: Use) -> None:
+        buffer = place.buffer
+        start = place.offset * size_of(place.dtype)
+        end = start + size
+        where = "in GM" if buffer.scope == GM else f"at address {{}} of {scope_name(buffer.scope)}"
+        message = f"{role} {use.value} bytes {{}} to {{}} of {buffer.name}, which has {{}} {where}"
+        numbers = (start, end, buffer.limit, buffer.address)
+        fits = end <= buffer.limit
+        if buffer.scope == GM and use is Use.READ:
+            # Only whole blocks move, so there is no other way to read a tensor's ragged end.
+            nearly_fits = end < buffer.limit + BLOCK_BYTES
+            holds = any_of(fits, negate(nearly_fits))
+            self.require(holds, message, *numbers, severity=Severity.WARNING)
+            fits = nearly_fits
+        self.require(all_of(start >= 0, fits), message, *numbers, severity=Severity.OVERRUN)
+
+
+def whole(value: Any) -> Int | None:
+    """The value as a 64-bit integer, or None if it is no integer."""
+    if isinstance(value, Expr):
+        integer = None if elements.is_float(element_of(value)) else converted(value, INDEX)
+        return integer if isinstance(integer, Expr) else None
+    try:
+        return int(value) if int(value) == value else None
+    except (TypeError, ValueError, OverflowError):
+        return None

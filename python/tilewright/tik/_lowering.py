@@ -1,0 +1,230 @@
+"""Turns the recorded statements into IR."""
+
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from tilewright import _native
+from tilewright._debugger import Finding, Marks, Printout
+from tilewright._frontend import ops
+from tilewright._frontend.builder import Builder, Type, Value, array_type
+from tilewright.tik import _access, _regions
+from tilewright.tik._access import Memory
+from tilewright.tik._dtypes import size_of
+from tilewright.tik._errors import TikError
+from tilewright.tik._expr import BYTES, READ, Expr, Operand, Variable, evaluate, negate
+from tilewright.tik._inspection import Inspector
+from tilewright.tik._program import (
+    CONTROL,
+    GM,
+    REGISTER,
+    Assign,
+    Body,
+    Branch,
+    Buffer,
+    Instruction,
+    Loop,
+    Place,
+    Severity,
+    Site,
+    Statement,
+    Use,
+    rewrite,
+    written_in,
+)
+
+Parameter = Buffer | Variable
+
+
+class Lowering:
+    def __init__(self, name: str) -> None:
+        self._builder = Builder(name)
+        self._values: ChainMap[Parameter, Value] = ChainMap()
+        # What registers are known to hold. Reading from here lets the passes see through them.
+        self._known: dict[Buffer, Value] = {}
+        self._written: set[Buffer] = set()
+
+    def function(
+        self, parameters: Sequence[Parameter], body: Body
+    ) -> tuple[_native.Function, tuple[bool, ...]]:
+        """The function, and whether it writes each parameter."""
+        builder = self._builder
+        with builder.active():
+            for number, parameter in enumerate(parameters):
+                if isinstance(parameter, Buffer):
+                    row = array_type(parameter.dtype, 1)
+                    self._bind(parameter, builder.parameter(parameter.name, row, 0, number))
+                else:
+                    self._bind(
+                        parameter, builder.parameter(parameter.name, Type(parameter._element))
+                    )
+            self._body(body)
+        return builder.function, builder.function.finish(False)
+
+    def _bind(self, parameter: Parameter, value: Value) -> None:
+        self._values[parameter] = value
+
+    @contextmanager
+    def _scope(self) -> Iterator[None]:
+        outer, self._values = self._values, self._values.new_child()
+        yield
+        self._values = outer
+
+    @contextmanager
+    def _at(self, site: Site) -> Iterator[None]:
+        self._builder.file, self._builder.line = site.position.file, site.position.line
+        yield
+
+    def _allocate(self, buffer: Buffer) -> None:
+        attrs = {"text": buffer.contents.hex()} if buffer.contents else {}
+        array = Type(buffer.dtype, (buffer.room,), True)
+        self._bind(buffer, self._builder.emit("alloc", [], array, **attrs))
+        self._known.pop(buffer, None)
+
+    def _body(self, body: Body) -> None:
+        with self._scope():
+            for buffer in body.buffers:
+                self._allocate(buffer)
+            for statement in body.statements:
+                if statement.site:
+                    with self._at(statement.site):
+                        self._statement(statement)
+                else:
+                    self._statement(statement)
+
+    def _statement(self, statement: Statement) -> None:
+        match statement:
+            case Instruction(_, form, arguments) if form:
+                form.emit(*form.settings, *rewrite(arguments, self._argument))
+            case Assign(_, place, operand):
+                value = self._value(operand)
+                self._memory(place).set(value)
+                if place.buffer.room == 1 and place.buffer.scope in (REGISTER, CONTROL):
+                    self._known[place.buffer] = value
+            case Branch():
+                self._branch(statement)
+            case Loop():
+                self._loop(statement)
+
+    def _known_despite(self, statement: Statement) -> dict[Buffer, Value]:
+        changed = written_in(statement)
+        return {buffer: value for buffer, value in self._known.items() if buffer not in changed}
+
+    def _branch(self, branch: Branch) -> None:
+        before, after = self._known, self._known_despite(branch)
+
+        def arm(body: Body) -> None:
+            self._known = dict(before)
+            self._body(body)
+
+        condition = self._value(branch.condition)
+        _regions.branch(condition, partial(arm, branch.then), partial(arm, branch.otherwise))
+        self._known = after
+
+    def _loop(self, loop: Loop) -> None:
+        start, end = self._value(loop.start), self._value(loop.end)
+        after = self._known_despite(loop)
+        self._known = dict(after)
+
+        def trip(index: Value) -> Value:
+            with self._scope():
+                self._bind(loop.variable, index)
+                if loop.is_parallel:
+                    self._make_private(loop)
+                self._body(loop.body)
+                return self._value(loop.until)
+
+        if isinstance(loop.until, Expr):
+            _regions.loop_until(start, end, trip)
+        elif ops.apply("lt", start, end).constant is not False:
+            with _regions.parallel(end) if loop.is_parallel else _regions.loop(end, start) as index:
+                trip(index)
+        self._known = after
+
+    def _make_private(self, loop: Loop) -> None:
+        """Cores share only GM, so each gets its own copy of whatever else it writes."""
+        for buffer in written_in(loop):
+            if buffer.scope != GM and buffer in self._values:
+                shared = self._memory(Place(buffer, buffer.dtype))
+                self._allocate(buffer)
+                if buffer in self._written:
+                    private = self._memory(Place(buffer, buffer.dtype))
+                    _access.move(private, shared, ops.index(buffer.room))
+
+    def _argument(self, node: Any) -> Any:
+        if isinstance(node, Place):
+            return self._memory(node)
+        return self._value(node) if isinstance(node, Expr | int | float) else None
+
+    def _value(self, operand: Operand) -> Value:
+        return evaluate(operand, self._leaf)
+
+    def _leaf(self, leaf: Expr) -> Value:
+        if leaf._op == READ:
+            place: Place = leaf._operands[0]
+            return self._known.get(place.buffer) or self._memory(place).get()
+        if leaf._op == BYTES:
+            array = self._bound(leaf._operands[0])
+            return _access.mul(ops.dim(array, 0), size_of(array.dtype))
+        assert isinstance(leaf, Variable)
+        return self._bound(leaf)
+
+    def _bound(self, parameter: Parameter) -> Value:
+        if parameter not in self._values:
+            raise TikError(
+                f"BuildCCE: the kernel uses {parameter.name}, which is not among its inputs, "
+                "outputs and flowtable, and is no workspace"
+            )
+        return self._values[parameter]
+
+    def _memory(self, place: Place) -> Memory:
+        array, size = self._bound(place.buffer), size_of(place.dtype)
+        if place.part:
+            start, length = map(self._value, place.part)
+            array = ops.view(
+                array, start, [ops.apply("floordiv", length, size)], [size], place.dtype
+            )
+        elif place.dtype != array.dtype:
+            length = _access.mul(ops.dim(array, 0), size_of(array.dtype))
+            array = ops.view(array, 0, [ops.apply("floordiv", length, size)], [size], place.dtype)
+        if place.use is not Use.READ:
+            self._written.add(place.buffer)
+        return Memory(array, self._value(place.offset), place.buffer)
+
+
+class MarkedLowering(Lowering):
+    """For the debugger: marks each statement and variable, and tests the rules left to run time."""
+
+    def __init__(self, name: str, named: dict[str, Any], is_strict: bool) -> None:
+        super().__init__(name)
+        self.marks = Marks()
+        self._named = named
+        self._fatal = {Severity.ERROR, Severity.OVERRUN} if is_strict else {Severity.ERROR}
+        self._holders: ChainMap[Parameter, int] = ChainMap()
+
+    def _bind(self, parameter: Parameter, value: Value) -> None:
+        super()._bind(parameter, value)
+        self._holders[parameter] = self.marks.add(None, [value])
+
+    @contextmanager
+    def _scope(self) -> Iterator[None]:
+        outer, self._holders = self._holders, self._holders.new_child()
+        with super()._scope():
+            yield
+        self._holders = outer
+
+    @contextmanager
+    def _at(self, site: Site) -> Iterator[None]:
+        statement = Inspector(site, self._named, self._holders)
+        with super()._at(site), self.marks.around(statement):
+            for holds, severity, message, numbers in site.checks:
+                finding = Finding(statement, message, severity in self._fatal)
+                _regions.branch(self._value(negate(holds)), partial(self._report, finding, numbers))
+            if site.printed is not None:
+                self.marks.add(Printout(statement, site.printed))
+            yield
+
+    def _report(self, finding: Finding, numbers: Sequence[Operand]) -> None:
+        self.marks.add(finding, [self._value(number) for number in numbers])

@@ -1,0 +1,243 @@
+"""Moves between GM and the chip's buffers."""
+
+from typing import Any, NamedTuple
+
+from tilewright._chips import Generation
+from tilewright._frontend import ops
+from tilewright._frontend.builder import Value
+from tilewright.tik import _access, _regions
+from tilewright.tik._access import Memory, add, combine, lane_numbers, mul
+from tilewright.tik._call import Call, Family
+from tilewright.tik._dtypes import BLOCK_BYTES, NAMES, per_block, size_of
+from tilewright.tik._expr import Int, Operand, is_known, round_up
+from tilewright.tik._lanes import narrowed
+from tilewright.tik._program import GM, L0C, L1, UB, Place, scope_name
+from tilewright.tik._recorder import assign, read
+from tilewright.tik._tensor import Tensor
+
+_PATHS = [(GM, UB), (UB, GM), (UB, UB), (GM, L1), (UB, L1), (L1, UB), (L0C, UB)]
+_FRACTAL = 256  # elements
+_MOST_BURSTS, _LONGEST = 4095, 65535
+
+# By the argument of set_atomic_add: the type that is added, and the first chips that can.
+_ATOMIC_MODES = {
+    1: ("f32", Generation.ASCEND_910),
+    2: ("f16", Generation.ASCEND_310P),
+    3: ("i16", Generation.ASCEND_310P),
+    4: ("i32", Generation.ASCEND_910B),
+    5: ("i8", Generation.ASCEND_910B),
+    6: ("bf16", Generation.ASCEND_910B),
+}
+_MODE_OF = {dtype: mode for mode, (dtype, _) in _ATOMIC_MODES.items()}
+
+
+class Runs(NamedTuple):
+    """Equal runs of elements. The steps go from one's start to the next's."""
+
+    number: Any
+    length: Any
+    dst_step: Any
+    src_step: Any
+
+
+def _add_atomically(dst: Memory, src: Memory, count: Value) -> None:
+    with _access.pieces(count) as piece:
+        indices = add(lane_numbers(piece.width), add(dst.origin, piece.start))
+        inside = combine(
+            "and", combine("ge", indices, 0), combine("lt", indices, ops.dim(dst.array, 0))
+        )
+        mask = combine("and", inside, piece.mask) if piece.mask else inside
+        tile = piece.load(src)
+        offsets = combine("mul", indices, size_of(dst.dtype))
+        ops.atomic("add", dst.array, offsets, mask, tile, ops.like(tile, 0))
+
+
+def _emit_runs(dst: Memory, src: Memory, runs: Runs, adds: Value) -> None:
+    with _regions.loop(runs.number) as run:
+        to, source = dst.at(mul(run, runs.dst_step)), src.at(mul(run, runs.src_step))
+        _regions.branch(
+            adds,
+            lambda: _add_atomically(to, source, runs.length),
+            lambda: _access.move(to, source, runs.length),
+        )
+
+
+def _emit_converted(relu: bool, dst: Memory, src: Memory, runs: Runs, scale: Value) -> None:
+    with _regions.loop(runs.number) as run, _access.pieces(runs.length) as piece:
+        tile = piece.load(src.at(mul(run, runs.src_step)))
+        if dst.dtype != src.dtype:
+            tile = combine("mul", ops.cast(tile, "f64"), ops.cast(scale, "f64"))
+            tile = narrowed(tile, dst.dtype, True)
+        tile = ops.apply("max", tile, 0, propagate_nan=True) if relu else tile
+        piece.store(dst.at(mul(run, runs.dst_step)), tile)
+
+
+def _emit_padded(
+    dst: Memory, src: Memory, runs: Runs, left: Value, whole: Value, padding: Value
+) -> None:
+    with _regions.loop(runs.number) as run:
+        to = dst.at(mul(run, runs.dst_step))
+        with _access.pieces(whole) as piece:
+            piece.store(to, ops.broadcast(padding, (piece.width,)))
+        _access.move(to.at(left), src.at(mul(run, runs.src_step)), runs.length)
+
+
+def _endpoints(
+    call: Call, dst: Tensor, src: Tensor, paths: list[tuple[str, str]], converts: bool = False
+) -> tuple[Place, Place]:
+    scopes = (GM, UB, L1, L0C)
+    to, source = (
+        call.operand(role, tensor, scopes=scopes, alignment=1 if is_in_gm else BLOCK_BYTES)
+        for role, tensor in (("dst", dst), ("src", src))
+        for is_in_gm in [getattr(tensor, "scope", GM) == GM]
+    )
+    if (source.buffer.scope, to.buffer.scope) not in paths:
+        call.refuse(
+            f"there is no path from {scope_name(source.buffer.scope)} to "
+            f"{scope_name(to.buffer.scope)}; the paths are "
+            + ", ".join(f"{scope_name(a)} to {scope_name(b)}" for a, b in paths)
+        )
+    if to.dtype != source.dtype and not (converts and to.dtype == "f16"):
+        call.refuse(f"dst is {NAMES[to.dtype]} and src is {NAMES[source.dtype]}; they must agree")
+    return to, source
+
+
+def _reached(call: Call, dst: Place, src: Place, runs: Runs, written: Int) -> tuple[Place, Place]:
+    """`written` is the elements of dst that each run takes."""
+    earlier = runs.number - 1
+    is_dense = is_known(earlier, 0) or (runs.dst_step == written) is True
+    return (
+        call.writes("dst", dst, (earlier * runs.dst_step + written) * size_of(dst.dtype), is_dense),
+        call.reads("src", src, (earlier * runs.src_step + runs.length) * size_of(src.dtype)),
+    )
+
+
+def _record_runs(call: Call, dst: Place, src: Place, runs: Runs) -> None:
+    adds: Operand = False
+    if dst.buffer.scope == GM and dst.dtype in _MODE_OF:
+        adds = read(call.recorder.register("atomic_add")) == _MODE_OF[dst.dtype]
+    call.record(_emit_runs, *_reached(call, dst, src, runs, runs.length), runs, adds)
+
+
+def _bursts(call: Call, dst: Place, src: Place, unit: int, *given: Any) -> Runs:
+    """`unit` is the elements that a burst's length counts, and the source's gaps."""
+    nburst, burst, dst_stride, src_stride = given
+    length = call.integer("burst", burst, 1, _LONGEST) * unit
+    return Runs(
+        call.integer("nburst", nburst, 1, _MOST_BURSTS),
+        length,
+        length + call.integer("dst_stride", dst_stride, 0, _LONGEST) * per_block(dst.dtype),
+        length + call.integer("src_stride", src_stride, 0, _LONGEST) * unit,
+    )
+
+
+class Movement(Family):
+    def data_move(
+        self,
+        dst: Tensor,
+        src: Tensor,
+        sid: Any,
+        nburst: Any,
+        burst: Any,
+        src_stride: Any,
+        dst_stride: Any,
+        *args: Any,
+        **argv: Any,
+    ) -> None:
+        """Copy `nburst` runs of `burst` 32-byte blocks. The strides are the gaps between runs."""
+        call = Call(self._recorder, "data_move")
+        call.integer("sid", sid, 0, 15)
+        to, source = _endpoints(call, dst, src, _PATHS)
+        unit = _FRACTAL if source.buffer.scope == L0C else per_block(source.dtype)
+        runs = _bursts(call, to, source, unit, nburst, burst, dst_stride, src_stride)
+        _record_runs(call, to, source, runs)
+
+    def data_move_pad(
+        self,
+        dst: Tensor,
+        src: Tensor,
+        nburst: Any,
+        burst: Any,
+        dst_gap: Any,
+        src_gap: Any,
+        right_padding: Any = 0,
+        left_padding: Any = 0,
+        padding_value: Any = None,
+    ) -> None:
+        """Copy `nburst` runs of `burst` bytes between GM and UB, where each starts a block."""
+        call = Call(self._recorder, "data_move_pad")
+        call.require_chip(Generation.ASCEND_910B)
+        to, source = _endpoints(call, dst, src, [(GM, UB), (UB, GM)])
+        size, block = size_of(to.dtype), per_block(to.dtype)
+        is_inward = to.buffer.scope == UB
+
+        def elements(role: str, value: Any, low: int, high: int) -> Int:
+            count = call.integer(role, value, low, high)
+            call.require(count % size == 0, f"{role} is {{}} bytes, no multiple of {size}", count)
+            return count // size
+
+        length = elements("burst", burst, 1, 2**21 - 1)
+        most = block if is_inward else 0
+        left = call.integer("left_padding", left_padding, 0, most)
+        padded = round_up(
+            left + length + call.integer("right_padding", right_padding, 0, most), block
+        )
+        gaps = [("dst_gap", dst_gap), ("src_gap", src_gap)]
+        ub_gap, gm_gap = gaps if is_inward else gaps[::-1]
+        steps = [padded + call.integer(*ub_gap, 0, _LONGEST) * block]
+        steps.insert(is_inward, length + elements(*gm_gap, 0, 2**32 - 1))
+        runs = Runs(call.integer("nburst", nburst, 1, _MOST_BURSTS), length, *steps)
+        if not is_inward:
+            _record_runs(call, to, source, runs)
+            return
+        padding = call.scalar(
+            "padding_value", 0 if padding_value is None else padding_value, to.dtype
+        )
+        call.record(
+            _emit_padded, *_reached(call, to, source, runs, padded), runs, left, padded, padding
+        )
+
+    def tensor_mov(
+        self,
+        dst: Tensor,
+        src: Tensor,
+        block_mode: str,
+        nburst: Any,
+        burst: Any,
+        dst_stride: Any,
+        src_stride: Any,
+        deqscale: Any = None,
+        sid_store_mode: int = 0,
+        relu: bool = False,
+    ) -> None:
+        """Copy from L0C to UB, perhaps to float16, in fractals (mode "m") or in rows of 16 ("v").
+
+        With the mode "" it is `data_move`.
+        """
+        call = Call(self._recorder, "tensor_mov")
+        mode = call.choice("block_mode", block_mode, ["", "m", "v"])
+        call.choice("sid_store_mode", sid_store_mode, [0])
+        to, source = _endpoints(call, dst, src, [(L0C, UB)] if mode else _PATHS, bool(mode))
+        plain_unit = _FRACTAL if source.buffer.scope == L0C else per_block(source.dtype)
+        unit = 16 if mode == "v" else plain_unit
+        runs = _bursts(call, to, source, unit, nburst, burst, dst_stride, src_stride)
+        if not mode:
+            _record_runs(call, to, source, runs)
+            return
+        if (deqscale is not None) != ((source.dtype, to.dtype) == ("i32", "f16")):
+            call.refuse("a move from int32 to float16 needs a deqscale, and no other takes one")
+        scale = call.scalar("deqscale", 1 if deqscale is None else deqscale, "f16")
+        operands = _reached(call, to, source, runs, runs.length)
+        call.record(_emit_converted, *operands, runs, scale, settings=(bool(relu),))
+
+    def set_atomic_add(self, mode: int) -> None:
+        """From here on, moves to GM of the mode's type add to what is there. Mode 0 ends that.
+
+        Modes 1 to 6 are float32, float16, int16, int32, int8 and bfloat16.
+        """
+        call = Call(self._recorder, "set_atomic_add")
+        if call.choice("mode", mode, [0, *_ATOMIC_MODES]):
+            dtype, generation = _ATOMIC_MODES[mode]
+            call.require_chip(generation, f"adding {NAMES[dtype]} atomically")
+        setting = assign(self._recorder.register("atomic_add"), int(mode))
+        self._recorder.append(setting._replace(site=call.site))

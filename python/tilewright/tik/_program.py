@@ -1,0 +1,161 @@
+"""An operator as it is recorded: a tree of statements, which BuildCCE lowers to IR."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, NamedTuple, TypeAlias
+
+from tilewright._frontend.errors import Position
+from tilewright.tik._dtypes import size_of
+from tilewright.tik._expr import Expr, Int, Operand, Truth, Variable
+
+GM, UB, L1, L0A, L0B, L0C = "global", "local.UB", "local.L1", "local.L0A", "local.L0B", "local.L0C"
+# Of Scalars, and of the state that instructions keep between them.
+REGISTER, CONTROL = "register", "control"
+
+
+def scope_name(scope: str) -> str:
+    return "GM" if scope == GM else scope.removeprefix("local.")
+
+
+@dataclass(eq=False)
+class Buffer:
+    name: str
+    scope: str
+    dtype: str
+    shape: tuple[Int, ...]
+    # The elements that are set aside on the chip, and the bytes of them that may be used.
+    room: int = 0
+    limit: Int = 0
+    address: Int = 0
+    contents: bytes | None = None
+    is_workspace: bool = False
+    is_atomic_add: bool = False
+    has_initial_value: bool = False
+
+    @property
+    def room_bytes(self) -> int:
+        return self.room * size_of(self.dtype)
+
+
+class Use(Enum):
+    READ = "reads"
+    WRITE = "writes"
+    FILL = "fills"  # certainly writes the whole buffer
+
+
+class Place(NamedTuple):
+    """Where an operand starts. The offset counts elements of `dtype`."""
+
+    buffer: Buffer
+    dtype: str
+    offset: Int = 0
+    use: Use = Use.READ
+    # In a buffer that holds many tensors: the first byte and the bytes of the one that is meant.
+    part: tuple[Int, Int] | None = None
+
+
+class Severity(Enum):
+    ERROR = "error"
+    OVERRUN = "overrun"  # an error in a strict run
+    WARNING = "warning"
+
+
+class Check(NamedTuple):
+    """A rule that is left to the debugger. The message has a {} for each number."""
+
+    holds: Truth
+    severity: Severity
+    message: str
+    numbers: tuple[Int, ...]
+
+
+@dataclass(eq=False)
+class Site:
+    """The call that recorded a statement."""
+
+    name: str
+    position: Position
+    variables: Mapping[str, Any]
+    checks: list[Check] = field(default_factory=list)
+    printed: str | None = None
+
+
+@dataclass(frozen=True)
+class Form:
+    """What an instruction does: `emit` takes the settings, then the values of the arguments."""
+
+    emit: Callable[..., None]
+    settings: tuple[Any, ...] = ()
+
+
+class Instruction(NamedTuple):
+    site: Site | None
+    form: Form | None = None
+    arguments: tuple[Any, ...] = ()
+
+
+class Assign(NamedTuple):
+    site: Site | None
+    place: Place
+    value: Operand
+
+
+class Body(NamedTuple):
+    buffers: list[Buffer]
+    statements: list["Statement"]
+
+
+class Branch(NamedTuple):
+    """With a condition of True, just a scope."""
+
+    site: Site | None
+    condition: Truth
+    then: Body
+    otherwise: Body
+
+
+class Loop(NamedTuple):
+    site: Site | None
+    variable: Variable
+    start: Int
+    end: Int
+    body: Body
+    is_parallel: bool = False
+    # Tested after each trip.
+    until: Truth = False
+
+
+Statement: TypeAlias = Instruction | Assign | Branch | Loop
+
+
+def walk(tree: Any) -> Iterator[Any]:
+    """Every part of a statement, an expression or a sequence of them, each before its own parts."""
+    pending = [tree]
+    while pending:
+        yield (node := pending.pop())
+        if isinstance(node, Expr):
+            pending += node._operands[::-1]
+        elif isinstance(node, tuple | list):
+            pending += node[::-1]
+
+
+def rewrite(tree: Any, replacement: Callable[[Any], Any]) -> Any:
+    """A copy, with each part for which `replacement` gives anything but None replaced."""
+    if (replaced := replacement(tree)) is not None:
+        return replaced
+    if isinstance(tree, Expr) and tree._operands:
+        return Expr(tree._op, tree._element, *rewrite(tree._operands, replacement))
+    if isinstance(tree, tuple | list):
+        parts = [rewrite(part, replacement) for part in tree]
+        return getattr(tree, "_make", type(tree))(parts)
+    return tree
+
+
+def places_in(tree: Any) -> Iterator[Place]:
+    return (node for node in walk(tree) if isinstance(node, Place))
+
+
+def written_in(tree: Any) -> dict[Buffer, None]:
+    """A set, in an order that is the same in every process."""
+    return {place.buffer: None for place in places_in(tree) if place.use is not Use.READ}

@@ -1,0 +1,86 @@
+"""Scalars: the variables of an operator."""
+
+from typing import Any
+
+from tilewright._chips import Generation
+from tilewright._frontend import elements
+from tilewright.tik import _dtypes
+from tilewright.tik._call import Call, whole
+from tilewright.tik._dtypes import NAMES
+from tilewright.tik._errors import TikError
+from tilewright.tik._expr import LEAVES, READ, Expr, Int, Operand, Variable, converted, plain
+from tilewright.tik._program import GM, UB, Assign, Buffer, Place, Use
+from tilewright.tik._recorder import Recorder
+from tilewright.tik._tensor import Tensor
+
+
+class Scalar(Expr):
+    """A variable. Make one with `Tik.Scalar`."""
+
+    def __init__(self, recorder: Recorder, buffer: Buffer, index: Int = 0) -> None:
+        super().__init__(READ, buffer.dtype, Place(buffer, buffer.dtype, index))
+        self._recorder = recorder
+        self.name = buffer.name
+        self.dtype = NAMES[buffer.dtype]
+
+    def __repr__(self) -> str:
+        return f"<Scalar {self.name}: {self.dtype}>"
+
+    def set_as(self, value: Any, src_offset: int | None = None) -> None:
+        """Set it to a number, a Scalar, an Expr or a tensor's first element."""
+        call = Call(self._recorder, "set_as")
+        call.choice("src_offset", src_offset, [None, 0])
+        self._assign(call, self._accepted(call, value))
+
+    def _accepted(self, call: Call, value: Any) -> Operand:
+        if isinstance(value, Tensor):
+            return value._element(call, _dtypes.ALL, (UB, GM))
+        if isinstance(value, Expr) and value._op not in LEAVES and elements.is_float(self._element):
+            if self._element != "f32":
+                call.refuse(f"an Expr cannot be assigned to {self.name}, which is {self.dtype}")
+            call.require_chip(Generation.ASCEND_910, "assigning an Expr to a float32 Scalar")
+        return plain(value)
+
+    def _assign(self, call: Call, value: Operand) -> None:
+        place: Place = self._operands[0]
+        if place.buffer.room > 1:
+            call.integer(f"the index of {self.name}", place.offset, 0, place.buffer.room - 1)
+        place = place._replace(use=Use.FILL if place.buffer.room == 1 else Use.WRITE)
+        self._recorder.append(Assign(call.site, place, converted(value, self._element)))
+
+
+class ScalarArray:
+    """Scalars that any integer can choose among. Make one with `Tik.ScalarArray`."""
+
+    def __init__(self, recorder: Recorder, buffer: Buffer) -> None:
+        self._recorder = recorder
+        self._buffer = buffer
+        self.name = buffer.name
+        self.dtype = NAMES[buffer.dtype]
+
+    def __len__(self) -> int:
+        return self._buffer.room
+
+    def __iter__(self) -> Any:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Scalar:
+        index = whole(key)
+        if index is None or (isinstance(index, int) and not 0 <= index < len(self)):
+            raise TikError(f"the indices of {self.name} are 0 to {len(self) - 1}, not {key!r}")
+        return Scalar(self._recorder, self._buffer, index)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self[key].set_as(value)
+
+
+class InputScalar(Variable):
+    """A number that is given to the kernel when it runs. Make one with `Tik.InputScalar`."""
+
+    @property
+    def dtype(self) -> str:
+        """The name of its type."""
+        return NAMES[self._element]
+
+    def __repr__(self) -> str:
+        return f"<InputScalar {self.name}: {self.dtype}>"

@@ -1,0 +1,267 @@
+"""Comparisons, which make a bit for each lane, and the instructions that choose lanes' values."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from tilewright._chips import Generation
+from tilewright._frontend import ops, tiles
+from tilewright._frontend.builder import Value
+from tilewright._frontend.elements import INDEX
+from tilewright.tik import _access
+from tilewright.tik._access import Memory, add, combine, mul
+from tilewright.tik._call import Call, Family, define_method
+from tilewright.tik._dtypes import everywhere, per_repeat, since, size_of
+from tilewright.tik._lanes import Repeats, Vector, each_repeat
+from tilewright.tik._program import Place, Use
+from tilewright.tik._tensor import Tensor
+from tilewright.tik._vector_call import Strides, VectorCall
+
+COMPARED = everywhere("f16") | since(Generation.ASCEND_910, "f32")
+_BIT_HOLDERS = everywhere("u8 u16 u32 u64")
+GATHERED = since(Generation.ASCEND_310P, "i16 u16 f16 i32 u32 f32")
+# Bits are moved in words of this type.
+_WORD, _WORD_BITS = "u16", 16
+_REGISTER_WORDS = 128 // _WORD_BITS
+
+
+class CompareMask(NamedTuple):
+    """The compare register. There is one, so each comparison replaces the last."""
+
+    place: Place
+
+
+def _as_words(place: Place) -> Place:
+    return Place(place.buffer, _WORD, place.offset * size_of(place.dtype) // size_of(_WORD))
+
+
+def _compare_register(call: Call) -> Place:
+    return call.recorder.register("cmpmask", _WORD, _REGISTER_WORDS)
+
+
+def _emit_comparison(
+    opcode: str, lanes: int, repeats: Repeats[Value], dst: Memory, a: Vector, b: Vector | Value
+) -> None:
+    shape = (lanes // _WORD_BITS, _WORD_BITS)
+    with each_repeat(repeats, lanes, may_narrow=False) as repeat:
+        bits = repeat.masked(ops.cast(ops.apply(opcode, repeat.load(a), repeat.load(b)), "i32"), 0)
+        placed = ops.apply("shl", ops.reshape(bits, shape), tiles.positions("i32", shape, 1))
+        words = ops.cast(ops.reduce("add", placed, 1), _WORD)
+        dst.at(mul(repeat.number, shape[0])).store(words)
+
+
+def _emit_selection(
+    lanes: int,
+    advances: bool,
+    repeats: Repeats[Value],
+    dst: Vector,
+    bits: Memory,
+    a: Vector,
+    b: Vector | Value,
+) -> None:
+    shape = (lanes // _WORD_BITS, _WORD_BITS)
+    with each_repeat(repeats, lanes, may_narrow=False) as repeat:
+        words = bits.at(mul(repeat.number, shape[0] * advances)).load(shape[0], 1)
+        spread = ops.broadcast(ops.cast(words, "i32"), shape)
+        shifted = ops.apply("shr", spread, tiles.positions("i32", shape, 1))
+        takes_a = ops.apply("ne", ops.reshape(ops.apply("and", shifted, 1), (lanes,)), 0)
+        repeat.store(dst, ops.select(takes_a, repeat.load(a), repeat.load(b)))
+
+
+def _emit_gather(
+    lanes: int, repeats: Repeats[Value], dst: Vector, src: Memory, offsets: Memory, base: Value
+) -> None:
+    with each_repeat(repeats, lanes) as repeat:
+        given = offsets.at(mul(repeat.number, lanes)).load(repeat.width)
+        indices = combine("floordiv", add(ops.cast(given, INDEX), base), size_of(src.dtype))
+        repeat.store(dst, src.gather(indices, repeat.mask))
+
+
+def _compare(
+    call: VectorCall,
+    opcode: str,
+    dst: Tensor | None,
+    first: tuple[str, Tensor, Strides],
+    second: tuple[Any, Strides | None],
+    mask: Any = None,
+) -> CompareMask:
+    """Without `dst`, into the register. Without strides, the second operand is a scalar."""
+    role, tensor, strides = first
+    place = call.operand(role, tensor, COMPARED)
+    lanes = per_repeat(place.dtype)
+    repeats = call.mask(lanes if mask is None else mask, lanes)
+    a = call.source(role, place, strides)
+    b = (
+        call.source("src1", call.operand("src1", second[0], place.dtype), second[1])
+        if second[1]
+        else call.scalar("scalar", second[0], place.dtype)
+    )
+    if dst is None:
+        words = _compare_register(call)._replace(use=Use.WRITE)
+    else:
+        words = _as_words(call.operand("dst", dst, _BIT_HOLDERS))
+        words = call.writes("dst", words, call.times * lanes // 8)
+    call.record(_emit_comparison, repeats, words, a, b, settings=(opcode, lanes))
+    return CompareMask(words._replace(use=Use.READ))
+
+
+def _select(
+    call: VectorCall,
+    mask: Any,
+    mode: int,
+    sel: Tensor | CompareMask,
+    operands: tuple[Tensor, Tensor, Any],
+    strides: tuple[Strides, Strides, Strides],
+) -> None:
+    if call.choice("mode", mode, [0, 1, 2]):
+        call.require_chip(Generation.ASCEND_310P, f"mode {mode}")
+    place = call.operand("dst", operands[0], COMPARED)
+    repeats = call.mask(mask, per_repeat(place.dtype))
+    dst = call.target(place, strides[0])
+    a = call.source("src0", call.operand("src0", operands[1], place.dtype), strides[1])
+    b = (
+        call.scalar("src1", operands[2], place.dtype)
+        if mode == 1
+        else call.source("src1", call.operand("src1", operands[2], place.dtype), strides[2])
+    )
+    if isinstance(sel, CompareMask) and mode == 0:
+        bits = sel.place
+    else:
+        count = ((call.times - 1) * call.lanes if mode else 0) + call.top
+        words = _as_words(call.operand("sel", sel, _BIT_HOLDERS))  # type: ignore[arg-type]
+        bits = call.reads("sel", words, (count + 7) // 8)
+    call.record(_emit_selection, repeats, dst, bits, a, b, settings=(call.lanes, mode != 0))
+
+
+class Selection(Family):
+    def vec_sel(
+        self,
+        mask: Any,
+        mode: int,
+        dst: Tensor,
+        sel: Tensor,
+        src0: Tensor,
+        src1: Any,
+        repeat_times: Any,
+        dst_rep_stride: Any = 0,
+        src0_rep_stride: Any = 0,
+        src1_rep_stride: Any = 0,
+    ) -> None:
+        """dst = src0 where the bit of `sel` is set, else src1.
+
+        Mode 0 uses the same bits in each repeat. Modes 1, where src1 is a scalar, and 2 move on.
+        """
+        call = VectorCall(self._recorder, "vec_sel", repeat_times)
+        strides = (1, dst_rep_stride), (1, src0_rep_stride), (1, src1_rep_stride)
+        _select(call, mask, mode, sel, (dst, src0, src1), strides)
+
+    def vsel(
+        self,
+        mask: Any,
+        mode: int,
+        dst: Tensor,
+        sel: Tensor | CompareMask,
+        src0: Tensor,
+        src1: Any,
+        repeat_times: Any,
+        dst_blk_stride: Any,
+        src0_blk_stride: Any,
+        src1_blk_stride: Any,
+        dst_rep_stride: Any = 0,
+        src0_rep_stride: Any = 0,
+        src1_rep_stride: Any = 0,
+    ) -> None:
+        """As `vec_sel`, with block strides. In mode 0, `sel` may be the compare register."""
+        strides = (
+            (dst_blk_stride, dst_rep_stride),
+            (src0_blk_stride, src0_rep_stride),
+            (src1_blk_stride, src1_rep_stride),
+        )
+        call = VectorCall(self._recorder, "vsel", repeat_times)
+        _select(call, mask, mode, sel, (dst, src0, src1), strides)
+
+    def mov_tensor_to_cmpmask(self, src: Tensor) -> CompareMask:
+        """Load the compare register's 128 bits."""
+        call = Call(self._recorder, "mov_tensor_to_cmpmask")
+        words = call.reads(
+            "src", _as_words(call.operand("src", src, _BIT_HOLDERS, alignment=16)), 16
+        )
+        register = _compare_register(call)
+        call.record(_access.move, register._replace(use=Use.FILL), words, _REGISTER_WORDS)
+        return CompareMask(register)
+
+    def mov_cmpmask_to_tensor(self, dst: Tensor, cmpmask: CompareMask) -> None:
+        """Store the compare register's 128 bits."""
+        call = Call(self._recorder, "mov_cmpmask_to_tensor")
+        if not isinstance(cmpmask, CompareMask):
+            call.refuse(f"cmpmask must be the result of a vcmp instruction, not {cmpmask!r}")
+        words = _as_words(call.operand("dst", dst, _BIT_HOLDERS, alignment=16))
+        call.record(_access.move, call.writes("dst", words, 16), cmpmask.place, _REGISTER_WORDS)
+
+    def vgather(
+        self,
+        mask: Any,
+        dst: Tensor,
+        src: Tensor,
+        src_offset: Tensor,
+        repeat_times: Any,
+        dst_rep_stride: Any,
+        base_addr: Any = 0,
+    ) -> None:
+        """Lane i takes the element at byte `base_addr + src_offset[i]` of src."""
+        call = VectorCall(self._recorder, "vgather", repeat_times)
+        call.require_chip(Generation.ASCEND_310P)
+        place = call.operand("dst", dst, GATHERED)
+        repeats = call.mask(mask, per_repeat(place.dtype))
+        offsets = call.operand("src_offset", src_offset, "i32")
+        call.record(
+            _emit_gather,
+            repeats,
+            call.target(place, (1, dst_rep_stride)),
+            call.operand("src", src, place.dtype),
+            call.reads("src_offset", offsets, 4 * ((call.times - 1) * call.lanes + call.top)),
+            call.integer("base_addr", base_addr, 0, 2**32 - 1),
+            settings=(call.lanes,),
+        )
+
+
+def _comparisons(opcode: str) -> dict[str, Callable[..., Any]]:
+    """The parameters' names are TIK's."""
+
+    # fmt: off
+    def vec_cmpv(self: Family, dst: Tensor, src0: Tensor, src1: Tensor, repeat_times: Any,
+                 src0_rep_stride: Any, src1_rep_stride: Any) -> None:
+        call = VectorCall(self._recorder, f"vec_cmpv_{opcode}", repeat_times)
+        _compare(call, opcode, dst, ("src0", src0, (1, src0_rep_stride)),
+                 (src1, (1, src1_rep_stride)))
+
+    def vcmpv(self: Family, dst: Tensor, src0: Tensor, src1: Tensor, repeat_times: Any,
+              src0_blk_stride: Any, src1_blk_stride: Any, src0_rep_stride: Any,
+              src1_rep_stride: Any) -> None:
+        call = VectorCall(self._recorder, f"vcmpv_{opcode}", repeat_times)
+        _compare(call, opcode, dst, ("src0", src0, (src0_blk_stride, src0_rep_stride)),
+                 (src1, (src1_blk_stride, src1_rep_stride)))
+
+    def vcmpvs(self: Family, dst: Tensor, src: Tensor, scalar: Any, repeat_times: Any,
+               src_blk_stride: Any, src_rep_stride: Any) -> None:
+        call = VectorCall(self._recorder, f"vcmpvs_{opcode}", repeat_times)
+        _compare(call, opcode, dst, ("src", src, (src_blk_stride, src_rep_stride)), (scalar, None))
+
+    def vcmp(self: Family, mask: Any, src0: Tensor, src1: Tensor, src0_stride: Any,
+             src1_stride: Any) -> CompareMask:
+        call = VectorCall(self._recorder, f"vcmp_{opcode}", 1)
+        return _compare(call, opcode, None, ("src0", src0, (src0_stride, 0)),
+                        (src1, (src1_stride, 0)), mask)
+    # fmt: on
+
+    return {f"{method.__name__}_{opcode}": method for method in (vec_cmpv, vcmpv, vcmpvs, vcmp)}
+
+
+def _define_methods() -> None:
+    signs = {"lt": "<", "gt": ">", "le": "<=", "ge": ">=", "eq": "==", "ne": "!="}
+    for opcode, sign in signs.items():
+        for name, method in _comparisons(opcode).items():
+            summary = f"Compare with {sign}, making one bit for each lane. Lane 0 is the lowest."
+            define_method(Selection, name, method, summary)
+
+
+_define_methods()

@@ -1,0 +1,210 @@
+"""Tensors: views of a buffer."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from tilewright._chips import Generation
+from tilewright._frontend import elements
+from tilewright.tik import _dtypes
+from tilewright.tik._call import Call, whole
+from tilewright.tik._dtypes import NAMES, size_of
+from tilewright.tik._errors import TikError
+from tilewright.tik._expr import LEAVES, Expr, Int, Operand, all_of, is_known
+from tilewright.tik._program import GM, UB, Assign, Place
+from tilewright.tik._recorder import Recorder, read
+
+Shape = tuple[Int, ...]
+# An axis, an index on it that is known only at run time, and its extent.
+LateIndex = tuple[int, Int, Int]
+
+
+def product(shape: Sequence[Int]) -> Int:
+    return math.prod(shape)
+
+
+def dense_strides(shape: Shape) -> Shape:
+    return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def as_shape(shape: Any) -> Shape:
+    if not isinstance(shape, list | tuple) or not shape:
+        raise TikError(f"a shape is a list or a tuple of at least one integer, not {shape!r}")
+    extents = [whole(int(extent) if isinstance(extent, float) else extent) for extent in shape]
+    for extent, given in zip(extents, shape, strict=True):
+        if extent is None or (extent <= 0) is True:
+            raise TikError(f"the extents of a shape are positive integers, and {given!r} is not")
+    return tuple(extent for extent in extents if extent is not None)
+
+
+class Tensor:
+    """Memory in some scope, or a view of it. Make one with `Tik.Tensor`.
+
+    As an operand, a view gives the address at which the instruction starts.
+    """
+
+    def __init__(
+        self,
+        recorder: Recorder,
+        place: Place,
+        shape: Shape,
+        strides: Shape | None = None,
+        late_indices: tuple[LateIndex, ...] = (),
+    ) -> None:
+        self._recorder = recorder
+        self._place = place
+        self._shape = shape
+        self._sparse_strides = strides  # None if the elements are adjacent
+        self._late_indices = late_indices
+
+    @property
+    def name(self) -> str:
+        """The name that the tensor was defined with."""
+        return self._place.buffer.name
+
+    @property
+    def scope(self) -> str:
+        """One of the `scope_` constants."""
+        return self._place.buffer.scope
+
+    @property
+    def dtype(self) -> str:
+        """The name of the element type."""
+        return NAMES[self._place.dtype]
+
+    @property
+    def shape(self) -> list[Int]:
+        """The extents of this view."""
+        return list(self._shape)
+
+    @property
+    def size(self) -> Int:
+        """The number of elements in this view."""
+        return product(self._shape)
+
+    @property
+    def _strides(self) -> Shape:
+        return self._sparse_strides or dense_strides(self._shape)
+
+    def __repr__(self) -> str:
+        extents = " x ".join(str(n) if isinstance(n, int) else "?" for n in self._shape)
+        return f"<Tensor {self.name}: {extents} {self.dtype}>"
+
+    def __iter__(self) -> Any:
+        raise TikError(f"{self.name} has no values until the operator runs; use for_range")
+
+    def __getitem__(self, key: Any) -> "Tensor":
+        """Takes an index or a slice for each axis, or one that counts through all the elements."""
+        if not isinstance(key, tuple) or len(key) == 1:
+            first, count, late = self._span(key[0] if isinstance(key, tuple) else key, 0, self.size)
+            return self._view(self._offset_of(first), (count,), None, late)
+        if len(key) != len(self._shape):
+            raise TikError(
+                f"{self.name} has {len(self._shape)} axes, so it takes that many indices or one, "
+                f"not {len(key)}"
+            )
+        spans = [self._span(entry, axis, self._shape[axis]) for axis, entry in enumerate(key)]
+        offset = sum(span[0] * step for span, step in zip(spans, self._strides, strict=True))
+        shape = tuple(span[1] for span in spans)
+        is_dense = all(
+            is_known(extent, 1) or (stride == dense) is True
+            for extent, stride, dense in zip(
+                shape, self._strides, dense_strides(shape), strict=True
+            )
+        )
+        late = tuple(index for span in spans for index in span[2])
+        return self._view(offset, shape, None if is_dense else self._strides, late)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self[key].set_as(value)
+
+    def reshape(self, new_shape: Sequence[Any]) -> "Tensor":
+        """The same memory with another shape of as many elements."""
+        shape = as_shape(new_shape)
+        if (product(shape) != self.size) is True:
+            raise TikError(
+                f"{self.name} has {self.size} elements, and the shape {shape} has {product(shape)}"
+            )
+        return self._view(0, shape)
+
+    def flatten(self) -> "Tensor":
+        """The same memory with one axis."""
+        return self._view(0, (self.size,))
+
+    def reinterpret_cast_to(self, dtype: str) -> "Tensor":
+        """The same bytes as another type. The last extent changes to suit."""
+        element = _dtypes.named(dtype)
+        old, new = size_of(self._place.dtype), size_of(element)
+        start, row = self._place.offset * old, self._shape[-1] * old
+        for what, size in (("starts at byte", start), ("has a last axis of", row)):
+            if (size % new != 0) is True:
+                raise TikError(f"this view of {self.name} {what} {size} B, no multiple of {new}")
+        place = Place(self._place.buffer, element, start // new)
+        strides = self._sparse_strides and (*(s * old // new for s in self._strides[:-1]), 1)
+        shape = (*self._shape[:-1], row // new)
+        return Tensor(self._recorder, place, shape, strides, self._late_indices)
+
+    def set_as(self, value: Any, dst_offset: int = 0, src_offset: int | None = None) -> None:
+        """Set the first element to a number, a Scalar, an Expr or a tensor's first element."""
+        call = Call(self._recorder, "set_as")
+        call.choice("dst_offset", dst_offset, [0])
+        call.choice("src_offset", src_offset, [None, 0])
+        dst = call.operand("dst", self, alignment=1)
+        x: Operand
+        if isinstance(value, Tensor):
+            reaches_gm = call.chip.generation >= Generation.ASCEND_310P
+            x = value._element(call, dst.dtype, (UB, GM) if reaches_gm else (UB,))
+        else:
+            is_computed = isinstance(value, Expr) and value._op not in LEAVES
+            if is_computed and elements.is_float(dst.dtype):
+                call.refuse(f"an Expr can only be put in a tensor of integers, not {self.dtype}")
+            x = call.scalar("value", value, dst.dtype)
+        call.recorder.append(Assign(call.site, call.writes("dst", dst, size_of(dst.dtype)), x))
+
+    def _element(self, call: Call, dtypes: _dtypes.Dtypes | str, scopes: tuple[str, ...]) -> Expr:
+        place = call.operand("value", self, dtypes, scopes, alignment=1)
+        return read(call.reads("value", place, size_of(place.dtype)))
+
+    def _view(
+        self,
+        offset: Int,
+        shape: Shape,
+        strides: Shape | None = None,
+        late: tuple[LateIndex, ...] = (),
+    ) -> "Tensor":
+        place = self._place._replace(offset=self._place.offset + offset)
+        return Tensor(self._recorder, place, shape, strides, self._late_indices + late)
+
+    def _offset_of(self, position: Int) -> Int:
+        if not self._sparse_strides:
+            return position
+        axes = zip(dense_strides(self._shape), self._shape, self._sparse_strides, strict=True)
+        return sum(position // inner % extent * stride for inner, extent, stride in axes)
+
+    def _span(self, entry: Any, axis: int, extent: Int) -> tuple[Int, Int, tuple[LateIndex, ...]]:
+        """The first index and the number of indices that an entry selects."""
+        is_slice = isinstance(entry, slice)
+        if is_slice and entry.step is not None and (entry.step == 1) is not True:
+            raise TikError(f"a slice of {self.name} must have a step of 1")
+        start = (0 if entry.start is None else entry.start) if is_slice else entry
+        first = self._index(start, extent)
+        stop = first + 1
+        if is_slice:
+            stop = extent if entry.stop is None else self._index(entry.stop, extent)
+        fits = all_of(first >= 0, first < stop, stop <= extent)
+        if fits is False and not self._recorder.block.is_dead:
+            shown = (
+                f"{'' if entry.start is None else start}:{'' if entry.stop is None else entry.stop}"
+                if is_slice
+                else entry
+            )
+            raise TikError(f"{self.name}[{shown}] is empty or outside an extent of {extent}")
+        # The bytes that an instruction reaches are checked anyway, which covers a lone index.
+        is_late = isinstance(first, Expr) and len(self._shape) > 1 and extent is self._shape[axis]
+        return first, stop - first if is_slice else 1, ((axis, first, extent),) if is_late else ()
+
+    def _index(self, entry: Any, extent: Int) -> Int:
+        index = whole(entry)
+        if index is None:
+            raise TikError(f"an index of {self.name} must be an integer, not {entry!r}")
+        return index + extent if (index < 0) is True else index

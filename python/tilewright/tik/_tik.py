@@ -1,0 +1,79 @@
+"""Tik: the object that an operator is written against."""
+
+from typing import Any
+
+from tilewright._chips import CHIPS, Chip
+from tilewright.tik import platform
+from tilewright.tik._build import Building
+from tilewright.tik._conversion import Conversions
+from tilewright.tik._cube import Cube
+from tilewright.tik._definitions import Definitions
+from tilewright.tik._elementwise import Elementwise
+from tilewright.tik._errors import TikError
+from tilewright.tik._fixpipe import Fixpipe
+from tilewright.tik._flow import Flow
+from tilewright.tik._movement import Movement
+from tilewright.tik._recorder import Recorder
+from tilewright.tik._reductions import Reductions
+from tilewright.tik._scalar_unit import ScalarUnit
+from tilewright.tik._selection import Selection
+from tilewright.tik._shaped import Shaped
+from tilewright.tik._tikdb import Tikdb
+from tilewright.tik._transposes import Transposes
+
+_PRODUCTS = {("v100", "mini"): "310", ("v100", "cloud"): "910", ("v200", "aic"): "310P"}
+
+
+class Dprofile:
+    """The older way to name a chip. With no arguments it is the platform's current one."""
+
+    def __init__(self, ai_core_arch: str | None = None, ai_core_version: str | None = None) -> None:
+        product = (str(ai_core_arch), str(ai_core_version))
+        if ai_core_arch is not None and product not in _PRODUCTS:
+            raise TikError(f"there is no profile {product}, only {', '.join(map(str, _PRODUCTS))}")
+        self._named = None if ai_core_arch is None else CHIPS[_PRODUCTS[product]]
+
+    @property
+    def _chip(self) -> Chip:
+        return self._named or platform._current_chip()
+
+    def get_unified_buffer_size(self) -> int:
+        """The bytes of one core's UB."""
+        return self._chip.ub
+
+    def get_l1_buffer_size(self) -> int:
+        """The bytes of one core's L1."""
+        return self._chip.l1
+
+    def get_aicore_num(self) -> int:
+        """The number of cores."""
+        return self._chip.cores
+
+
+class Tik(
+    Definitions,
+    Flow,
+    Movement,
+    Elementwise,
+    Conversions,
+    Selection,
+    Reductions,
+    Transposes,
+    Shaped,
+    ScalarUnit,
+    Cube,
+    Fixpipe,
+    Building,
+):
+    """Records an operator as its methods are called. Nothing is computed until it is built and run.
+
+    `tikdb` is always at hand, whatever `disable_debug` says.
+    """
+
+    def __init__(
+        self, profiling: Any = None, disable_debug: bool = True, err_msg_level: int = 0
+    ) -> None:
+        if not (profiling is None or profiling is Dprofile or isinstance(profiling, Dprofile)):
+            raise TikError(f"Tik takes a Dprofile or nothing, not {profiling!r}")
+        self._recorder = Recorder(profiling._named if isinstance(profiling, Dprofile) else None)
+        self.tikdb = Tikdb(self)

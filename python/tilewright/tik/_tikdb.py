@@ -1,0 +1,129 @@
+"""tikdb: runs a built operator in the interpreter, under the debugger."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilewright import _export, _native
+from tilewright._debugger import Hook, Prompt, Reports, Session
+from tilewright._frontend import ops
+from tilewright._frontend.builder import Value
+from tilewright._numpy_types import numpy_type
+from tilewright.tik._build import ANY_LENGTH, Building, Kernel, translated
+from tilewright.tik._call import Call
+from tilewright.tik._errors import TikError, TikWarning
+from tilewright.tik._expr import Expr, Variable, evaluate
+from tilewright.tik._lowering import MarkedLowering, Parameter
+from tilewright.tik._program import Buffer, Instruction
+
+
+class Tikdb:
+    """The debugger of one Tik."""
+
+    def __init__(self, owner: Building) -> None:
+        self._owner = owner
+
+    def debug_print(self, expr: str) -> None:
+        """Add a statement that prints a Python expression, with tensors as NumPy arrays.
+
+        It does nothing outside the debugger.
+        """
+        call = Call(self._owner._recorder, "debug_print")
+        try:
+            compile(expr.strip(), "<expression>", "eval")
+        except (AttributeError, SyntaxError, ValueError):
+            call.refuse(f"expected a Python expression in a string, not {expr!r}")
+        call.site.printed = expr
+        call.recorder.append(Instruction(call.site))
+
+    def start_debug(
+        self,
+        feed_dict: Mapping[str, Any],
+        interactive: bool = False,
+        *,
+        strict: bool = True,
+        before: Hook | None = None,
+        after: Hook | None = None,
+    ) -> list[Any]:
+        """Run on the inputs in `feed_dict`, by their TIK names, and give an array for each output.
+
+        With `interactive`, stop before the first statement and take commands. Unless `strict`, an
+        access past a tensor's end is only a warning. `before` and `after` are called around each
+        statement with a `Stop`, through which they can read and write memory.
+        """
+        call = Call(self._owner._recorder, "start_debug")
+        kernel = self._owner._kernel or call.refuse("BuildCCE must be called first")
+        values = _fed(call, kernel, feed_dict)
+        for buffer in kernel.outputs:
+            values[buffer] = _zeros(call, buffer, _shape_of(call, buffer, values))
+        for buffer in kernel.workspaces:
+            values[buffer] = _zeros(call, buffer, (buffer.room,))
+        arguments = [
+            values[parameter].reshape(-1) if isinstance(parameter, Buffer) else values[parameter]
+            for parameter in kernel.parameters
+        ]
+        lowering = MarkedLowering(kernel.name, call.recorder.named, strict)
+        try:
+            function, _ = lowering.function(kernel.parameters, kernel.body)
+            reports = Reports(TikError, TikWarning)
+            session = Session(function, lowering.marks, arguments, reports, before, after)
+            if interactive:
+                Prompt(session, "[TIK]> ").run()
+            else:
+                session.finish()
+        except _native.Error as error:
+            raise translated(error) from None
+        return [values[buffer] for buffer in kernel.outputs] or [[0]]
+
+
+def _fed(call: Call, kernel: Kernel, feed_dict: Mapping[str, Any]) -> dict[Parameter, Any]:
+    inputs = kernel.inputs + kernel.flowtable
+    names = [parameter.name for parameter in inputs]
+    if not isinstance(feed_dict, Mapping):
+        call.refuse(f"feed_dict must be a dict, not a {type(feed_dict).__name__}")
+    problems = [f"lacks {name}" for name in names if name not in feed_dict]
+    problems += [f"has the unknown {name!r}" for name in feed_dict if name not in names]
+    if problems:
+        call.refuse(
+            f"feed_dict {' and '.join(problems)}; the inputs are {', '.join(names) or 'none'}"
+        )
+    values: dict[Parameter, Any] = {}
+    # Numbers first, since a shape may depend on them.
+    for parameter in sorted(inputs, key=lambda each: isinstance(each, Buffer)):
+        value = feed_dict[parameter.name]
+        if isinstance(parameter, Buffer):
+            value = _copy_of(call, parameter, value, _shape_of(call, parameter, values))
+        try:
+            _export.checked(kernel.describe(parameter), value)
+        except (TypeError, ValueError) as error:
+            call.refuse(f"in feed_dict, {error}")
+        values[parameter] = value
+    return values
+
+
+def _copy_of(call: Call, buffer: Buffer, value: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+    if not isinstance(value, np.ndarray):
+        call.refuse(
+            f"in feed_dict, {buffer.name} must be a NumPy array, not {type(value).__name__}"
+        )
+    if value.shape != shape and max(shape) < ANY_LENGTH:
+        call.refuse(f"in feed_dict, {buffer.name} must have the shape {shape}, not {value.shape}")
+    return np.array(value, order="C")
+
+
+def _shape_of(call: Call, buffer: Buffer, values: Mapping[Parameter, Any]) -> tuple[int, ...]:
+    def leaf(x: Expr) -> Value:
+        if not isinstance(x, Variable) or x not in values:
+            call.refuse(f"the shape of {buffer.name} may depend only on InputScalars that are fed")
+        return ops.constant(x._element, values[x])
+
+    return tuple(int(evaluate(extent, leaf).constant or 0) for extent in buffer.shape)
+
+
+def _zeros(call: Call, buffer: Buffer, shape: tuple[int, ...]) -> NDArray[Any]:
+    try:
+        return np.zeros(shape, numpy_type(buffer.dtype))
+    except (MemoryError, ValueError):
+        call.refuse(f"cannot make {buffer.name} with the shape {shape}")

@@ -1,0 +1,119 @@
+"""Transposes of 16 x 16 tiles."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tilewright._frontend import ops
+from tilewright._frontend.builder import Value
+from tilewright.tik import _regions
+from tilewright.tik._access import Memory, add, lane_numbers, mul
+from tilewright.tik._call import Call, Family
+from tilewright.tik._dtypes import BLOCK_BYTES, everywhere, per_block
+from tilewright.tik._expr import Int, choose
+from tilewright.tik._program import Place
+from tilewright.tik._tensor import Tensor
+
+_SIDE = 16
+_TILE_BYTES = 512
+HALVES = everywhere("i16 u16 f16")
+SCATTERED = everywhere("i8 u8 i16 u16 f16 i32 u32 f32")
+
+
+def _emit_tiles(
+    times: Value, dst: Memory, dst_stride: Value, src: Memory, src_stride: Value
+) -> None:
+    with _regions.loop(times) as repeat:
+        tile = src.at(mul(repeat, src_stride, _SIDE**2)).load(_SIDE, _SIDE)
+        dst.at(mul(repeat, dst_stride, _SIDE**2)).store(ops.permute(tile, (1, 0)))
+
+
+def _emit_scattered(
+    times: Value, dst: list[Memory], dst_step: Value, src: list[Memory], src_step: Value
+) -> None:
+    dtype = dst[0].dtype
+    width = min(per_block(dtype), _SIDE)
+    with _regions.loop(times) as repeat:
+        rows, columns = (Memory.temporary(dtype, _SIDE * width) for _ in range(2))
+        # Indexed accesses make less code than loads and stores, which test their bounds apart.
+        offsets = add(lane_numbers(width), mul(repeat, src_step))
+        for number, block in enumerate(src):
+            rows.at(number * width).store(block.gather(offsets))
+        columns.store(ops.permute(rows.load(_SIDE, width), (1, 0)))
+        offsets = add(lane_numbers(width), mul(repeat, dst_step))
+        for number, block in enumerate(dst):
+            block.scatter(offsets, columns.at(number * width).load(width))
+
+
+def _transpose(call: Call, dst: Tensor, src: Tensor, repeat_times: Any, *strides: Any) -> None:
+    times = call.repeats(repeat_times, 4095)
+    to = call.operand("dst", dst, HALVES)
+    source = call.operand("src", src, to.dtype)
+    dst_stride = call.integer("dst_rep_stride", strides[0], 0, 4095)
+    src_stride = call.integer("src_rep_stride", strides[1], 0, 4095)
+    to = call.writes("dst", to, ((times - 1) * dst_stride + 1) * _TILE_BYTES)
+    source = call.reads("src", source, ((times - 1) * src_stride + 1) * _TILE_BYTES)
+    call.record(_emit_tiles, times, to, dst_stride, source, src_stride)
+
+
+def _blocks(
+    call: Call,
+    role: str,
+    tensors: Sequence[Tensor],
+    dtype: str,
+    times: Int,
+    stride: Any,
+    high: bool,
+) -> tuple[list[Place], Int]:
+    """Where the first repeat starts in each block, and the elements from one repeat to the next."""
+    step = call.integer(f"{role}_rep_stride", stride, 0, 65535)
+    # A lone repeat has the stride added once.
+    first = choose(times == 1, step, 0)
+    half = _SIDE if high and per_block(dtype) > _SIDE else 0
+    reach = call.writes if role == "dst" else call.reads
+    places = []
+    for number, tensor in enumerate(tensors):
+        name = f"{role}_list[{number}]"
+        place = call.operand(name, tensor, dtype)
+        place = place._replace(offset=place.offset + first * per_block(dtype))
+        place = reach(name, place, ((times - 1) * step + 1) * BLOCK_BYTES)
+        places.append(place._replace(offset=place.offset + half))
+    return places, step * per_block(dtype)
+
+
+class Transposes(Family):
+    def vec_trans(
+        self, dst: Tensor, src: Tensor, repeat_times: Any, dst_rep_stride: Any, src_rep_stride: Any
+    ) -> None:
+        """Transpose one dense 16 x 16 tile in each repeat. The strides count tiles."""
+        call = Call(self._recorder, "vec_trans")
+        _transpose(call, dst, src, repeat_times, dst_rep_stride, src_rep_stride)
+
+    def vtranspose(self, dst: Tensor, src: Tensor) -> None:
+        """Transpose one dense 16 x 16 tile."""
+        _transpose(Call(self._recorder, "vtranspose"), dst, src, 1, 0, 0)
+
+    def vec_trans_scatter(
+        self,
+        dst_high_half: bool,
+        src_high_half: bool,
+        dst_list: Sequence[Tensor],
+        src_list: Sequence[Tensor],
+        repeat_times: Any,
+        dst_rep_stride: Any,
+        src_rep_stride: Any,
+    ) -> None:
+        """Transpose 16 blocks into 16 others. The flags choose half of each block of 8-bit data."""
+        call = Call(self._recorder, "vec_trans_scatter")
+        for role, blocks in (("dst_list", dst_list), ("src_list", src_list)):
+            if not isinstance(blocks, list | tuple) or len(blocks) != _SIDE:
+                call.refuse(f"{role} must be a list of {_SIDE} tensors")
+        times = call.repeats(repeat_times)
+        dtype = call.operand("dst_list[0]", dst_list[0], SCATTERED).dtype
+        call.record(
+            _emit_scattered,
+            times,
+            *_blocks(call, "dst", dst_list, dtype, times, dst_rep_stride, dst_high_half),
+            *_blocks(call, "src", src_list, dtype, times, src_rep_stride, src_high_half),
+        )
+
+    vnchwconv = vec_trans_scatter
