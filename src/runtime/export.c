@@ -62,13 +62,26 @@ static const tw_function *lower(exporting *e, bool may_overlap) {
     return tw_lower_for_cpu(borrowed, &(tw_machine_model){e->isa->lanes}, NULL);
 }
 
-// The kernel comes twice if it can be made faster for arrays that are apart.
+static void count_parallel_loop(tw_op *op, void *count) {
+    *(int *)count += op->opcode == TW_OP_PARALLEL;
+}
+
+// Whether code for arrays that are apart is worth the time that the C compiler would take.
+static bool pays_to_keep_both(const tw_function *apart, const tw_function *overlapping) {
+    enum { SHORT_FUNCTION = 500 }; // ops
+    int loops[2] = {0};
+    tw_walk(apart->body, count_parallel_loop, &loops[0]);
+    tw_walk(overlapping->body, count_parallel_loop, &loops[1]);
+    return loops[0] != loops[1] || (apart->op_count < SHORT_FUNCTION &&
+                                    strcmp(c_text_of(apart, 0), c_text_of(overlapping, 0)) != 0);
+}
+
 static const char *write_source(exporting *e, const tw_function *function) {
-    const tw_function *lowered[] = {lower(e, false), lower(e, true)};
-    bool differ = strcmp(c_text_of(lowered[0], 0), c_text_of(lowered[1], 0)) != 0;
+    const tw_function *lowered[] = {lower(e, true), lower(e, false)};
+    bool keeps_both = pays_to_keep_both(lowered[1], lowered[0]);
     tw_text source = {.context = &e->context};
     tw_write(&source, "%s", e->isa->prelude);
-    for (int i = 0; i <= differ; i++) {
+    for (int i = 0; i <= keeps_both; i++) {
         tw_write(&source, "\nstatic tw_entry %s;\n%s", tw_entry_name(&e->context, i),
                  c_text_of(lowered[i], i));
     }
@@ -78,7 +91,7 @@ static const char *write_source(exporting *e, const tw_function *function) {
         .abi = tw_copy_string(&e->context, abi.hex, TW_DIGEST_LENGTH),
         .isa = e->isa->name,
         .scratch_bytes = tw_max(tw_scratch_bytes(lowered[0]), tw_scratch_bytes(lowered[1])),
-        .entries = {tw_entry_name(&e->context, 0), tw_entry_name(&e->context, differ)},
+        .entries = {tw_entry_name(&e->context, keeps_both), tw_entry_name(&e->context, 0)},
     };
     tw_emit_interface(&source, function, &interface);
     return write_file(e, ".c", source.chars, (size_t)source.length);

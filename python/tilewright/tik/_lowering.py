@@ -139,7 +139,8 @@ class Lowering:
         if isinstance(loop.until, Expr):
             _regions.loop_until(start, end, trip)
         elif ops.apply("lt", start, end).constant is not False:
-            with _regions.parallel(end) if loop.is_parallel else _regions.loop(end, start) as index:
+            serial = _regions.loop(end, start, is_ordered=False)
+            with _regions.parallel(end) if loop.is_parallel else serial as index:
                 trip(index)
         self._known = after
 

@@ -9,22 +9,25 @@ from tilewright._frontend.elements import INDEX
 
 
 @contextmanager
-def _indexed(opcode: str, *operands: ops.Index) -> Iterator[Value]:
+def _indexed(opcode: str, *operands: ops.Index, **attrs: bool) -> Iterator[Value]:
     builder = current()
     body = builder.new_block()
     with builder.inside(body):
         yield builder.argument(body, Type(INDEX))
     builder.end(body)
-    builder.control(opcode, [ops.index(x) for x in operands], [body])
+    builder.control(opcode, [ops.index(x) for x in operands], [body], **attrs)
 
 
 @contextmanager
-def loop(end: ops.Index, start: ops.Index = 0, step: ops.Index = 1) -> Iterator[Value]:
+def loop(
+    end: ops.Index, start: ops.Index = 0, step: ops.Index = 1, is_ordered: bool = True
+) -> Iterator[Value]:
+    """The loops inside an instruction stay in order, as they are too short to share out."""
     first, last = ops.index(start), ops.index(end)
     if first.constant == 0 and last.constant == 1:
         yield first
     else:
-        with _indexed("for", first, last, step) as index:
+        with _indexed("for", first, last, step, ordered=is_ordered) as index:
             yield index
 
 

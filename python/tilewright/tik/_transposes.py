@@ -1,16 +1,17 @@
 """Transposes of 16 x 16 tiles."""
 
-from collections.abc import Sequence
-from typing import Any
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from tilewright._frontend import ops
 from tilewright._frontend.builder import Value
+from tilewright._frontend.elements import INDEX
 from tilewright.tik import _regions
-from tilewright.tik._access import Memory, add, lane_numbers, mul
+from tilewright.tik._access import Memory, add, mul
 from tilewright.tik._call import Call, Family
 from tilewright.tik._dtypes import BLOCK_BYTES, everywhere, per_block
 from tilewright.tik._expr import Int, choose
-from tilewright.tik._program import Place
 from tilewright.tik._tensor import Tensor
 
 _SIDE = 16
@@ -27,21 +28,37 @@ def _emit_tiles(
         dst.at(mul(repeat, dst_stride, _SIDE**2)).store(ops.permute(tile, (1, 0)))
 
 
+class Blocks(NamedTuple):
+    """Successive entries of a list of blocks that lie in one tensor, and so can share their code."""
+
+    tensor: Any
+    offsets: tuple[Any, ...]
+
+
+def _each_block(groups: list[Blocks], shift: Value) -> Iterator[tuple[Value, Memory]]:
+    """Gives the number and the start of a block, inside a loop over each group."""
+    first = 0
+    for tensor, offsets in groups:
+        table = Memory.temporary(INDEX, len(offsets))
+        for number, offset in enumerate(offsets):
+            table.at(number).set(offset)
+        with _regions.loop(len(offsets)) as entry:
+            yield add(first, entry), tensor.at(table.at(entry).get(), shift)
+        first += len(offsets)
+
+
 def _emit_scattered(
-    times: Value, dst: list[Memory], dst_step: Value, src: list[Memory], src_step: Value
+    times: Value, dst: list[Blocks], dst_step: Value, src: list[Blocks], src_step: Value
 ) -> None:
-    dtype = dst[0].dtype
+    dtype = dst[0].tensor.dtype
     width = min(per_block(dtype), _SIDE)
     with _regions.loop(times) as repeat:
         rows, columns = (Memory.temporary(dtype, _SIDE * width) for _ in range(2))
-        # Indexed accesses make less code than loads and stores, which test their bounds apart.
-        offsets = add(lane_numbers(width), mul(repeat, src_step))
-        for number, block in enumerate(src):
-            rows.at(number * width).store(block.gather(offsets))
+        for number, block in _each_block(src, mul(repeat, src_step)):
+            rows.at(mul(number, width)).store(block.load(width))
         columns.store(ops.permute(rows.load(_SIDE, width), (1, 0)))
-        offsets = add(lane_numbers(width), mul(repeat, dst_step))
-        for number, block in enumerate(dst):
-            block.scatter(offsets, columns.at(number * width).load(width))
+        for number, block in _each_block(dst, mul(repeat, dst_step)):
+            block.store(columns.at(mul(number, width)).load(width))
 
 
 def _transpose(call: Call, dst: Tensor, src: Tensor, repeat_times: Any, *strides: Any) -> None:
@@ -63,7 +80,7 @@ def _blocks(
     times: Int,
     stride: Any,
     high: bool,
-) -> tuple[list[Place], Int]:
+) -> tuple[list[Blocks], Int]:
     """Where the first repeat starts in each block, and the elements from one repeat to the next."""
     step = call.integer(f"{role}_rep_stride", stride, 0, 65535)
     # A lone repeat has the stride added once.
@@ -77,7 +94,11 @@ def _blocks(
         place = place._replace(offset=place.offset + first * per_block(dtype))
         place = reach(name, place, ((times - 1) * step + 1) * BLOCK_BYTES)
         places.append(place._replace(offset=place.offset + half))
-    return places, step * per_block(dtype)
+    groups = [
+        Blocks(tensor, tuple(place.offset for place in group))
+        for tensor, group in itertools.groupby(places, lambda place: place._replace(offset=0))
+    ]
+    return groups, step * per_block(dtype)
 
 
 class Transposes(Family):
