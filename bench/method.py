@@ -2,6 +2,7 @@
 
 import statistics
 import time
+import timeit
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -33,6 +34,18 @@ class Case:
     name: str
     target: float
     prepare: Callable[[], Contest] = field(repr=False)
+
+
+@dataclass
+class Wait:
+    """Work that has no peer, only a time that a person should have to wait at most."""
+
+    name: str
+    limit_seconds: float
+    prepare: Callable[[], Side] = field(repr=False)
+
+    def measure(self) -> float:
+        return statistics.median(timeit.repeat(self.prepare(), "gc.enable()", number=1, repeat=3))
 
 
 @dataclass

@@ -5,8 +5,9 @@ import os
 import re
 
 import cutile_cases
+import tik_cases
 import torch
-from method import Figure, measure
+from method import Figure, Wait, measure
 from rich.console import Console
 from rich.progress import track
 from rich.table import Table
@@ -35,6 +36,15 @@ def table(figures: list[Figure], threads: int) -> Table:
     return shown
 
 
+def waits_table(waits: list[Wait]) -> Table:
+    shown = Table("Work", "Time", "Goal", box=None)
+    for wait in waits:
+        seconds = wait.measure()
+        colour = "green" if seconds <= wait.limit_seconds else "red"
+        shown.add_row(wait.name, f"[{colour}]{seconds:.2f} s", f"{wait.limit_seconds} s")
+    return shown
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="run the cases that match this")
@@ -43,8 +53,10 @@ def main() -> None:
     torch.set_num_threads(threads)
     threadpool_limits(threads)
     torch.manual_seed(0)
-    cases = [case for case in cutile_cases.CASES if re.search(pattern, case.name)]
+    cases = [case for case in cutile_cases.CASES + tik_cases.CASES if re.search(pattern, case.name)]
     console = Console(width=120)
     # A bar that redrew itself from a thread would disturb the timings.
     steps = track(cases, "Measuring", auto_refresh=False, console=console, transient=True)
     console.print(table([measure(case) for case in steps], threads))
+    if waits := [wait for wait in tik_cases.WAITS if re.search(pattern, wait.name)]:
+        console.print(waits_table(waits))

@@ -7,13 +7,12 @@ and writes a few sums a second time.
 import tempfile
 
 import numpy as np
+import tilewright
 from tbe import tik
 from tbe.common.platform import get_soc_spec
 
-import tilewright
-
 BLOCK, LANES = 8, 64  # float32 elements in a block, and in one repeat of a vector instruction
-CHUNK = 32 * LANES
+CHUNK = 64 * LANES
 
 
 def add_operator(count, directory):

@@ -6,9 +6,8 @@ The unit takes matrices cut into groups of 16 columns, one group after another.
 import tempfile
 
 import numpy as np
-from tbe import tik
-
 import tilewright
+from tbe import tik
 
 GROUP, TILE = 16, 128
 

@@ -3,9 +3,8 @@
 import tempfile
 
 import numpy as np
-from tbe import tik
-
 import tilewright
+from tbe import tik
 
 BLOCK, LANES = 8, 64
 

@@ -107,9 +107,9 @@ static void enter_block(tw_stepper *s, int64_t number) {
 }
 
 static void enter_lowest_block(tw_stepper *s) {
-    for (block *b = NULL; (b = find_block(s, s->lowest_unfinished)) && b->is_finished;) {
+    block *b = find_block(s, s->lowest_unfinished);
+    for (; b && b->is_finished; b = find_block(s, ++s->lowest_unfinished)) {
         b->number = TW_NO_BLOCK;
-        s->lowest_unfinished++;
     }
     if (s->lowest_unfinished < s->block_count) {
         enter_block(s, s->lowest_unfinished);

@@ -102,7 +102,7 @@ static void build(exporting *e, const char *source) {
     tw_compiler compiler = tw_find_compiler(context, e->isa->flags);
     compiler.interrupt = e->options.interrupt;
     const char *runtime = write_file(e, "-runtime.o", tw_standalone_start,
-                                     (size_t)(tw_standalone_end - tw_standalone_start));
+                                     (uintptr_t)tw_standalone_end - (uintptr_t)tw_standalone_start);
     const char *object = path_of(e, ".o");
     const char *log = path_of(e, "-log");
     tw_run_compiler(context, &compiler, (const char *[]){"-r", "-nostdlib", source, runtime, NULL},

@@ -15,7 +15,7 @@ def _indexed(opcode: str, *operands: ops.Index, **attrs: bool) -> Iterator[Value
     with builder.inside(body):
         yield builder.argument(body, Type(INDEX))
     builder.end(body)
-    builder.control(opcode, [ops.index(x) for x in operands], [body], **attrs)
+    builder.control(opcode, [ops.index(x) for x in operands], [body], (), **attrs)
 
 
 @contextmanager

@@ -29,7 +29,7 @@ def _emit_tiles(
 
 
 class Blocks(NamedTuple):
-    """Successive entries of a list of blocks that lie in one tensor, and so can share their code."""
+    """Successive blocks of a list that lie in one tensor, and so can share their code."""
 
     tensor: Any
     offsets: tuple[Any, ...]

@@ -1,5 +1,4 @@
 import pytest
-
 from tilewright.tik import platform
 
 from .rig import Rig

@@ -3,7 +3,6 @@
 import sys
 
 import numpy as np
-
 from tilewright import tik
 
 GIVEN = np.arange(24, dtype=np.int32).reshape(3, 8)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 import tilewright
 from tilewright import tik
 
@@ -100,7 +99,9 @@ def test_a_c_program_links_two_objects():
     build_scaling("second", offset=5)
     Path("main.c").write_text(C_PROGRAM)
     objects = ["kernel_meta/first.o", "kernel_meta/second.o"]
-    subprocess.run(["cc", "-Wall", "-Werror", "main.c", *objects, "-lm", "-ldl", "-pthread"], check=True)
+    subprocess.run(
+        ["cc", "-Wall", "-Werror", "main.c", *objects, "-lm", "-ldl", "-pthread"], check=True
+    )
     printed = subprocess.run("./a.out", check=True, capture_output=True, text=True).stdout
     assert printed.splitlines() == [f"11 {6 * 65534 + 5} 0", "1 array 1 has a negative extent"]
 

@@ -5,7 +5,6 @@ import operator
 
 import numpy as np
 import pytest
-
 from tilewright import tik
 
 from .rig import MOST_REPEATS, Operand, lanes_of, rounded, strides, widened

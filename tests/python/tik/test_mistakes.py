@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-
 import tilewright
 from tilewright import tik
 
@@ -55,7 +54,9 @@ WHEN_RUN = {
     "mask must be from 1 to 64, not 72": lambda t, v: t.vec_dup(v.n * 9, v.ints, 0, 1, 8),
     "repeat_times must be from 0 to 255, not 256": lambda t, v: t.vec_dup(8, v.ub, 0, v.n * 32, 0),
     "writes bytes 0 to 1808 of ub, which has 512": lambda t, v: t.vec_dup(8, v.ub, 0, v.n, 8),
-    "reads bytes 0 to 256 of gm, which has 200": lambda t, v: t.data_move(v.ub, v.gm, 0, 1, 8, 0, 0),
+    "reads bytes 0 to 256 of gm, which has 200": lambda t, v: t.data_move(
+        v.ub, v.gm, 0, 1, 8, 0, 0
+    ),
     "x does not fit: 524288": lambda t, v: t.Tensor("int8", [v.n * 65440], tik.scope_ubuf, "x"),
 }
 

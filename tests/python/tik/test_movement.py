@@ -3,7 +3,6 @@
 import ml_dtypes
 import numpy as np
 import pytest
-
 from tilewright import tik
 
 from .rig import rounded, widened
@@ -138,7 +137,9 @@ def test_conv2d(rig, dtype, c1, c0):
     stride, dilation = ([rig.between(1, 2) for _ in range(2)] for _ in range(2))
     left, right, top, bottom = pad = [rig.between(0, 2) for _ in range(4)]
     image, weights = small(rig, dtype, c1, h, w, c0), small(rig, dtype, c1, kh, kw, cout, c0)
-    framed = np.pad(widened(image), [(0, 0), (top, bottom), (left, right), (0, 0)], constant_values=3)
+    framed = np.pad(
+        widened(image), [(0, 0), (top, bottom), (left, right), (0, 0)], constant_values=3
+    )
     reach = (kh - 1) * dilation[0] + 1, (kw - 1) * dilation[1] + 1
     windows = np.lib.stride_tricks.sliding_window_view(framed, reach, (1, 2))
     windows = windows[:, :: stride[0], :: stride[1], :, :: dilation[0], :: dilation[1]]

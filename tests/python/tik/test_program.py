@@ -5,14 +5,14 @@ import operator
 
 import numpy as np
 import pytest
-
 import tilewright
 from tilewright import _native, tik
 
 
 def test_expressions_are_computed_where_they_are_used(rig):
     a, b = rig.scalar(-17, "int32"), rig.scalar(5)
-    for name in "add sub mul floordiv mod and_ or_ xor lshift rshift lt le gt ge eq ne".split():
+    arithmetic = ["add", "sub", "mul", "floordiv", "mod", "and_", "or_", "xor", "lshift", "rshift"]
+    for name in [*arithmetic, "lt", "le", "gt", "ge", "eq", "ne"]:
         with rig.case(name):
             apply = getattr(operator, name)
             rig.expect_number(apply(a, b) + apply(40, b), apply(-17, 5) + apply(40, 5))

@@ -4,7 +4,6 @@ import itertools
 
 import numpy as np
 import pytest
-
 from tilewright import tik
 
 from .rig import MOST_REPEATS, Operand, Rig, lanes_of, rounded, strides, widened
