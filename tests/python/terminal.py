@@ -5,6 +5,12 @@ import pty
 import select
 import subprocess
 import sys
+from pathlib import Path
+
+
+def line_of(file, text):
+    lines = Path(file).read_text().splitlines()
+    return next(number for number, line in enumerate(lines, 1) if text in line)
 
 
 class Terminal:

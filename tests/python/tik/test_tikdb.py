@@ -4,17 +4,17 @@ import subprocess
 import sys
 
 import numpy as np
-from terminal import Terminal
+from terminal import Terminal, line_of
 
 from . import doubling
 
 SCRIPT = doubling.__file__
-LOAD, MULTIPLY, STORE = 19, 20, 21  # lines of the script
+LOAD, MULTIPLY, STORE = (line_of(SCRIPT, text) for text in ("move(row", "vec_muls", "move(out"))
 
 
 def test_a_session_at_the_prompt():
     with Terminal("[TIK]> ", SCRIPT, 0) as user:
-        assert "16 ->     with t.for_range" in user.greeting
+        assert "->     with t.for_range" in user.greeting
         assert user.type(f"b {MULTIPLY}") == f"Breakpoint 1 at {SCRIPT}:{MULTIPLY}"
         assert f":{MULTIPLY}: vec_muls, block 0" in user.type("c")
         assert user.type("p row") == user.type("print row_ub") == "[0 1 2 3 4 5 6 7]"
