@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from differential.arithmetic import converted, extremum, flushed, rounded
-from differential.cutile_program import kernel_from_source
+from differential.cutile_program import cutile_kernel
 from differential.cutile_writer import DTYPES, FLOATS, INTEGERS, NUMBERS
 from differential.harness import INSTRUCTION_SETS
 from differential.memory import (
@@ -62,7 +62,7 @@ def evaluate(expected, operands, *, tile=None):
         "\ndef of_type(tile, array):\n    return tile if tile.dtype == array.dtype else None\n"
     )
     blocks = math.ceil(len(operands["x"]) / tile[0]) if tile else 1
-    ct.launch(None, (blocks,), kernel_from_source(source), (*operands.values(), *outputs.values()))
+    ct.launch(None, (blocks,), cutile_kernel(source), (*operands.values(), *outputs.values()))
     return outputs
 
 

@@ -28,6 +28,10 @@ class Symbolic(ABC):
     @abstractmethod
     def _rebuilt(self, parts: Sequence[Any]) -> Self: ...
 
+    def _generalised(self, other: Self) -> Self:
+        """The same value in a type that also holds the other, if there is one."""
+        return self
+
 
 @dataclass(frozen=True)
 class Range(Symbolic):

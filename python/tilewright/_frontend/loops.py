@@ -66,6 +66,8 @@ class Loop:
             merging.join(self._frame.language, self._entry[name], value, given.setdefault)
         except merging.Conflict:
             return None
+        if not given.keys() <= set(self._arguments[name]):
+            return None
         return tuple(given.get(argument, argument) for argument in self._arguments[name])
 
     def _on_exit(self, flow: Flow) -> None:

@@ -98,6 +98,8 @@ def join(language: Language, a: Any, b: Any, choose: Callable[[Value, Value], Va
         if a.type != b.type:
             raise Conflict
         return choose(a, b)
+    if isinstance(a, Symbolic) and (isinstance(b, type(a)) or isinstance(a, type(b))):
+        a, b = a._generalised(b), b._generalised(a)
     left, right = _split(a), _split(b)
     if type(a) is not type(b) or not left or not right or left[0] != right[0]:
         raise Conflict

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tilewright._frontend.builder import DYNAMIC, Shape
+from tilewright._frontend.builder import DYNAMIC, Shape, Type, Value
+from tilewright._frontend.elements import INDEX
 from tilewright._frontend.errors import TypeMistake
 from tilewright.pypto._scalar import Extent, Scalar, are_equal, form_of, least, require
 
@@ -30,6 +31,8 @@ class Axis:
 
 Axes = tuple[Axis, ...]
 UNIT = Axis(1, 1, 1)
+# A size that is visible nowhere, and so has to be measured.
+_VARYING = Scalar(Value(Type(INDEX)))
 
 
 def sizes(axes: Sequence[Axis]) -> list[Extent]:
@@ -63,6 +66,15 @@ def matched(a: Axis, b: Axis, mismatch: str) -> Axis:
     static = [size for size in (a.size, b.size) if not isinstance(size, Scalar)]
     bound = min((x.bound for x in (a, b) if x.bound != DYNAMIC), default=DYNAMIC)
     return Axis(min(static, default=a.size), least(a.valid, b.valid), bound)
+
+
+def generalised(a: Axis, b: Axis) -> Axis:
+    """`a`, as it is seen where a variable may have either. Static sizes have to be equal."""
+    is_dynamic = isinstance(a.size, Scalar) or isinstance(b.size, Scalar)
+    if not are_equal(a.size, b.size) and (not is_dynamic or a.is_unit or b.is_unit):
+        return a
+    bound = DYNAMIC if DYNAMIC in (a.bound, b.bound) else max(a.bound, b.bound)
+    return Axis(a.size if are_equal(a.size, b.size) else _VARYING, a.valid, bound)
 
 
 def _broadcast(a: Axis, b: Axis, mismatch: str) -> Axis:

@@ -9,7 +9,7 @@ from tilewright._frontend.errors import SyntaxMistake, TypeMistake
 from tilewright._frontend.language import Range
 from tilewright._frontend.merging import is_number
 from tilewright.pypto._arguments import integer
-from tilewright.pypto._axes import Axis, fitted_axes
+from tilewright.pypto._axes import Axis, bounds, generalised, padded
 from tilewright.pypto._dtypes import category
 from tilewright.pypto._elementwise import common_dtype
 from tilewright.pypto._linear import Linear, Unknown
@@ -92,15 +92,21 @@ def widened(initial: Any, later: Any) -> Any:
         if isinstance(initial, Tensor) or category(dtype_of(later)) <= category(dtype_of(initial)):
             return None
         return Scalar(value_of(initial, dtype_of(later)))
-    is_visible = all(not isinstance(size, Scalar) or size._value.is_visible for size in later.shape)
-    if not is_visible or common_dtype(initial, later) != later._element:
+    if common_dtype(initial, later) != later._element:
         return None
-    whole = tuple(Axis(axis.size, axis.size, axis.bound) for axis in later._axes)
-    if not isinstance(initial, Tensor):
-        return broadcast(initial, later._element, whole)
-    if (initial._element, initial._split()[0]) == (later._element, later._split()[0]):
+    before = initial._axes if isinstance(initial, Tensor) else ()
+    if len(before) > later.ndim:
         return None
-    mismatch = f"a variable that starts a loop as {initial} cannot become {later} in it"
-    fitted = fitted_axes(initial._axes, whole, mismatch)
-    axes = tuple(replace(a, valid=b.valid) for a, b in zip(whole, fitted, strict=True))
+    axes = tuple(map(_widened_axis, padded(before, later.ndim), later._axes))
+    if any(isinstance(axis.size, Scalar) and not axis.size._value.is_visible for axis in axes):
+        return None
+    is_same = isinstance(initial, Tensor) and initial._element == later._element
+    if is_same and bounds(axes) == bounds(before) and len(axes) == len(before):
+        return None
     return broadcast(initial, later._element, axes)
+
+
+def _widened_axis(initial: Axis, later: Axis) -> Axis:
+    if initial.is_unit:
+        return Axis(later.size, later.size * initial.valid, later.bound)
+    return replace(initial, bound=generalised(initial, later).bound)

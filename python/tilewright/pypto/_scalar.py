@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn, Self
 import numpy as np
 
 from tilewright._frontend import elements, ops
-from tilewright._frontend.builder import Value
+from tilewright._frontend.builder import Deferred, Type, Value
 from tilewright._frontend.elements import BOOL, INDEX, Number
 from tilewright._frontend.errors import TypeMistake, ValueMistake
 from tilewright._frontend.language import Symbolic
@@ -57,6 +57,12 @@ class Scalar(Symbolic):
 
     def _rebuilt(self, parts: Sequence[Any]) -> Self:
         return Scalar(*parts)  # type: ignore[return-value]
+
+    def _generalised(self, other: Self) -> Self:
+        dtype = max(self._value.dtype, other._value.dtype, key=category)
+        value = self._value
+        cast = Deferred(Type(dtype), value, lambda: ops.cast(value, dtype))
+        return Scalar(value if dtype == value.dtype else cast)  # type: ignore[return-value]
 
     def __repr__(self) -> str:
         return f"<run-time {('bool', 'int', 'float')[category(self._value.dtype)]}>"

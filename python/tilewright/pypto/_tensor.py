@@ -14,7 +14,7 @@ from tilewright._frontend.elements import INDEX
 from tilewright._frontend.errors import TypeMistake
 from tilewright._frontend.language import Symbolic
 from tilewright.pypto import config
-from tilewright.pypto._axes import Axes, Axis, bounds, in_ir, shown, sizes
+from tilewright.pypto._axes import Axes, Axis, bounds, generalised, in_ir, shown, sizes
 from tilewright.pypto._context import Line, StartAgain, kernel_builder
 from tilewright.pypto._dtypes import DataType
 from tilewright.pypto._errors import ProgramError
@@ -129,11 +129,11 @@ class Tensor(Symbolic):
     def _source(self) -> Value:
         """The value or the memory, for something that reads it here."""
         building = kernel_builder()
-        if not self._is_in_memory and self._value.is_visible:
-            if loop := building.outermost_loop_inside(self._value.block):
-                if self._line in building.lessons.changed_late:
-                    return self._memory()
-                self._read_in = loop
+        home = None if self._is_in_memory else self._value.block
+        if home and home.is_open and (loop := building.outermost_loop_inside(home)):
+            if self._line in building.lessons.changed_late:
+                return self._memory()
+            self._read_in = loop
         return self._value
 
     def _read(self) -> Value:
@@ -145,6 +145,22 @@ class Tensor(Symbolic):
         if self._is_in_memory:
             value = Deferred(tensor_type(self._element, self._axes), value, self._read)
         return tuple(map(form_of, self.shape)), (value, self._is_parameter or self._is_copy)
+
+    def _generalised(self, other: Self) -> Self:
+        if self.ndim != other.ndim:
+            return self
+        axes = tuple(map(generalised, self._axes, other._axes))
+        value, is_copy = self._split()[1]
+        if bounds(axes) != bounds(self._axes):
+            type = tensor_type(self._element, axes)
+            value = Deferred(
+                type,
+                value,
+                lambda: kernel_builder().emit("expand", [self._read(), *valid_extents(axes)], type),
+            )
+        made = self._of(value, axes)
+        made._is_copy = is_copy
+        return made
 
     def _rebuilt(self, parts: Sequence[Any]) -> Self:
         value, is_copy = parts

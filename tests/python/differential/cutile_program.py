@@ -1,7 +1,5 @@
 """cuTile source text as a kernel, and as a program for the harness."""
 
-import itertools
-import linecache
 import math
 from dataclasses import dataclass
 
@@ -10,17 +8,11 @@ from tilewright import cutile as ct
 
 from .harness import Program
 from .memory import bind
+from .sources import kernel_from_source
 
-_file_numbers = itertools.count()
 
-
-def kernel_from_source(source):
-    """The function named `kernel` that the source defines."""
-    file = f"<generated {next(_file_numbers)}>"
-    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
-    names = {"ct": ct, "math": math}
-    exec(compile(source, file, "exec"), names)
-    return names["kernel"]
+def cutile_kernel(source):
+    return kernel_from_source(source, ct=ct, math=math)
 
 
 @dataclass
@@ -36,7 +28,7 @@ class Kernel:
     def program(self):
         source = f"{self.source}# grid {self.grid}"
         try:
-            function = kernel_from_source(source)._function(bind(self.arguments, self.buffers))
+            function = cutile_kernel(source)._function(bind(self.arguments, self.buffers))
         except Exception as error:
             error.add_note(f"in {self.name}:\n{source}")
             raise
