@@ -5,6 +5,7 @@ import os
 import re
 
 import cutile_cases
+import pypto_cases
 import tik_cases
 import torch
 from method import Figure, Wait, measure
@@ -12,6 +13,8 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 from threadpoolctl import threadpool_info, threadpool_limits
+
+CASES = [*cutile_cases.CASES, *pypto_cases.CASES, *tik_cases.CASES]
 
 
 def duration(seconds: float) -> str:
@@ -53,7 +56,7 @@ def main() -> None:
     torch.set_num_threads(threads)
     threadpool_limits(threads)
     torch.manual_seed(0)
-    cases = [case for case in cutile_cases.CASES + tik_cases.CASES if re.search(pattern, case.name)]
+    cases = [case for case in CASES if re.search(pattern, case.name)]
     console = Console(width=120)
     # A bar that redrew itself from a thread would disturb the timings.
     steps = track(cases, "Measuring", auto_refresh=False, console=console, transient=True)

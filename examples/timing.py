@@ -12,8 +12,9 @@ def milliseconds(function):
 
 
 def report(name, kernel, out, reference):
-    kernel()
-    np.testing.assert_allclose(out, reference(), rtol=1e-3, atol=1e-3)
+    """`out` is what the kernel fills, or None if it returns its result."""
+    returned = kernel()
+    np.testing.assert_allclose(returned if out is None else out, reference(), rtol=1e-3, atol=1e-3)
     ours, theirs = milliseconds(kernel), milliseconds(reference)
     print(
         f"{name:<28} matches NumPy {ours:8.2f} ms   NumPy {theirs:8.2f} ms  {theirs / ours:5.1f}x"

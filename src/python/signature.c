@@ -69,7 +69,20 @@ static bool read_constant(tw_signature *s, PyObject *object) {
     return keep(&s->objects, (PyObject *)Py_TYPE(object)) && keep(&s->objects, object);
 }
 
-static void read_array(tw_signature *s, const tw_py_array *array, const tw_view *view) {
+// Producers give an empty array any strides, which would select a kernel of its own.
+static void make_dense_if_empty(const tw_py_array *array, tw_view *view) {
+    bool is_empty = false;
+    for (int axis = 0; axis < array->rank; axis++) {
+        is_empty |= view->dim[axis] == 0;
+    }
+    int64_t stride = tw_bytes(array->dtype);
+    for (int axis = array->rank - 1; is_empty && axis >= 0; stride *= view->dim[axis--]) {
+        view->stride[axis] = stride;
+    }
+}
+
+static void read_array(tw_signature *s, const tw_py_array *array, tw_view *view) {
+    make_dense_if_empty(array, view);
     tw_leaf *leaf = &s->leaves[s->count++];
     *leaf = (tw_leaf){TW_LEAF_ARRAY, (uint8_t)array->dtype, (uint8_t)array->rank, -1,
                       array->is_read_only};

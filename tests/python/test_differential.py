@@ -9,7 +9,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from differential import cutile_cases
+from differential import cutile_cases, pypto_generator
 from differential.cutile_generator import random_kernel, random_large_product
 from differential.cutile_model import modelled_results
 from differential.harness import INSTRUCTION_SETS, check_compiled, check_passes, require_no_fault
@@ -62,6 +62,23 @@ def test_compiled_code_matches_interpreter(isa, seeds):
 @pytest.mark.parametrize(("isa", "seeds"), batches_for_each_isa(20), ids=str)
 def test_large_products_match_interpreter(isa, seeds):
     check_compiled([random_large_product(seed).program() for seed in seeds], isa)
+
+
+@pytest.mark.parametrize("seeds", batches(200), ids=str)
+def test_pypto_programs_match_numpy(seeds):
+    programs = [pypto_generator.random_program(seed) for seed in seeds]
+    faults = [p.difference(pypto_generator.modelled_results(p)) for p in programs]
+    require_no_fault(programs, [fault and f"in NumPy: {fault}" for fault in faults])
+
+
+@pytest.mark.parametrize("seeds", batches(80), ids=str)
+def test_each_pass_keeps_results_of_pypto_programs(seeds):
+    check_passes([pypto_generator.random_program(seed) for seed in seeds])
+
+
+@pytest.mark.parametrize(("isa", "seeds"), batches_for_each_isa(20), ids=str)
+def test_compiled_pypto_programs_match_interpreter(isa, seeds):
+    check_compiled([pypto_generator.random_program(seed) for seed in seeds], isa)
 
 
 @pytest.fixture(scope="module")

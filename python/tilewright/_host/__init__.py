@@ -15,7 +15,7 @@ _STAND_INS = {"cupy": "tilewright._host.cupy"}
 
 
 def install() -> None:
-    """Answer `import cuda.tile`, `tbe` and `te` with Tilewright for the rest of this process.
+    """Answer `import cuda.tile`, `pypto`, `tbe` and `te` with Tilewright, in this process.
 
     With no NVIDIA GPU present, CuPy and PyTorch's "cuda" device also work, on host memory.
     Calling it again does nothing.

@@ -6,7 +6,11 @@ from types import TracebackType
 
 _HOST_DIRECTORY = os.path.dirname(__file__) + os.sep
 _PACKAGE_DIRECTORY = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_DIALECT_ERRORS = {"tilewright.cutile": "TileError", "tilewright.tik": "TikError"}
+_DIALECT_ERRORS = {
+    "tilewright.cutile": "TileError",
+    "tilewright.pypto": "Error",
+    "tilewright.tik": "TikError",
+}
 
 
 def install() -> None:

@@ -161,7 +161,7 @@ class Kernel(_native.Dispatcher):
             returned = calls.run_kernel(
                 _LANGUAGE, self._pyfunc, self._lines, *call.args, **call.kwargs
             )
-            results = Results(returned)
+            results = Results(returned, len(binding.getters))
         binding.parameters.check_writes(building.function.finish(False))
         return _Built(building.function, binding.getters, results)
 

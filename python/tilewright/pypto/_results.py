@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilewright._frontend import merging, ops
+from tilewright._frontend import elements, merging, ops
 from tilewright._frontend.builder import array_type
 from tilewright._frontend.errors import TypeMistake
 from tilewright._frontend.language import Symbolic
@@ -15,9 +15,6 @@ from tilewright.pypto._context import kernel_builder
 from tilewright.pypto._primitives import broadcast
 from tilewright.pypto._scalar import Recipe, Scalar, are_equal, recipe_of
 from tilewright.pypto._tensor import Tensor, assign
-
-# Above that of any argument.
-_FIRST_ALIAS_CLASS = 1 << 16
 
 
 class _Output(NamedTuple):
@@ -39,7 +36,8 @@ def _new_array(output: _Output, arguments: tuple[Any, ...], passed: Sequence[Any
 
 
 class Results:
-    def __init__(self, returned: Any) -> None:
+    def __init__(self, returned: Any, parameter_count: int) -> None:
+        self._parameter_count = parameter_count
         self._outputs: list[_Output] = []
         self._pattern = merging.transform(returned, self._stored)
 
@@ -60,9 +58,10 @@ class Results:
         array = kernel_builder().parameter(
             f"result {position}",
             array_type(part._element, part.ndim),
-            alias_class=_FIRST_ALIAS_CLASS + position,
+            alias_class=self._parameter_count + position,
         )
-        assign(array if part.ndim else ops.view(array, 0, [1], [0]), (), part._read())
+        strides = [*ops.strides(array)[:-1], elements.bits(part._element) // 8]
+        assign(ops.view(array, 0, ops.dims(array) or [1], strides), (), part._read())
         has_tail = not all(are_equal(axis.valid, axis.size) for axis in part._axes)
         self._outputs.append(_Output(position, part._element, sizes, has_tail))
         return self._outputs[-1]

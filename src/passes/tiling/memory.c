@@ -60,6 +60,43 @@ static bool is_in_place(const tw_tiler *t, const tw_op *read, const tw_region *r
     return same;
 }
 
+// What is left of an index, or NULL, once the constants that are added to it go to `offset`.
+static const tw_value *without_constants(const tw_value *index, uint64_t *offset) {
+    for (int64_t number = 0; index->op;) {
+        const tw_op *op = index->op;
+        if (tw_is_integer(index, &number)) {
+            *offset += (uint64_t)number;
+            return NULL;
+        }
+        bool adds = op->opcode == TW_OP_ADD;
+        int side = adds && tw_defined_by(tw_operand(op, 0), TW_OP_CONST) ? 0 : 1;
+        if ((!adds && op->opcode != TW_OP_SUB) || !tw_is_integer(tw_operand(op, side), &number)) {
+            break;
+        }
+        *offset += adds ? (uint64_t)number : -(uint64_t)number;
+        index = tw_operand(op, 1 - side);
+    }
+    return index;
+}
+
+static bool are_apart(const tw_op *read, const tw_op *write) {
+    if (read->opcode != TW_OP_FETCH || write->opcode != TW_OP_ASSIGN ||
+        tw_operand(read, 0) != tw_operand(write, 0)) {
+        return false;
+    }
+    for (int axis = 0; axis < tw_result(read)->type.rank; axis++) {
+        uint64_t from = 0;
+        uint64_t to = 0;
+        if (without_constants(tw_operand(read, 1 + axis), &from) ==
+                without_constants(tw_operand(write, 1 + axis), &to) &&
+            (tw_fits_in(tw_result(read)->type.shape[axis], (int64_t)(to - from)) ||
+             tw_fits_in(tw_last_operand(write)->type.shape[axis], (int64_t)(from - to)))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool tw_reads_too_late(tw_tiler *t, const tw_op *read, const tw_region *region) {
     const tw_op *root = t->nest->root;
     const tw_op *loop = root == read ? NULL : tw_repeating_loop(tw_result(read), root);
@@ -69,7 +106,7 @@ bool tw_reads_too_late(tw_tiler *t, const tw_op *read, const tw_region *region) 
         const tw_op *write = t->writes.items[i];
         if (t->timeline.start[write->id] > t->timeline.start[read->id] &&
             tw_may_alias(t->r->from, tw_operand(read, 0), tw_operand(write, 0)) &&
-            !(write == root && !loop && is_in_place(t, read, region))) {
+            !are_apart(read, write) && !(write == root && !loop && is_in_place(t, read, region))) {
             return true;
         }
     }

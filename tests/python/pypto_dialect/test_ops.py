@@ -1,0 +1,208 @@
+"""Each op beside NumPy's."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from tilewright import pypto
+
+from .support import integers, normal
+
+pytestmark = pytest.mark.usefixtures("target")
+
+
+def check(pairs, *args, **tolerance):
+    """`pairs` gives, for tensors or for arrays, each of our results or each of NumPy's."""
+    ours, theirs = pairs
+    found = pypto.jit(lambda tensors: ours(*tensors))(args)
+    with np.errstate(all="ignore"):
+        wanted = theirs(*args)
+    for position, (x, y) in enumerate(zip(found, wanted, strict=True)):
+        assert (position, x.dtype, x.shape) == (position, y.dtype, y.shape)
+        wide = [value.astype(np.float64) for value in (x, y)]
+        np.testing.assert_allclose(*wide, **{"rtol": 0, **tolerance}, err_msg=str(position))
+
+
+def test_operators_broadcast():
+    def results(x, y):
+        return x + y, 2 - x, x * y, y / x, x // y, x % y, -x, abs(x), x**2, x < y, x >= y, x != 1
+
+    check((results, results), integers(3, 1, 37) + 0.5, integers(5, 1) + 0.25)
+
+
+def test_integer_operators():
+    def results(x, y):
+        return x // y, x % y, x & y, x | y, x ^ 5, ~x, x << 2, x >> 1, x**5, (x > 0) & (y > 0)
+
+    check((results, results), integers(70, dtype=np.int32), integers(70, dtype=np.int32) * 2 + 1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_maths(dtype):
+    names = ["exp", "log", "sqrt", "sin", "cos", "tanh", "reciprocal"]
+
+    def ours(x):
+        extra = pypto.rsqrt(x), pypto.sigmoid(x), pypto.pow(x, 1.7), pypto.pow(2.0, x)
+        return *(getattr(pypto, name)(x) for name in names), *extra
+
+    def theirs(x):
+        extra = x**-0.5, 1 / (1 + np.exp(-x)), x**1.7, 2.0**x
+        return *(getattr(np, name)(x) for name in names), *extra
+
+    x = np.abs(normal(100, dtype=dtype)) + 0.01
+    check((ours, theirs), x, rtol=8 * np.finfo(dtype).eps, atol=np.finfo(dtype).eps)
+
+
+def test_nan_wins_in_selections():
+    def ours(x, y):
+        each = pypto.maximum(x, y), pypto.minimum(y, x), pypto.relu(x), pypto.clip(x, -1, y)
+        return *each, pypto.amax(x, 1), pypto.amin(x, 0), pypto.argmax(x, 1), pypto.argmin(x)
+
+    def theirs(x, y):
+        each = np.maximum(x, y), np.minimum(y, x), np.maximum(x, 0), np.clip(x, -1, y)
+        return *each, x.max(1), x.min(0), x.argmax(1), x.argmin()
+
+    x = integers(6, 40)
+    x[2, 17] = x[2, 30] = x[4, 0] = np.nan
+    check((ours, theirs), x, integers(40))
+
+
+def test_logic_and_casts():
+    def ours(x, y):
+        logic = pypto.logical_and(x, y), pypto.logical_or(x, y), pypto.logical_xor(x, y)
+        return *logic, pypto.logical_not(x), pypto.where(x > y, x, 0), x.cast(pypto.DT_INT8)
+
+    def theirs(x, y):
+        logic = np.logical_and(x, y), np.logical_or(x, y), np.logical_xor(x, y)
+        return *logic, np.logical_not(x), np.where(x > y, x, 0), x.astype(np.int8)
+
+    check((ours, theirs), integers(50) * 0.75, integers(50))
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "result"),
+    [
+        (np.float16, np.float32, np.float32),
+        (np.float16, ml_dtypes.bfloat16, np.float32),
+        (np.int64, np.float16, np.float16),
+        (np.uint8, np.int8, np.int16),
+        (np.bool_, np.uint16, np.uint16),
+        (np.int8, 1, np.int8),
+        (np.int8, 1.0, np.float32),
+        (ml_dtypes.bfloat16, 1.0, ml_dtypes.bfloat16),
+    ],
+)
+def test_promotion_is_pytorchs(a, b, result):
+    total = pypto.jit(lambda x, y: x + y)(np.ones(3, a), np.ones(3, b) if callable(b) else b)
+    assert total.dtype == result and (total == 2).all()
+
+
+def test_reductions():
+    def ours(x):
+        sums = pypto.sum(x), pypto.sum(x, 1), pypto.sum(x, [0, -1], keepdim=True), x.cumsum(1)
+        return *sums, pypto.cumsum(x, -1), pypto.mean(x, 0), pypto.sum(x > 0, 2), x.softmax(1)
+
+    def theirs(x):
+        sums = x.sum(), x.sum(1), x.sum((0, -1), keepdims=True), x.cumsum(1)
+        weights = np.exp(x) / np.exp(x).sum(1, keepdims=True)
+        return *sums, x.cumsum(-1), x.mean(0), (x > 0).sum(2), weights
+
+    check((ours, theirs), integers(5, 9, 131), rtol=1e-6)
+
+
+def test_narrow_floats_are_summed_in_float32():
+    x = np.full((2, 5000), 0.25, np.float16)
+    check((lambda x: [pypto.sum(x, 1), pypto.mean(x)], lambda x: [x.sum(1), x.mean()]), x)
+
+
+def test_topk_orders_ties_zeros_and_nan():
+    x = np.array([[1, np.nan, -0.0, 5, 5, 0, -np.inf, -2]], np.float32)
+    (top, top_at), (_, bottom_at) = pypto.jit(lambda x: (x.topk(6), x.topk(4, 1, False)))(x)
+    np.testing.assert_array_equal(top, [[np.nan, 5, 5, 1, 0, 0]])
+    assert (top_at.tolist(), bottom_at.tolist()) == ([[1, 3, 4, 0, 2, 5]], [[6, 7, 2, 5]])
+
+
+def test_shapes_and_subscripts():
+    def subscripts(x):
+        return (
+            x[1],
+            x[-1, ..., 2],
+            x[:, 1:-1, ::3],
+            x[None, :2, None],
+            (x + 1)[1:, 2:99],
+            x[1, 2, 3],
+        )
+
+    def ours(x):
+        joined = pypto.concat([x, x[:, :1] * 2], 1)
+        shaped = pypto.reshape(x, [-1, 5]), (x * 2).reshape(4, 30), x.transpose(0, 2).reshape(-1)
+        return *subscripts(x), *shaped, pypto.unsqueeze(x, -1), joined
+
+    def theirs(x):
+        shaped = x.reshape(-1, 5), (x * 2).reshape(4, 30), x.swapaxes(0, 2).reshape(-1)
+        return *subscripts(x), *shaped, x[..., None], np.concatenate([x, x[:, :1] * 2], 1)
+
+    check((ours, theirs), normal(3, 4, 10))
+    check((ours, theirs), normal(10, 4, 6)[..., ::2].T)
+
+
+def test_indexing_by_tensors():
+    def ours(x, index):
+        picked = pypto.gather(x, 1, index), pypto.index_select(x * 2, 0, index[0])
+        return *picked, pypto.scatter(x, 1, index, x * 10), pypto.scatter(x, 1, index, 7)
+
+    def theirs(x, index):
+        scattered = x.copy(), x.copy()
+        np.put_along_axis(scattered[0], index, x[:, :3] * 10, 1)
+        np.put_along_axis(scattered[1], index, 7, 1)
+        return np.take_along_axis(x, index, 1), x[index[0]] * 2, *scattered
+
+    check((ours, theirs), normal(20, 20), normal(20, 20).argsort(1)[:, :3])
+
+
+def test_an_index_outside_its_axis_reads_zero():
+    kernel = pypto.jit(lambda x, index: pypto.index_select(x, 0, index))
+    assert kernel(np.ones(3, np.float32), np.array([-1, 2, 3])).tolist() == [0, 1, 0]
+
+
+def test_creation():
+    def ours():
+        filled = pypto.zeros([2, 3]), pypto.ones(4, 1, pypto.DT_INT8), pypto.full([2], 2.5)
+        ranges = pypto.arange(5), pypto.arange(9, 0, -2, pypto.DT_INT32), pypto.arange(0, 1, 0.25)
+        return *filled, *ranges, pypto.Tensor([3], pypto.DT_FP16), pypto.arange(0)
+
+    def theirs():
+        filled = np.zeros((2, 3), "f"), np.ones((4, 1), np.int8), np.full(2, 2.5, "f")
+        ranges = np.arange(5), np.arange(9, 0, -2, np.int32), np.arange(0, 1, 0.25, "f")
+        return *filled, *ranges, np.zeros(3, np.float16), np.arange(0)
+
+    check((ours, theirs))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "result", "ours"),
+    [
+        (np.float32, np.float32, pypto.DT_FP32),
+        (np.float16, np.float16, None),
+        (ml_dtypes.bfloat16, np.float32, pypto.DT_FP32),
+        (np.float64, np.float64, None),
+        (np.int8, np.int32, None),
+    ],
+)
+def test_products(dtype, result, ours):
+    def products(a, b, c):
+        turned = pypto.matmul(b, a, ours, a_trans=True, b_trans=True)
+        return pypto.matmul(a, b, ours), turned, pypto.matmul(a, c, ours)
+
+    def theirs(a, b, c):
+        a, b, c = (x.astype(np.float64) for x in (a, b, c))
+        return [x.astype(result) for x in (a @ b, (a @ b).swapaxes(-1, -2), a @ c)]
+
+    shapes = (2, 1, 13, 50), (3, 50, 21), (50, 1)
+    check((products, theirs), *(integers(*shape, dtype=dtype) for shape in shapes))
+
+
+def test_empty_tensors():
+    def results(x, y):
+        return x + 1, x.sum(0), x.sum(1), y @ x
+
+    check((results, results), normal(0, 5), normal(3, 0))
