@@ -21,7 +21,8 @@ endif()
 
 find_package(Threads REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS src/base/*.c src/ir/*.c src/interp/*.c src/passes/*.c src/passes/tiling/*.c
+file(GLOB sources CONFIGURE_DEPENDS src/base/*.c src/ir/*.c src/interp/*.c
+     src/interp/check/*.c src/passes/*.c src/passes/tiling/*.c
      src/cpu/*.c src/runtime/*.c)
 add_library(core OBJECT ${sources})
 target_include_directories(core PRIVATE src)

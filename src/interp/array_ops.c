@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "interp/check/watch.h"
 #include "interp/element.h"
 #include "interp/machine.h"
 
@@ -25,6 +26,33 @@ static target target_of(tw_machine *machine, const tw_op *op, int operand) {
     return (target){machine, op, &value->type, tw_array_of(machine, value)};
 }
 
+// Where an element is held, or the first of a tile's. `doubt` is NULL unless the checker is on.
+typedef struct {
+    uint64_t *bits;
+    tw_doubt *doubt;
+} slot;
+
+static slot slots_of(const target *t, const tw_value *tile) {
+    return (slot){tw_tile_of(t->machine, tile), tw_doubts_of(t->machine, tile)};
+}
+
+static slot slot_at(slot first, int64_t e) {
+    return (slot){first.bits + e, first.doubt ? first.doubt + e : NULL};
+}
+
+// The room for one element and its doubt.
+static slot slot_in(const target *t, uint64_t words[2]) {
+    return (slot){words, t->machine->watcher ? words + 1 : NULL};
+}
+
+static void pad(const target *t, slot to, slot padding) {
+    *to.bits = *padding.bits;
+    if (to.doubt) {
+        *to.doubt =
+            t->op->attrs[TW_ATTR_UNDETERMINED] ? tw_new_doubt(TW_PADDING, t->op) : *padding.doubt;
+    }
+}
+
 // Gives the place in the buffer.
 static int64_t check_access(const target *t, uint64_t offset) {
     int64_t start = (int64_t)(t->array->offset + offset);
@@ -37,21 +65,28 @@ static int64_t check_access(const target *t, uint64_t offset) {
     return start;
 }
 
-static void access_element(const target *t, uint64_t offset, direction way, uint64_t *bits) {
-    int64_t start = check_access(t, offset);
-    int bytes = tw_bytes(t->type->dtype);
+static void access_element(const target *t, uint64_t offset, direction way, slot element) {
+    char *address = t->array->buffer + check_access(t, offset);
+    tw_dtype dtype = t->type->dtype;
+    tw_access access = {t->op, t->array, address, dtype};
     if (way == WRITE) {
-        memcpy(t->array->buffer + start, bits, (size_t)bytes);
+        if (element.doubt) {
+            tw_check_write(t->machine->watcher, &access, *element.bits, *element.doubt);
+        }
+        memcpy(address, element.bits, (size_t)tw_bytes(dtype));
         return;
     }
-    *bits = 0;
-    memcpy(bits, t->array->buffer + start, (size_t)bytes);
-    *bits = t->type->dtype == TW_I1 ? *bits != 0 : *bits;
+    uint64_t bits = 0;
+    memcpy(&bits, address, (size_t)tw_bytes(dtype));
+    *element.bits = dtype == TW_I1 ? bits != 0 : bits;
+    if (element.doubt) {
+        *element.doubt = tw_check_read(t->machine->watcher, &access, bits);
+    }
 }
 
 // Accesses element origin + index, and does nothing if that is outside the array.
 static bool access_inside(const target *t, const int64_t *origin, const int64_t *index,
-                          direction way, uint64_t *bits) {
+                          direction way, slot element) {
     uint64_t offset = 0;
     for (int axis = 0; axis < t->type->rank; axis++) {
         int64_t position = 0;
@@ -61,7 +96,7 @@ static bool access_inside(const target *t, const int64_t *origin, const int64_t 
         }
         offset += (uint64_t)position * (uint64_t)t->array->stride[axis];
     }
-    access_element(t, offset, way, bits);
+    access_element(t, offset, way, element);
     return true;
 }
 
@@ -84,8 +119,8 @@ static const tw_value *moved_tile(const tw_op *op) {
 
 static void run_load_or_store(const target *t) {
     const tw_value *tile = moved_tile(t->op);
-    uint64_t *element = tw_tile_of(t->machine, tile);
-    uint64_t padding = *tw_tile_of(t->machine, tw_last_operand(t->op));
+    slot element = slots_of(t, tile);
+    slot padding = slots_of(t, tw_last_operand(t->op));
     direction way = direction_of(t->op);
     int64_t origin[TW_MAX_RANK] = {0};
     int64_t extents[TW_MAX_RANK] = {0};
@@ -94,29 +129,32 @@ static void run_load_or_store(const target *t) {
     for (int axis = 0; axis < t->type->rank; axis++) {
         extents[axis] = tile->type.shape[axis];
     }
+    if (t->machine->watcher) {
+        tw_check_window(t->machine, t->op, origin, &tile->type);
+    }
     do {
         if (!access_inside(t, origin, index, way, element) && way == READ) {
-            *element = padding;
+            pad(t, element, padding);
         }
-        element++;
+        element = slot_at(element, 1);
     } while (tw_next_index(index, extents, t->type->rank));
 }
 
-static bool access_indexed(const target *t, int64_t e, uint64_t *bits) {
+static bool access_indexed(const target *t, int64_t e, slot element) {
     int64_t index[TW_MAX_RANK] = {0};
     for (int axis = 0; axis < t->type->rank; axis++) {
         const tw_value *indices = tw_operand(t->op, 1 + axis);
         index[axis] = tw_extend(indices->type.dtype, tw_tile_of(t->machine, indices)[e]);
     }
-    return access_inside(t, no_origin, index, direction_of(t->op), bits);
+    return access_inside(t, no_origin, index, direction_of(t->op), element);
 }
 
-static bool access_at_offset(const target *t, int64_t e, uint64_t *bits) {
+static bool access_at_offset(const target *t, int64_t e, slot element) {
     const tw_value *offsets = tw_operand(t->op, 1);
     const uint64_t *offset = tw_tile_of(t->machine, offsets);
     access_element(
         t, offsets->type.rank ? offset[e] : *offset + (uint64_t)(e * tw_bytes(t->type->dtype)),
-        direction_of(t->op), bits);
+        direction_of(t->op), element);
     return true;
 }
 
@@ -127,13 +165,18 @@ static void run_masked(const target *t) {
     const uint64_t *mask = is_indexed || op->operands.count == 4
                                ? tw_tile_of(t->machine, tw_operand(op, op->operands.count - 2))
                                : NULL;
-    const uint64_t *padding = tw_tile_of(t->machine, tw_last_operand(op));
-    uint64_t *tile = tw_tile_of(t->machine, moved_tile(op));
+    slot padding = slots_of(t, tw_last_operand(op));
+    slot tile = slots_of(t, moved_tile(op));
     for (int64_t e = 0, count = tw_elements(&moved_tile(op)->type); e < count; e++) {
-        bool done = (!mask || mask[e]) && (is_indexed ? access_indexed(t, e, &tile[e])
-                                                      : access_at_offset(t, e, &tile[e]));
+        slot element = slot_at(tile, e);
+        tw_doubt steering = element.doubt && is_indexed ? tw_check_lane(t->machine, op, e) : 0;
+        bool done = (!mask || mask[e]) && (is_indexed ? access_indexed(t, e, element)
+                                                      : access_at_offset(t, e, element));
         if (!done && direction_of(op) == READ) {
-            tile[e] = padding[e];
+            pad(t, element, slot_at(padding, e));
+        }
+        if (steering) {
+            *element.doubt = steering;
         }
     }
 }
@@ -141,32 +184,51 @@ static void run_masked(const target *t) {
 // Several threads may be interpreting at once.
 static pthread_mutex_t atomic_lock = PTHREAD_MUTEX_INITIALIZER;
 
+static void update(const target *t, uint64_t offset, slot old, slot given, uint64_t expected) {
+    static const int64_t no_attrs[TW_ATTR_COUNT];
+    tw_dtype dtype = t->type->dtype;
+    tw_element_op combine = {(tw_opcode)t->op->attrs[TW_ATTR_COMBINER], no_attrs, dtype, dtype};
+    access_element(t, offset, READ, old);
+    if (combine.opcode == TW_OP_EQ || combine.opcode == TW_OP_WRITE) {
+        if (combine.opcode == TW_OP_WRITE || *old.bits == expected) {
+            access_element(t, offset, WRITE, given);
+        }
+        return;
+    }
+    const uint64_t x[3] = {*old.bits, *given.bits};
+    uint64_t next[2] = {tw_evaluate(&combine, x)};
+    if (old.doubt && given.doubt) {
+        next[1] = tw_element_doubt(t->machine->watcher->checker, t->op, &combine, x,
+                                   (tw_doubt[3]){*old.doubt, *given.doubt}, next[0]);
+    }
+    access_element(t, offset, WRITE, slot_in(t, next));
+}
+
 static void run_atomic(const target *t) {
     const tw_op *op = t->op;
-    const uint64_t *x[TW_ATOMIC_FALLBACK + 1] = {0};
-    for (int i = TW_ATOMIC_OFFSET; i <= TW_ATOMIC_FALLBACK; i++) {
-        x[i] = tw_tile_of(t->machine, tw_operand(op, i));
-    }
-    static const int64_t no_attrs[TW_ATTR_COUNT];
-    tw_element_op combine = {(tw_opcode)op->attrs[TW_ATTR_COMBINER], no_attrs, t->type->dtype,
-                             t->type->dtype};
-    uint64_t *old = tw_tile_of(t->machine, tw_result(op));
+    const uint64_t *offsets = tw_tile_of(t->machine, tw_operand(op, TW_ATOMIC_OFFSET));
+    const uint64_t *mask = tw_tile_of(t->machine, tw_operand(op, TW_ATOMIC_MASK));
+    slot given = slots_of(t, tw_operand(op, TW_ATOMIC_VALUE));
+    slot fallback = slots_of(t, tw_operand(op, TW_ATOMIC_FALLBACK));
+    slot old = slots_of(t, tw_result(op));
+    // The checker may fail at any access, so it must hold no lock.
+    bool locks = !t->machine->watcher;
     for (int64_t e = 0, count = tw_elements(&tw_result(op)->type); e < count; e++) {
-        old[e] = x[TW_ATOMIC_FALLBACK][e];
-        if (!x[TW_ATOMIC_MASK][e]) {
+        pad(t, slot_at(old, e), slot_at(fallback, e));
+        if (t->machine->watcher) {
+            tw_check_lane(t->machine, op, e);
+        }
+        if (!mask[e]) {
             continue;
         }
-        check_access(t, x[TW_ATOMIC_OFFSET][e]);
-        pthread_mutex_lock(&atomic_lock);
-        access_element(t, x[TW_ATOMIC_OFFSET][e], READ, &old[e]);
-        uint64_t next = x[TW_ATOMIC_VALUE][e];
-        if (combine.opcode == TW_OP_EQ) {
-            next = old[e] == x[TW_ATOMIC_FALLBACK][e] ? next : old[e];
-        } else if (combine.opcode != TW_OP_WRITE) {
-            next = tw_evaluate(&combine, (uint64_t[]){old[e], next, 0});
+        check_access(t, offsets[e]);
+        if (locks) {
+            pthread_mutex_lock(&atomic_lock);
         }
-        access_element(t, x[TW_ATOMIC_OFFSET][e], WRITE, &next);
-        pthread_mutex_unlock(&atomic_lock);
+        update(t, offsets[e], slot_at(old, e), slot_at(given, e), fallback.bits[e]);
+        if (locks) {
+            pthread_mutex_unlock(&atomic_lock);
+        }
     }
 }
 
@@ -195,10 +257,15 @@ static void run_copy(const target *to) {
             return;
         }
     }
+    uint64_t words[2] = {0};
+    slot element = slot_in(to, words);
     do {
-        uint64_t bits = is_padded ? *tw_tile_of(to->machine, tw_last_operand(op)) : 0;
-        if (access_inside(&from, source, index, READ, &bits) || is_padded) {
-            access_inside(to, first, index, WRITE, &bits);
+        bool is_inside = access_inside(&from, source, index, READ, element);
+        if (!is_inside && is_padded) {
+            pad(to, element, slots_of(to, tw_last_operand(op)));
+        }
+        if (is_inside || is_padded) {
+            access_inside(to, first, index, WRITE, element);
         }
     } while (tw_next_index(index, extents, rank));
 }
@@ -206,7 +273,7 @@ static void run_copy(const target *to) {
 static tw_wide factor_element(const target *t, tw_dtype rounded, const int64_t *origin, int64_t row,
                               int64_t column) {
     uint64_t bits = 0;
-    access_inside(t, origin, (int64_t[]){row, column}, READ, &bits);
+    access_inside(t, origin, (int64_t[]){row, column}, READ, (slot){&bits});
     tw_wide element = tw_widen(t->type->dtype, bits);
     return rounded ? tw_widen(rounded, tw_narrow(rounded, element)) : element;
 }
@@ -230,7 +297,7 @@ static void run_gemm(const target *c) {
                 tw_add_scaled(dtype, &sum, factor_element(&a, round_a, numbers, i, k), &right, 1);
             }
             uint64_t bits = tw_narrow(dtype, sum);
-            access_inside(c, no_origin, (int64_t[]){i, j}, WRITE, &bits);
+            access_inside(c, no_origin, (int64_t[]){i, j}, WRITE, (slot){&bits});
         }
     }
 }
@@ -283,6 +350,9 @@ static void run_view(const target *t) {
 void tw_run_array_op(tw_machine *machine, const tw_op *op) {
     if (op->opcode == TW_OP_ALLOC) {
         (op->operands.count > 0 ? run_dynamic_alloc : run_alloc)(machine, op);
+        if (machine->watcher) {
+            tw_shadow_alloc(machine, tw_array_of(machine, tw_result(op)), *tw_text_of(op));
+        }
         return;
     }
     target t = target_of(machine, op, 0);

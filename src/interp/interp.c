@@ -1,16 +1,17 @@
 // Control flow. The position is an explicit stack of frames, so a run can stop after any step.
 #include <string.h>
 
+#include "interp/check/watch.h"
 #include "interp/machine.h"
 
-_Static_assert((int)TW_VIEW_RANK == (int)TW_MAX_RANK, "a view holds an array of any rank");
+_Static_assert(TW_VIEW_RANK - TW_MAX_RANK == 0, "a view holds an array of any rank");
 
-static size_t storage_bytes(const tw_value *value) {
+static size_t storage_bytes(const tw_machine *machine, const tw_value *value) {
     if (value->type.is_tensor) {
         return sizeof(tw_tensor);
     }
     return value->type.is_array ? sizeof(tw_array)
-                                : (size_t)tw_elements(&value->type) * sizeof(uint64_t);
+                                : (size_t)(tw_elements(&value->type) * tw_words_per_element(machine)) * sizeof(uint64_t);
 }
 
 void *tw_existing_storage(const tw_machine *machine, const tw_value *value) {
@@ -26,11 +27,15 @@ static void *storage(tw_machine *machine, const tw_value *value) {
     void *existing = tw_existing_storage(machine, value);
     return existing
                ? existing
-               : tw_table_at(machine->context, &machine->values, value->id, storage_bytes(value));
+               : tw_table_at(machine->context, &machine->values, value->id, storage_bytes(machine, value));
 }
 
 uint64_t *tw_tile_of(tw_machine *machine, const tw_value *value) {
     return storage(machine, value);
+}
+
+tw_doubt *tw_doubts_of(tw_machine *machine, const tw_value *value) {
+    return machine->watcher ? tw_tile_of(machine, value) + tw_elements(&value->type) : NULL;
 }
 
 tw_array *tw_array_of(tw_machine *machine, const tw_value *value) {
@@ -60,7 +65,7 @@ static void assign(tw_machine *machine, const tw_value *to, const tw_value *from
         tw_copy_tensor(machine, tw_tensor_of(machine, to), tw_tensor_of(machine, from));
         return;
     }
-    memcpy(storage(machine, to), storage(machine, from), storage_bytes(to));
+    memcpy(storage(machine, to), storage(machine, from), storage_bytes(machine, to));
 }
 
 static uint64_t count_for_trips(tw_machine *machine, const tw_op *loop) {
@@ -168,6 +173,9 @@ bool tw_step(tw_machine *machine) {
         return false;
     }
     frame->next = op->next;
+    if (machine->watcher) {
+        tw_check_before(machine, op);
+    }
     if (op->opcode == TW_OP_YIELD) {
         leave(machine, op);
     } else if (op->region_count > 0) {
@@ -180,6 +188,9 @@ bool tw_step(tw_machine *machine) {
         tw_run_array_op(machine, op);
     } else {
         tw_run_tile_op(machine, op);
+    }
+    if (machine->watcher) {
+        tw_check_capacity(machine, op);
     }
     return true;
 }
@@ -226,6 +237,9 @@ void tw_begin_function(tw_machine *machine, const tw_function *function,
     const tw_block *body = function->body;
     for (int i = 0; i < body->arguments.count; i++) {
         bind(machine, body->arguments.items[i], &arguments[i]);
+    }
+    if (machine->watcher) {
+        tw_shadow_arguments(machine);
     }
     machine->frames[0].next = body->first;
 }

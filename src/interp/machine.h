@@ -10,7 +10,13 @@ typedef struct {
     int64_t buffer_bytes;
     uint64_t offset; // wraps, since a view that is never accessed may point anywhere
     int64_t dim[TW_MAX_RANK], stride[TW_MAX_RANK];
+    // For the checker: the buffer's shadow, and the parameter that this views, or -1.
+    struct tw_memory *memory;
+    int parameter;
 } tw_array;
+
+// Why an element cannot be relied on, or 0. See check/watch.h.
+typedef uint64_t tw_doubt;
 
 typedef struct {
     tw_type type; // as a tile of its present extents, which may be 0
@@ -28,12 +34,14 @@ typedef struct tw_machine {
     tw_context *context;
     // If this machine runs just one block: the one that holds the values from outside the loop.
     const struct tw_machine *outer;
-    // By value id: a tw_array, a tw_tensor, or a tile's elements in row-major order.
+    // By value id: a tw_array, a tw_tensor, or a tile's elements in row-major order. Under the
+    // checker, a tile's or a tensor's elements are followed by their doubts.
     tw_table values;
     // By value id: memory that an op keeps between runs.
     tw_table workspaces;
     char *scratch; // holds the allocs that have been placed
     tw_printer *printer;
+    struct tw_watcher *watcher; // NULL unless the checker is on
     tw_frame frames[TW_MAX_NESTING + 1];
     int depth;
 } tw_machine;
@@ -49,12 +57,22 @@ bool tw_step(tw_machine *machine);
 // NULL if nothing has computed or used the value yet.
 void *tw_existing_storage(const tw_machine *machine, const tw_value *value);
 uint64_t *tw_tile_of(tw_machine *machine, const tw_value *value);
+// Of a tile. NULL unless the checker is on.
+tw_doubt *tw_doubts_of(tw_machine *machine, const tw_value *value);
 tw_array *tw_array_of(tw_machine *machine, const tw_value *value);
 tw_tensor *tw_tensor_of(tw_machine *machine, const tw_value *value);
+// For a tensor, the type of a tile with its present extents.
+const tw_type *tw_present_type(tw_machine *machine, const tw_value *value);
 int64_t tw_integer_of(tw_machine *machine, const tw_value *scalar);
+
+static inline int64_t tw_words_per_element(const tw_machine *machine) {
+    return machine->watcher ? 2 : 1;
+}
 
 // Steps a row-major index. False once it has wrapped round to zeros.
 bool tw_next_index(int64_t *index, const int64_t *extents, int rank);
+
+int64_t tw_elements_after(const tw_type *type, int axis);
 
 // A sum of products, exact for integers and in double for floats.
 typedef union {
@@ -68,6 +86,8 @@ uint64_t tw_narrow(tw_dtype dtype, tw_wide value);
 void tw_add_scaled(tw_dtype dtype, tw_wide *sums, tw_wide factor, const tw_wide *row,
                    int64_t count);
 
+// Moves elements as a reshape, a broadcast or a permute does.
+void tw_rearrange(const tw_op *op, const uint64_t *tile, uint64_t *result);
 void tw_run_tile_op(tw_machine *machine, const tw_op *op);
 void tw_run_tensor_op(tw_machine *machine, const tw_op *op);
 void tw_copy_tensor(tw_machine *machine, tw_tensor *to, const tw_tensor *from);

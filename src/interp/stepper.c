@@ -4,7 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "interp/check/watch.h"
 #include "interp/machine.h"
+
+// A block that passes so many fences in `while` loops gives way, if there is room for another.
+enum { PATIENCE = 256, MOST_WAITING_BLOCKS = 1024 };
 
 typedef struct {
     tw_machine *machine;
@@ -17,8 +21,16 @@ struct tw_stepper {
     tw_context context;
     tw_printer printer;
     const tw_function *function;
+    tw_argument *arguments;
+    tw_checker *checker; // or NULL
+    int findings_taken;
+    bool has_ended;
     tw_machine *outside; // runs all but the outermost parallel loops
     tw_op_list marks;
+    uint64_t *when_passed, marks_passed;
+    int64_t grid[TW_MAX_RANK];
+    int grid_rank;
+    int fences; // that the current block has passed since its turn began
     const tw_op *loop; // the parallel loop that is running, or NULL
     int64_t block_count;
     int64_t lowest_unfinished;
@@ -38,6 +50,7 @@ typedef struct {
     tw_stops stops;
     tw_watch watch;
     int64_t block, mark;
+    const tw_check_options *options;
 } request;
 
 static void note_mark(tw_op *op, void *state) {
@@ -53,9 +66,39 @@ static void note_mark(tw_op *op, void *state) {
 static void start(void *argument) {
     request *r = argument;
     tw_stepper *s = r->stepper;
+    s->arguments = TW_NEW(&s->context, tw_argument, s->function->parameters.count);
+    for (int i = 0; i < s->function->parameters.count; i++) {
+        s->arguments[i] = r->arguments[i];
+    }
     s->outside = tw_new_machine(&s->context, s->function, &s->printer);
-    tw_begin_function(s->outside, s->function, r->arguments);
+    tw_begin_function(s->outside, s->function, s->arguments);
     tw_walk(s->function->body, note_mark, s);
+    s->when_passed = TW_NEW(&s->context, uint64_t, s->marks.count);
+}
+
+static void start_checking(void *argument) {
+    request *r = argument;
+    tw_stepper *s = r->stepper;
+    if (s->outside->frames[0].next != s->function->body->first || s->checker) {
+        tw_fail(&s->context, TW_ERROR_ARGUMENT, TW_NOWHERE, "the run has already begun");
+    }
+    tw_machine *machine = tw_new_machine(&s->context, s->function, &s->printer);
+    tw_checker *checker = tw_new_checker(machine, s->function, s->arguments, r->options);
+    tw_begin_function(machine, s->function, s->arguments);
+    s->outside = machine;
+    s->checker = checker;
+}
+
+tw_status tw_start_checking(tw_stepper *stepper, const tw_check_options *options, tw_error *error) {
+    return tw_try(&stepper->context, error, start_checking, &(request){stepper, .options = options});
+}
+
+static bool has_finding(const tw_stepper *s) {
+    return s->checker && s->findings_taken < s->checker->findings.count;
+}
+
+const tw_finding *tw_next_finding(tw_stepper *stepper) {
+    return has_finding(stepper) ? &stepper->checker->findings.items[stepper->findings_taken++] : NULL;
 }
 
 tw_status tw_new_stepper(const tw_function *function, const tw_argument *arguments,
@@ -101,9 +144,13 @@ static void enter_block(tw_stepper *s, int64_t number) {
             TW_PUSH(&s->context, &s->blocks, b);
         }
         *b = (block){b->machine, number, TW_NO_MARK};
+        if (s->checker) {
+            tw_watch_block(b->machine, s->checker, number);
+        }
         tw_begin_block(b->machine, s->loop, (uint64_t)number);
     }
     s->current = b;
+    s->fences = 0;
 }
 
 static void enter_lowest_block(tw_stepper *s) {
@@ -124,6 +171,31 @@ static tw_machine *current_machine(const tw_stepper *s) {
     return s->current ? s->current->machine : s->outside;
 }
 
+static void begin_loop(tw_stepper *s, const tw_op *loop) {
+    if (s->checker) {
+        tw_check_before(s->outside, loop);
+        tw_watch_loop(s->checker);
+    }
+    s->loop = loop;
+    s->block_count = (int64_t)tw_count_trips(s->outside, loop);
+    s->grid_rank = (int)tw_min(loop->operands.count, TW_MAX_RANK);
+    for (int axis = 0; axis < s->grid_rank; axis++) {
+        s->grid[axis] = tw_integer_of(s->outside, tw_operand(loop, axis));
+    }
+    s->lowest_unfinished = 0;
+    enter_lowest_block(s);
+}
+
+static void give_way(tw_stepper *s) {
+    int64_t end = tw_min(s->block_count, s->lowest_unfinished + MOST_WAITING_BLOCKS);
+    int64_t next = s->current->number + 1;
+    s->current->mark = TW_NO_MARK;
+    while (next < end && tw_state_of_block(s, next) == TW_FINISHED) {
+        next++;
+    }
+    enter_block(s, next < end ? next : s->lowest_unfinished);
+}
+
 // Runs one op and gives it; NULL at the end.
 static const tw_op *advance(tw_stepper *s) {
     tw_machine *machine = current_machine(s);
@@ -131,15 +203,20 @@ static const tw_op *advance(tw_stepper *s) {
     const tw_op *op = frame->next;
     if (op && !s->current && op->opcode == TW_OP_PARALLEL) {
         frame->next = op->next;
-        s->loop = op;
-        s->block_count = (int64_t)tw_count_trips(machine, op);
-        s->lowest_unfinished = 0;
-        enter_lowest_block(s);
+        begin_loop(s, op);
     } else if (s->current && op == s->loop->regions[0]->last) {
         s->current->is_finished = true;
         enter_lowest_block(s);
-    } else {
+    } else if (op) {
         tw_step(machine);
+        s->fences += op->opcode == TW_OP_FENCE && s->fences < PATIENCE;
+        bool ends_trip = op->opcode == TW_OP_YIELD && op->block->owner->opcode == TW_OP_WHILE;
+        if (s->current && ends_trip && s->fences == PATIENCE) {
+            give_way(s);
+        }
+    } else if (s->checker && !s->has_ended) {
+        s->has_ended = true;
+        tw_check_results(s->checker);
     }
     return op;
 }
@@ -147,12 +224,18 @@ static const tw_op *advance(tw_stepper *s) {
 static void run_to_mark(void *argument) {
     request *r = argument;
     tw_stepper *s = r->stepper;
-    const tw_op *op = NULL;
-    for (unsigned steps = 1; (op = advance(s)); steps++) {
-        int64_t number = op->attrs[TW_ATTR_NUMBER];
-        if (op->opcode == TW_OP_MARK && number < r->stops.count && r->stops.is_wanted[number]) {
-            r->mark = number;
+    for (unsigned steps = 1; !has_finding(s); steps++) {
+        const tw_op *op = advance(s);
+        if (!op) {
             break;
+        }
+        int64_t number = op->attrs[TW_ATTR_NUMBER];
+        if (op->opcode == TW_OP_MARK) {
+            s->when_passed[number] = ++s->marks_passed;
+            if (number < r->stops.count && r->stops.is_wanted[number]) {
+                r->mark = number;
+                break;
+            }
         }
         if (steps % 64 == 0 && tw_is_interrupted(&r->watch)) {
             tw_fail(&s->context, TW_ERROR_INTERRUPTED, TW_NOWHERE, "interrupted");
@@ -161,6 +244,7 @@ static void run_to_mark(void *argument) {
     if (s->current) {
         s->current->mark = r->mark;
     }
+    r->mark = has_finding(s) ? TW_AT_FINDING : r->mark;
 }
 
 tw_status tw_resume(tw_stepper *stepper, tw_stops stops, const tw_interrupt *interrupt,
@@ -173,6 +257,11 @@ tw_status tw_resume(tw_stepper *stepper, tw_stops stops, const tw_interrupt *int
 
 int64_t tw_block_count(const tw_stepper *stepper) {
     return stepper->block_count;
+}
+
+int tw_grid(const tw_stepper *stepper, const int64_t **extents) {
+    *extents = stepper->grid;
+    return stepper->grid_rank;
 }
 
 int64_t tw_current_block(const tw_stepper *stepper) {
@@ -209,6 +298,10 @@ const tw_op *tw_find_mark(const tw_stepper *stepper, int64_t number) {
     return number >= 0 && number < stepper->marks.count ? stepper->marks.items[number] : NULL;
 }
 
+uint64_t tw_when_passed(const tw_stepper *stepper, int64_t number) {
+    return tw_find_mark(stepper, number) ? stepper->when_passed[number] : 0;
+}
+
 tw_elements_in_memory tw_inspect(const tw_stepper *stepper, const tw_value *value) {
     tw_elements_in_memory found = {0};
     void *storage = tw_existing_storage(current_machine(stepper), value);
@@ -218,9 +311,10 @@ tw_elements_in_memory tw_inspect(const tw_stepper *stepper, const tw_value *valu
         memcpy(found.dim, array->dim, sizeof found.dim);
         memcpy(found.stride, array->stride, sizeof found.stride);
     } else if (storage) {
-        found = (tw_elements_in_memory){storage, sizeof(uint64_t)};
+        const tw_tensor *tensor = value->type.is_tensor ? storage : NULL;
+        found = (tw_elements_in_memory){tensor ? (char *)tensor->elements : storage, sizeof(uint64_t)};
         for (int axis = value->type.rank - 1; axis >= 0; axis--) {
-            found.dim[axis] = value->type.shape[axis];
+            found.dim[axis] = (tensor ? &tensor->type : &value->type)->shape[axis];
             found.stride[axis] = found.buffer_bytes;
             found.buffer_bytes *= found.dim[axis];
         }

@@ -1,13 +1,15 @@
 // Runs a function in the interpreter from one `mark` to another, for a debugger.
 //
 // Each block of an outermost parallel loop has its own state, so blocks can be left halfway and
-// taken up in any order. Unless told otherwise they run one after another, lowest first.
+// taken up in any order. Unless told otherwise they run one after another, lowest first,
+// except that one which seems to be waiting for another gives way.
 #ifndef TW_INTERP_STEPPER_H
 #define TW_INTERP_STEPPER_H
 
+#include "interp/check/checker.h"
 #include "interp/interp.h"
 
-enum { TW_NO_MARK = -1, TW_NO_BLOCK = -1 };
+enum { TW_NO_MARK = -1, TW_AT_FINDING = -2 };
 
 typedef struct tw_stepper tw_stepper;
 
@@ -17,13 +19,20 @@ TW_MUST_USE tw_status tw_new_stepper(const tw_function *function, const tw_argum
                                      tw_stepper **stepper, tw_error *error);
 void tw_free_stepper(tw_stepper *stepper);
 
+// Puts a run that has not begun under the checker. The function must not have been lowered.
+TW_MUST_USE tw_status tw_start_checking(tw_stepper *stepper, const tw_check_options *options,
+                                        tw_error *error);
+// Gives each finding once, and then NULL. It lasts until the run goes on.
+const tw_finding *tw_next_finding(tw_stepper *stepper);
+
 // A byte for each mark's number: nonzero to stop there.
 typedef struct {
     const char *is_wanted;
     int64_t count;
 } tw_stops;
 
-// Runs until it has passed a wanted mark, and gives its number, or TW_NO_MARK at the end.
+// Runs until it has passed a wanted mark, and gives its number, or TW_NO_MARK at the end. It
+// gives TW_AT_FINDING for as long as a finding waits to be taken.
 TW_MUST_USE tw_status tw_resume(tw_stepper *stepper, tw_stops stops, const tw_interrupt *interrupt,
                                 int64_t *mark, tw_error *error);
 
@@ -31,15 +40,20 @@ typedef enum { TW_NOT_STARTED, TW_STOPPED, TW_CURRENT, TW_FINISHED } tw_block_st
 
 // Of the parallel loop that is running. Blocks are numbered in row-major order.
 int64_t tw_block_count(const tw_stepper *stepper);
+// Gives the rank of the latest parallel loop, and its extents.
+int tw_grid(const tw_stepper *stepper, const int64_t **extents);
 int64_t tw_current_block(const tw_stepper *stepper);
 tw_block_state tw_state_of_block(const tw_stepper *stepper, int64_t number);
 
-// Makes an unfinished block the current one, and gives the mark it stopped at, if it has started.
+// Makes an unfinished block the current one, and gives the mark it stopped at, if it is at one.
 TW_MUST_USE tw_status tw_switch_block(tw_stepper *stepper, int64_t number, int64_t *mark,
                                       tw_error *error);
 
 // NULL if the function has no mark with that number.
 const tw_op *tw_find_mark(const tw_stepper *stepper, int64_t number);
+
+// Greater for a mark that was passed more recently; 0 if it never was.
+uint64_t tw_when_passed(const tw_stepper *stepper, int64_t number);
 
 // Where a value's elements are. The memory lasts as long as the stepper.
 typedef struct {

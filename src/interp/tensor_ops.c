@@ -5,7 +5,7 @@
 #include "interp/machine.h"
 
 static void resize(tw_machine *machine, tw_tensor *tensor, tw_type type) {
-    int64_t count = 1;
+    int64_t count = tw_words_per_element(machine);
     for (int axis = 0; axis < type.rank; axis++) {
         if (__builtin_mul_overflow(count, type.shape[axis], &count)) {
             tw_fail(machine->context, TW_ERROR_MEMORY, TW_NOWHERE, "out of memory");
@@ -20,10 +20,10 @@ static void resize(tw_machine *machine, tw_tensor *tensor, tw_type type) {
 
 void tw_copy_tensor(tw_machine *machine, tw_tensor *to, const tw_tensor *from) {
     resize(machine, to, from->type);
-    memmove(to->elements, from->elements, (size_t)tw_elements(&from->type) * sizeof(uint64_t));
+    memmove(to->elements, from->elements, (size_t)(tw_elements(&from->type) * tw_words_per_element(machine)) * sizeof(uint64_t));
 }
 
-static const tw_type *present_type(tw_machine *machine, const tw_value *value) {
+const tw_type *tw_present_type(tw_machine *machine, const tw_value *value) {
     return value->type.is_tensor ? &tw_tensor_of(machine, value)->type : &value->type;
 }
 
@@ -53,7 +53,7 @@ static int32_t reshaped_extent(const tw_op *op, const tw_type *from, int axis) {
 }
 
 static int32_t result_extent(tw_machine *machine, const tw_op *op, int axis) {
-    const tw_type *last = present_type(machine, tw_last_operand(op));
+    const tw_type *last = tw_present_type(machine, tw_last_operand(op));
     switch (op->opcode) {
     case TW_OP_FETCH:
     case TW_OP_SLICE:
@@ -76,15 +76,15 @@ static bool selects_elements(const tw_op *op) {
 }
 
 static void check_extents(tw_machine *machine, const tw_op *op) {
-    const tw_type *last = present_type(machine, tw_last_operand(op));
+    const tw_type *last = tw_present_type(machine, tw_last_operand(op));
     for (int i = 0; i < op->operands.count - 1; i++) {
         tw_type expected = *last;
         if (op->opcode == TW_OP_MMA) {
-            int depth = present_type(machine, tw_operand(op, 0))->shape[last->rank - 1];
+            int depth = tw_present_type(machine, tw_operand(op, 0))->shape[last->rank - 1];
             expected.shape[last->rank - 1 - i] = depth;
         }
         if (tw_operand(op, i)->type.is_tensor && !selects_elements(op) &&
-            !tw_same_shape(present_type(machine, tw_operand(op, i)), &expected)) {
+            !tw_same_shape(tw_present_type(machine, tw_operand(op, i)), &expected)) {
             tw_fail(machine->context, TW_ERROR_PROGRAM, op->location,
                     "%s: the extents do not agree", tw_ops[op->opcode].name);
         }
@@ -93,7 +93,7 @@ static void check_extents(tw_machine *machine, const tw_op *op) {
 
 static void select_elements(tw_machine *machine, const tw_op *op, const tw_tensor *result) {
     const tw_value *x = tw_operand(op, 0);
-    const tw_type *from = present_type(machine, x);
+    const tw_type *from = tw_present_type(machine, x);
     const uint64_t *source =
         from->rank ? tw_tensor_of(machine, x)->elements : tw_tile_of(machine, x);
     int64_t index[TW_MAX_RANK] = {0};
@@ -102,6 +102,7 @@ static void select_elements(tw_machine *machine, const tw_op *op, const tw_tenso
         extents[axis] = result->type.shape[axis];
     }
     uint64_t *element = result->elements;
+    int64_t counts[] = {tw_elements(from), tw_elements(&result->type)};
     do {
         int64_t position = 0;
         for (int axis = 0; axis < from->rank; axis++) {
@@ -115,6 +116,9 @@ static void select_elements(tw_machine *machine, const tw_op *op, const tw_tenso
             }
             position = position * from->shape[axis] + place;
         }
+        if (machine->watcher) {
+            element[counts[1]] = source[counts[0] + position];
+        }
         *element++ = source[position];
     } while (tw_next_index(index, extents, result->type.rank));
 }
@@ -124,11 +128,12 @@ typedef struct {
     tw_context context;
     tw_machine *real;
     const tw_op *op;
+    tw_error *error;
 } stand_in;
 
 static tw_value *as_tile(tw_machine *machine, tw_machine *real, const tw_value *value, int id) {
     tw_value *tile = TW_NEW(machine->context, tw_value, 1);
-    *tile = (tw_value){*present_type(real, value), id};
+    *tile = (tw_value){*tw_present_type(real, value), id};
     tw_table_at(machine->context, &machine->values, id, 1);
     machine->values.records[id] =
         value->type.is_tensor ? tw_tensor_of(real, value)->elements : tw_tile_of(real, value);
@@ -139,6 +144,7 @@ static void run_as_tiles(void *argument) {
     stand_in *s = argument;
     tw_machine *machine = TW_NEW(&s->context, tw_machine, 1);
     machine->context = &s->context;
+    machine->watcher = s->real->watcher;
     tw_op op = *s->op;
     op.operands = op.results = (tw_values){0};
     int kept = op.opcode == TW_OP_FETCH ? 1 + tw_result(s->op)->type.rank : s->op->operands.count;
@@ -158,8 +164,13 @@ static void run_as_tiles(void *argument) {
     (tw_operand(&op, 0)->type.is_array ? tw_run_array_op : tw_run_tile_op)(machine, &op);
 }
 
+static void try_as_tiles(void *argument) {
+    stand_in *s = argument;
+    s->error->status = tw_try(&s->context, s->error, run_as_tiles, s);
+}
+
 void tw_run_tensor_op(tw_machine *machine, const tw_op *op) {
-    const tw_type *first = present_type(machine, tw_operand(op, 0));
+    const tw_type *first = tw_present_type(machine, tw_operand(op, 0));
     if (op->opcode == TW_OP_DIM) {
         *tw_tile_of(machine, tw_result(op)) = (uint64_t)first->shape[op->attrs[TW_ATTR_AXIS]];
         return;
@@ -171,9 +182,13 @@ void tw_run_tensor_op(tw_machine *machine, const tw_op *op) {
         for (int axis = 0; axis < type.rank; axis++) {
             type.shape[axis] = result_extent(machine, op, axis);
         }
-        resize(machine, tw_tensor_of(machine, shaped), type);
+        tw_tensor *result = tw_tensor_of(machine, shaped);
+        resize(machine, result, type);
+        if (machine->watcher) {
+            memset(result->elements + tw_elements(&type), 0, (size_t)tw_elements(&type) * sizeof(tw_doubt));
+        }
     }
-    int64_t count = tw_elements(present_type(machine, shaped));
+    int64_t count = tw_elements(tw_present_type(machine, shaped));
     if (count > 0 && selects_elements(op)) {
         select_elements(machine, op, tw_tensor_of(machine, shaped));
     } else if ((op->opcode == TW_OP_REDUCE || op->opcode == TW_OP_RESHAPE) &&
@@ -186,9 +201,10 @@ void tw_run_tensor_op(tw_machine *machine, const tw_op *op) {
             elements[e] = tw_identity(combiner, first->dtype, op->attrs[TW_ATTR_PROPAGATE_NAN]);
         }
     } else if (count > 0) {
-        stand_in s = {.real = machine, .op = op};
         tw_error error;
-        tw_status status = tw_try(&s.context, &error, run_as_tiles, &s);
+        stand_in s = {.real = machine, .op = op, .error = &error};
+        // The checker's failures go to the real machine's context.
+        tw_status status = tw_try(machine->context, &error, try_as_tiles, &s);
         tw_context_release(&s.context);
         if (status != TW_OK) {
             tw_fail(machine->context, status, op->location, "%s", error.message);

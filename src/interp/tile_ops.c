@@ -1,6 +1,7 @@
 // Ops that make a tile or a scalar from others.
 #include <string.h>
 
+#include "interp/check/watch.h"
 #include "interp/element.h"
 #include "interp/machine.h"
 
@@ -40,10 +41,14 @@ static void run_elementwise(tw_machine *machine, const tw_op *op, uint64_t *resu
     }
 }
 
-// broadcast and permute: both read the operand with strides of their own.
-static void run_rearrangement(tw_machine *machine, const tw_op *op, uint64_t *result) {
+void tw_rearrange(const tw_op *op, const uint64_t *tile, uint64_t *result) {
     const tw_type *from = &tw_operand(op, 0)->type;
     const tw_type *to = &tw_result(op)->type;
+    if (op->opcode == TW_OP_RESHAPE) {
+        memcpy(result, tile, (size_t)tw_elements(to) * sizeof *result);
+        return;
+    }
+    // The others read the operand with strides of their own.
     int64_t source_strides[TW_MAX_RANK + 1] = {0};
     int64_t stride = 1;
     for (int axis = from->rank - 1; axis >= 0; stride *= from->shape[axis--]) {
@@ -57,7 +62,6 @@ static void run_rearrangement(tw_machine *machine, const tw_op *op, uint64_t *re
         strides[axis] = source_strides[source];
         extents[axis] = to->shape[axis];
     }
-    const uint64_t *tile = tw_tile_of(machine, tw_operand(op, 0));
     int64_t index[TW_MAX_RANK] = {0};
     do {
         int64_t position = 0;
@@ -83,14 +87,19 @@ static uint64_t reduce_line(const tw_op *op, const uint64_t *line, int64_t count
     return tw_evaluate(&narrow, (uint64_t[3]){total});
 }
 
+int64_t tw_elements_after(const tw_type *type, int axis) {
+    int64_t count = 1;
+    for (int later = axis + 1; later < type->rank; later++) {
+        count *= type->shape[later];
+    }
+    return count;
+}
+
 static void run_reduce(tw_machine *machine, const tw_op *op, uint64_t *result) {
     const tw_type *from = &tw_operand(op, 0)->type;
     const uint64_t *tile = tw_tile_of(machine, tw_operand(op, 0));
     int axis = (int)op->attrs[TW_ATTR_AXIS];
-    int64_t inner = 1;
-    for (int later = axis + 1; later < from->rank; later++) {
-        inner *= from->shape[later];
-    }
+    int64_t inner = tw_elements_after(from, axis);
     for (int64_t e = 0, count = tw_elements(&tw_result(op)->type); e < count; e++) {
         const uint64_t *line = tile + e / inner * inner * from->shape[axis] + e % inner;
         result[e] = reduce_line(op, line, from->shape[axis], inner);
@@ -140,12 +149,9 @@ void tw_run_tile_op(tw_machine *machine, const tw_op *op) {
         }
         break;
     case TW_OP_RESHAPE:
-        memcpy(result, tw_tile_of(machine, tw_operand(op, 0)),
-               (size_t)tw_elements(type) * sizeof *result);
-        break;
     case TW_OP_BROADCAST:
     case TW_OP_PERMUTE:
-        run_rearrangement(machine, op, result);
+        tw_rearrange(op, tw_tile_of(machine, tw_operand(op, 0)), result);
         break;
     case TW_OP_REDUCE:
         run_reduce(machine, op, result);
@@ -155,5 +161,8 @@ void tw_run_tile_op(tw_machine *machine, const tw_op *op) {
         break;
     default:
         run_elementwise(machine, op, result);
+    }
+    if (machine->watcher) {
+        tw_spread_doubts(machine, op);
     }
 }

@@ -52,6 +52,10 @@ extern const char *const tw_rounding_names[TW_ROUNDING_COUNT];
     X(SPLIT, "split", FLAG)                 \
     X(ORDERED, "ordered", FLAG)             \
     X(NUMBER, "number", NUMBER)             \
+    X(UNDETERMINED, "undetermined", FLAG)   \
+    X(IN_BOUNDS, "in_bounds", FLAG)         \
+    X(TOUCHES, "touches", FLAG)             \
+    X(RELAXED, "relaxed", FLAG)             \
     X(PLACED, "placed", FLAG)               \
     X(OFFSET, "offset", NUMBER)             \
     X(WORK, "work", NUMBER)                 \
@@ -67,6 +71,7 @@ typedef enum { TW_ATTRS(TW_ATTR_ENUMERATOR) TW_ATTR_COUNT } tw_attr;
 #define TW_HAS(attr) (1U << TW_ATTR_##attr)
 #define TW_ROUNDED_ATTRS (TW_HAS(FLUSH) | TW_HAS(ROUNDING))
 #define TW_MIN_MAX_ATTRS (TW_HAS(FLUSH) | TW_HAS(PROPAGATE_NAN))
+#define TW_CHECKED_ATTRS (TW_HAS(UNDETERMINED) | TW_HAS(IN_BOUNDS) | TW_HAS(TOUCHES) | TW_HAS(RELAXED))
 #define TW_ALLOC_ATTRS (TW_HAS(PLACED) | TW_HAS(OFFSET) | TW_HAS(TEXT))
 #define TW_REDUCE_ATTRS (TW_HAS(AXIS) | TW_HAS(COMBINER) | TW_HAS(PROPAGATE_NAN) | TW_HAS(TILING))
 #define TW_GEMM_ATTRS                                                              \
@@ -145,18 +150,18 @@ enum { TW_VARIADIC = -1 };
     X(STRIDE,    "stride",    PURE,    1, TW_ANY,      0, TW_HAS(AXIS)) \
     X(VIEW,      "view",      PURE,    TW_VARIADIC, TW_ANY, 0, 0) \
     X(ALLOC,     "alloc",     PURE,    TW_VARIADIC, TW_ANY, 0, TW_ALLOC_ATTRS) \
-    X(LOAD,      "load",      READS,   TW_VARIADIC, TW_ANY, 1, 0) \
-    X(STORE,     "store",     WRITES,  TW_VARIADIC, TW_ANY, 1, 0) \
+    X(LOAD,      "load",      READS,   TW_VARIADIC, TW_ANY, 1, TW_CHECKED_ATTRS) \
+    X(STORE,     "store",     WRITES,  TW_VARIADIC, TW_ANY, 1, TW_CHECKED_ATTRS) \
     X(FETCH,     "fetch",     READS,   TW_VARIADIC, TW_ANY, 1, 0) \
-    X(ASSIGN,    "assign",    WRITES,  TW_VARIADIC, TW_ANY, 1, TW_HAS(TILING)) \
-    X(GATHER,    "gather",    READS,   TW_VARIADIC, TW_ANY, 3, 0) \
-    X(SCATTER,   "scatter",   WRITES,  TW_VARIADIC, TW_ANY, 3, 0) \
+    X(ASSIGN,    "assign",    WRITES,  TW_VARIADIC, TW_ANY, 1, TW_HAS(TILING) | TW_CHECKED_ATTRS) \
+    X(GATHER,    "gather",    READS,   TW_VARIADIC, TW_ANY, 3, TW_CHECKED_ATTRS) \
+    X(SCATTER,   "scatter",   WRITES,  TW_VARIADIC, TW_ANY, 3, TW_CHECKED_ATTRS) \
     X(READ,      "read",      READS,   TW_VARIADIC, TW_ANY, 1, 0) \
     X(WRITE,     "write",     WRITES,  TW_VARIADIC, TW_ANY, 1, 0) \
-    X(COPY,      "copy",      WRITES,  TW_VARIADIC, TW_ANY, 2, 0) \
+    X(COPY,      "copy",      WRITES,  TW_VARIADIC, TW_ANY, 2, TW_CHECKED_ATTRS) \
     X(GEMM,      "gemm",      WRITES,  8, TW_NUMBERS,  1, TW_GEMM_ATTRS) \
     X(ATOMIC,    "atomic",    WRITES,  5, TW_NUMBERS,  20, TW_HAS(COMBINER)) \
-    X(FENCE,     "fence",     EFFECT,  0, TW_ANY,      0, 0) \
+    X(FENCE,     "fence",     EFFECT,  0, TW_ANY,      0, TW_CHECKED_ATTRS) \
     X(PRINT,     "print",     EFFECT,  TW_VARIADIC, TW_ANY, 0, TW_HAS(TEXT) | TW_HAS(FINISH)) \
     X(ASSERT,    "assert",    EFFECT,  1, TW_BOOLS,    1, TW_HAS(TEXT)) \
     X(MARK,      "mark",      EFFECT,  TW_VARIADIC, TW_ANY, 0, TW_HAS(NUMBER)) \

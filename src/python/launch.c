@@ -5,7 +5,7 @@
 
 typedef struct {
     PyObject ob_base;
-    PyObject *program; // a capsule
+    PyObject *program; // a capsule, or else a function that takes a Stepper
     tw_py_function *source;
     int index;
 } executable;
@@ -24,9 +24,21 @@ bool tw_py_signal_raises(void *state) {
     return raises;
 }
 
-static PyObject *run(const executable *e, tw_signature *signature) {
+static PyObject *hand_over(const executable *e, const tw_signature *signature, PyObject *arguments) {
+    PyObject *owners = PyTuple_Pack(2, arguments, signature->owners ? signature->owners : Py_None);
+    PyObject *stepper = owners ? tw_py_new_stepper(e->source, signature->arguments, owners) : NULL;
+    PyObject *result = stepper ? PyObject_CallOneArg(e->program, stepper) : NULL;
+    Py_XDECREF(owners);
+    Py_XDECREF(stepper);
+    return result;
+}
+
+static PyObject *run(const executable *e, tw_signature *signature, PyObject *arguments) {
     if (!tw_bind_signature(signature, e->source->function)) {
         return NULL;
+    }
+    if (!PyCapsule_CheckExact(e->program)) {
+        return hand_over(e, signature, arguments);
     }
     const tw_program *program = PyCapsule_GetPointer(e->program, NULL);
     tw_error error;
@@ -44,7 +56,7 @@ static PyObject *executable_call(PyObject *self, PyObject *arguments,
                                  PyObject *Py_UNUSED(keywords)) {
     tw_signature signature;
     PyObject *result = tw_read_signature(&signature, arguments, Py_False)
-                           ? run((executable *)self, &signature)
+                           ? run((executable *)self, &signature, arguments)
                            : NULL;
     tw_release_signature(&signature);
     return result;
@@ -100,6 +112,14 @@ int tw_py_finished_function(PyObject *object, void *function) {
     }
     *(const tw_function **)function = ((tw_py_function *)object)->function;
     return 1;
+}
+
+PyObject *tw_py_intercept(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const tw_function *function = NULL;
+    PyObject *driver = NULL;
+    return PyArg_ParseTuple(arguments, "O&O", tw_py_finished_function, &function, &driver)
+               ? new_executable(driver, PyTuple_GET_ITEM(arguments, 0), 0)
+               : NULL;
 }
 
 static PyObject *compile_program(PyObject *sources, tw_options options) {
@@ -189,10 +209,19 @@ static bool add_grid(tw_signature *signature, PyObject *grid) {
     return blocks <= 0x1p60 || tw_py_refuse("the grid has more than 2^60 blocks");
 }
 
+// While a tool is on, kernels are built for it and kept apart from the usual ones.
+static long variant;
+
+PyObject *tw_py_set_variant(PyObject *Py_UNUSED(module), PyObject *number) {
+    variant = PyLong_AsLong(number);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
 // A new reference.
 static PyObject *find_executable(dispatcher *self, const tw_signature *signature,
                                  PyObject *arguments) {
     PyObject *key = tw_signature_key(signature);
+    key = key && variant ? Py_BuildValue("Nl", key, variant) : key;
     PyObject *found = key ? Py_XNewRef(PyDict_GetItemWithError(self->executables, key)) : NULL;
     if (!found && key && PyErr_ExceptionMatches(PyExc_TypeError)) {
         PyErr_Clear();
@@ -219,7 +248,7 @@ static PyObject *dispatch(PyObject *object, PyObject *const *arguments, Py_ssize
     PyObject *result = NULL;
     if (found) {
         result = Py_IS_TYPE(found, &tw_py_executable_type)
-                     ? run((executable *)found, &signature)
+                     ? run((executable *)found, &signature, arguments[0])
                      : PyObject_CallOneArg(found, arguments[0]);
     }
     Py_XDECREF(found);

@@ -85,9 +85,11 @@ static PyMethodDef functions[] = {
     {"evaluate", tw_py_evaluate, METH_VARARGS},
     {"export", tw_py_export, METH_VARARGS},
     {"instruction_sets", instruction_sets, METH_NOARGS},
+    {"intercept", tw_py_intercept, METH_VARARGS},
     {"load", tw_py_load, METH_VARARGS},
     {"lowering", tw_py_lowering, METH_VARARGS},
     {"parse", tw_py_parse, METH_O},
+    {"set_variant", tw_py_set_variant, METH_O},
     {"shared_loop_count", shared_loop_count, METH_NOARGS},
     {0},
 };

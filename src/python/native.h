@@ -33,6 +33,9 @@ PyObject *tw_py_refuse(const char *format, ...) TW_PRINTF(1);
 int tw_py_finished_function(PyObject *object, void *function);
 // A tw_interrupt for work that runs without the GIL. Its state is the address of the saved thread.
 bool tw_py_signal_raises(void *state);
+// `owners` keeps the arguments' memory alive.
+PyObject *tw_py_new_stepper(tw_py_function *source, const tw_argument *arguments, PyObject *owners);
+PyObject *tw_py_tuple_of(const int64_t *numbers, int count);
 // Takes the program, which has the one Function `source`.
 PyObject *tw_py_executable_of(tw_program *program, PyObject *source);
 
@@ -42,6 +45,8 @@ PyObject *tw_py_lowering(PyObject *module, PyObject *arguments);
 PyObject *tw_py_compile(PyObject *module, PyObject *arguments, PyObject *keywords);
 PyObject *tw_py_describe(PyObject *module, PyObject *arguments);
 PyObject *tw_py_export(PyObject *module, PyObject *arguments);
+PyObject *tw_py_intercept(PyObject *module, PyObject *arguments);
+PyObject *tw_py_set_variant(PyObject *module, PyObject *number);
 PyObject *tw_py_load(PyObject *module, PyObject *arguments);
 
 #endif

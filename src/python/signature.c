@@ -94,7 +94,7 @@ static void read_array(tw_signature *s, const tw_py_array *array, tw_view *view)
     }
 }
 
-static PyObject *tuple_of(const int64_t *numbers, int count) {
+PyObject *tw_py_tuple_of(const int64_t *numbers, int count) {
     PyObject *tuple = PyTuple_New(count);
     for (int i = 0; tuple && i < count; i++) {
         PyObject *number = PyLong_FromLongLong(numbers[i]);
@@ -107,7 +107,7 @@ static PyObject *tuple_of(const int64_t *numbers, int count) {
 
 static bool add_extents(tw_signature *s, PyObject *rule, const tw_view *view, int rank) {
     PyObject *part =
-        PyObject_CallFunction(rule, "NN", tuple_of(view->dim, rank), tuple_of(view->stride, rank));
+        PyObject_CallFunction(rule, "NN", tw_py_tuple_of(view->dim, rank), tw_py_tuple_of(view->stride, rank));
     bool is_kept = part && keep(&s->objects, part);
     Py_XDECREF(part);
     return is_kept;
@@ -274,8 +274,8 @@ PyObject *tw_describe_signature(const tw_signature *s) {
         const tw_view *view = &(argument++)->array;
         PyObject *entry = Py_BuildValue(
             "zNNNiiNN", leaf->dtype ? tw_dtypes[leaf->dtype].name : NULL,
-            PyBool_FromLong(leaf->kind == TW_LEAF_ARRAY), tuple_of(view->dim, leaf->rank),
-            tuple_of(view->stride, leaf->rank), leaf->unit_axis, leaf->alias_class,
+            PyBool_FromLong(leaf->kind == TW_LEAF_ARRAY), tw_py_tuple_of(view->dim, leaf->rank),
+            tw_py_tuple_of(view->stride, leaf->rank), leaf->unit_axis, leaf->alias_class,
             PyBool_FromLong(leaf->is_read_only), PyBool_FromLong(leaf->is_large));
         if (!entry || PyList_Append(list, entry) < 0) {
             Py_CLEAR(list);

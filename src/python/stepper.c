@@ -1,12 +1,11 @@
 // _native.Stepper: the interpreter under a debugger's control.
 #include "interp/stepper.h"
 #include "python/native.h"
-#include "python/signature.h"
 
 typedef struct {
     PyObject ob_base;
     tw_stepper *stepper;
-    PyObject *kept; // the function, and whatever owns the arrays
+    PyObject *source, *owners; // of the function and of the arrays
 } stepper_object;
 
 static tw_stepper *stepper_of(PyObject *self) {
@@ -17,37 +16,26 @@ static PyObject *number_or_none(int64_t number) {
     return number < 0 ? Py_NewRef(Py_None) : PyLong_FromLongLong(number);
 }
 
-static bool start(stepper_object *self, PyObject *arguments, const tw_function *function,
-                  tw_signature *signature) {
-    self->kept = Py_BuildValue("OO", arguments, signature->owners ? signature->owners : Py_None);
-    if (!self->kept || !tw_bind_signature(signature, function)) {
-        return false;
-    }
+PyObject *tw_py_new_stepper(tw_py_function *source, const tw_argument *arguments,
+                            PyObject *owners) {
+    PyObject *self = tw_py_stepper_type.tp_alloc(&tw_py_stepper_type, 0);
+    stepper_object *object = (stepper_object *)self;
     tw_error error;
-    return tw_new_stepper(function, signature->arguments, &self->stepper, &error) == TW_OK ||
-           tw_py_raise(&error);
-}
-
-static PyObject *stepper_new(PyTypeObject *type, PyObject *arguments,
-                             PyObject *Py_UNUSED(keywords)) {
-    const tw_function *function = NULL;
-    PyObject *values = NULL;
-    if (!PyArg_ParseTuple(arguments, "O&O", tw_py_finished_function, &function, &values)) {
-        return NULL;
+    if (self && tw_new_stepper(source->function, arguments, &object->stepper, &error) != TW_OK) {
+        Py_DECREF(self);
+        return tw_py_raise(&error);
     }
-    tw_signature signature;
-    PyObject *self =
-        tw_read_signature(&signature, values, Py_False) ? type->tp_alloc(type, 0) : NULL;
-    if (self && !start((stepper_object *)self, arguments, function, &signature)) {
-        Py_CLEAR(self);
+    if (self) {
+        object->source = Py_NewRef(source);
+        object->owners = Py_NewRef(owners);
     }
-    tw_release_signature(&signature);
     return self;
 }
 
 static void stepper_dealloc(PyObject *self) {
     tw_free_stepper(stepper_of(self));
-    Py_XDECREF(((stepper_object *)self)->kept);
+    Py_XDECREF(((stepper_object *)self)->source);
+    Py_XDECREF(((stepper_object *)self)->owners);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -65,7 +53,10 @@ static PyObject *resume(PyObject *self, PyObject *wanted) {
     tw_status status = tw_resume(stepper_of(self), (tw_stops){bytes.buf, bytes.len},
                                  &(tw_interrupt){signal_raises}, &mark, &error);
     PyBuffer_Release(&bytes);
-    return status == TW_OK ? number_or_none(mark) : tw_py_raise(&error);
+    if (status != TW_OK) {
+        return tw_py_raise(&error);
+    }
+    return mark == TW_AT_FINDING ? PyLong_FromLong(-1) : number_or_none(mark);
 }
 
 static PyObject *block(PyObject *self, PyObject *Py_UNUSED(none)) {
@@ -91,15 +82,52 @@ static PyObject *switch_block(PyObject *self, PyObject *argument) {
                                                                              : tw_py_raise(&error);
 }
 
-static PyObject *tuple_of(const int64_t *numbers, int count) {
-    PyObject *tuple = PyTuple_New(count);
-    for (int i = 0; tuple && i < count; i++) {
-        PyObject *number = PyLong_FromLongLong(numbers[i]);
-        if (!number || PyTuple_SetItem(tuple, i, number) < 0) {
-            Py_CLEAR(tuple);
-        }
+static PyObject *grid(PyObject *self, PyObject *Py_UNUSED(none)) {
+    const int64_t *extents = NULL;
+    int rank = tw_grid(stepper_of(self), &extents);
+    return tw_py_tuple_of(extents, rank);
+}
+
+static PyObject *when_passed(PyObject *self, PyObject *argument) {
+    uint64_t when = tw_when_passed(stepper_of(self), PyLong_AsLongLong(argument));
+    return PyErr_Occurred() ? NULL : PyLong_FromUnsignedLongLong(when);
+}
+
+static PyObject *start_checking(PyObject *self, PyObject *arguments) {
+    int flags[3] = {0};
+    const char *is_workspace = NULL;
+    Py_ssize_t count = 0;
+    long long room[TW_CHIP_BUFFERS] = {0};
+    if (!PyArg_ParseTuple(arguments, "pppy#(LLLLL)", &flags[0], &flags[1], &flags[2], &is_workspace,
+                          &count, &room[0], &room[1], &room[2], &room[3], &room[4])) {
+        return NULL;
     }
-    return tuple;
+    tw_check_options options = {flags[0], flags[1], flags[2], is_workspace, (int)count};
+    for (int i = 0; i < TW_CHIP_BUFFERS; i++) {
+        options.capacities[i] = room[i];
+    }
+    tw_error error;
+    return tw_start_checking(stepper_of(self), &options, &error) == TW_OK ? Py_NewRef(Py_None)
+                                                                          : tw_py_raise(&error);
+}
+
+static PyObject *side_of(const tw_side *side) {
+    if (!side->deed) {
+        return Py_NewRef(Py_None);
+    }
+    return Py_BuildValue("sNiN", side->deed,
+                         PyUnicode_DecodeFSDefault(side->where.file ? side->where.file : ""),
+                         side->where.line, number_or_none(side->block));
+}
+
+static PyObject *next_finding(PyObject *self, PyObject *Py_UNUSED(none)) {
+    const tw_finding *f = tw_next_finding(stepper_of(self));
+    if (!f) {
+        return Py_NewRef(Py_None);
+    }
+    return Py_BuildValue("sszN(NN)", f->kind, f->message, f->array,
+                         f->rank < 0 ? Py_NewRef(Py_None) : tw_py_tuple_of(f->element, f->rank),
+                         side_of(&f->sides[0]), side_of(&f->sides[1]));
 }
 
 static PyObject *operands(PyObject *self, PyObject *argument) {
@@ -114,7 +142,7 @@ static PyObject *operands(PyObject *self, PyObject *argument) {
         PyObject *entry =
             Py_BuildValue("s(NL)LNN", tw_dtypes[type->dtype].name, PyLong_FromVoidPtr(found.buffer),
                           (long long)found.buffer_bytes, (long long)found.offset,
-                          tuple_of(found.dim, type->rank), tuple_of(found.stride, type->rank));
+                          tw_py_tuple_of(found.dim, type->rank), tw_py_tuple_of(found.stride, type->rank));
         if (!entry || PyList_SetItem(list, i, entry) < 0) {
             Py_CLEAR(list);
         }
@@ -124,6 +152,10 @@ static PyObject *operands(PyObject *self, PyObject *argument) {
 
 static PyMethodDef methods[] = {
     {"resume", resume, METH_O},
+    {"start_checking", start_checking, METH_VARARGS},
+    {"next_finding", next_finding, METH_NOARGS},
+    {"when_passed", when_passed, METH_O},
+    {"grid", grid, METH_NOARGS},
     {"block", block, METH_NOARGS},
     {"block_states", block_states, METH_NOARGS},
     {"switch", switch_block, METH_O},
@@ -135,7 +167,6 @@ PyTypeObject tw_py_stepper_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL)},
     .tp_name = "tilewright._native.Stepper",
     .tp_basicsize = sizeof(stepper_object),
-    .tp_new = stepper_new,
     .tp_dealloc = stepper_dealloc,
     .tp_methods = methods,
 };

@@ -1,0 +1,41 @@
+// The checker watches the interpreter, and reports what makes a kernel's results depend on luck.
+// docs/checking.md describes the findings. Start one with tw_start_checking in stepper.h.
+#ifndef TW_INTERP_CHECK_CHECKER_H
+#define TW_INTERP_CHECK_CHECKER_H
+
+#include "ir/ir.h"
+
+typedef enum { TW_UB, TW_L1, TW_L0A, TW_L0B, TW_L0C, TW_CHIP_BUFFERS } tw_chip_buffer;
+
+typedef struct {
+    bool finds_nan;
+    // The language defines what a float that is out of range becomes as an integer.
+    bool saturates;
+    // An argument may hold undetermined bytes for a while, so long as they are overwritten.
+    bool judges_at_end;
+    // A byte for each of the first `workspace_count` parameters: nonzero if it starts unwritten,
+    // and is no result.
+    const char *is_workspace;
+    int workspace_count;
+    // The bytes that tiles must fit in, or zeros.
+    int64_t capacities[TW_CHIP_BUFFERS];
+} tw_check_options;
+
+enum { TW_NO_BLOCK = -1 };
+
+typedef struct {
+    const char *deed; // what happens there; NULL if there is no such side
+    tw_location where;
+    int64_t block;
+} tw_side;
+
+typedef struct {
+    const char *kind;
+    const char *message;
+    tw_side sides[2];  // the cause first
+    const char *array; // the parameter's name, or NULL
+    int rank;          // of the element, or -1 if there is none
+    int64_t element[TW_MAX_RANK];
+} tw_finding;
+
+#endif

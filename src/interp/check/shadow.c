@@ -1,0 +1,194 @@
+// The doubt about each byte of memory.
+#include <string.h>
+
+#include "base/text.h"
+#include "interp/check/watch.h"
+#include "passes/memory.h"
+
+// A byte's shadow is a doubt with a mask of 8 bits. One with no cause has never been written.
+enum { PAGE = 1024, NEVER_WRITTEN = 0xff };
+
+typedef struct {
+    uint64_t generation;
+    uint32_t bytes[PAGE];
+} page;
+
+static bool has_page(const tw_memory *memory, int64_t offset) {
+    return offset / PAGE < memory->doubts.capacity && memory->doubts.records[offset / PAGE];
+}
+
+static uint32_t *shadow_of(tw_checker *checker, tw_memory *memory, int64_t offset) {
+    page *p = has_page(memory, offset) ? memory->doubts.records[offset / PAGE]
+                                       : tw_table_at(checker->context, &memory->doubts,
+                                                     (int)(offset / PAGE), sizeof *p);
+    if (p->generation != memory->generation) {
+        p->generation = memory->generation;
+        for (int64_t i = 0; i < tw_min(PAGE, memory->bytes); i++) {
+            p->bytes[i] = memory->starts_unwritten ? NEVER_WRITTEN : 0;
+        }
+    }
+    return &p->bytes[offset % PAGE];
+}
+
+static tw_doubt widened(uint32_t shadow) {
+    return (uint64_t)(shadow >> 8) << TW_CAUSE_SHIFT | (shadow & 0xff);
+}
+
+tw_doubt tw_check_read(tw_watcher *watcher, const tw_access *access, uint64_t bits) {
+    tw_memory *memory = access->array->memory;
+    if (memory->is_shared) {
+        tw_check_races(watcher, access, TW_READING);
+    }
+    if (!memory->starts_unwritten && !memory->doubts.capacity) {
+        return 0;
+    }
+    tw_doubt doubt = 0;
+    uint64_t mask = 0;
+    for (int i = 0; i < tw_bytes(access->dtype); i++) {
+        uint32_t shadow = *shadow_of(watcher->checker, memory, access->address - memory->start + i);
+        if (shadow) {
+            doubt =
+                shadow == NEVER_WRITTEN ? tw_new_doubt(TW_UNWRITTEN, access->op) : widened(shadow);
+            mask |= (uint64_t)(shadow & 0xff) << 8 * i;
+        }
+    }
+    return tw_doubt_in_bits(doubt, mask, access->dtype, bits);
+}
+
+static void report_stored(tw_checker *checker, tw_doubt doubt, const tw_op *op, int64_t block,
+                          int parameter, const char *address) {
+    tw_finding *finding = tw_report_doubt(checker, doubt, op, block, "the result");
+    if (finding) {
+        tw_locate(checker, parameter, address, finding);
+        finding->message = tw_format(checker->context, "%s %s", finding->message,
+                                     tw_element_name(checker, finding));
+        finding->sides[1].deed = "stored";
+    }
+}
+
+void tw_check_write(tw_watcher *watcher, const tw_access *access, uint64_t bits, tw_doubt doubt) {
+    tw_checker *checker = watcher->checker;
+    tw_memory *memory = access->array->memory;
+    int bytes = tw_bytes(access->dtype);
+    if (memory->is_shared) {
+        bool changes = memcmp(access->address, &bits, (size_t)bytes) != 0;
+        tw_check_races(watcher, access, changes ? TW_CHANGING : TW_REWRITING);
+    }
+    if (doubt && memory->is_result && !checker->options.judges_at_end) {
+        report_stored(checker, doubt, access->op, watcher->block, access->array->parameter,
+                      access->address);
+        doubt = 0;
+    }
+    if (!doubt && !memory->starts_unwritten && !memory->doubts.capacity) {
+        return;
+    }
+    uint64_t mask = tw_bits_in_doubt(doubt, access->dtype);
+    for (int i = 0; i < bytes; i++, mask >>= 8) {
+        *shadow_of(checker, memory, access->address - memory->start + i) =
+            mask & 0xff ? (uint32_t)(doubt >> TW_CAUSE_SHIFT << 8 | (mask & 0xff)) : 0;
+    }
+}
+
+void tw_check_results(tw_checker *checker) {
+    const tw_values *parameters = &checker->function->body->arguments;
+    for (int i = 0; i < parameters->count; i++) {
+        tw_memory *memory = checker->memories[i];
+        if (!memory || !memory->is_result || !memory->doubts.capacity) {
+            continue;
+        }
+        const tw_view *view = &checker->arguments[i].array;
+        int64_t low = 0;
+        int64_t high = 0;
+        tw_view_span(view, &parameters->items[i]->type, &low, &high);
+        for (const char *byte = view->data + low; byte < view->data + high; byte++) {
+            int64_t offset = byte - memory->start;
+            if (!has_page(memory, offset)) {
+                byte += tw_min(PAGE - offset % PAGE, view->data + high - byte) - 1;
+            } else if (*shadow_of(checker, memory, offset)) {
+                tw_touch write = tw_latest_write(checker, memory, offset);
+                report_stored(checker, widened(*shadow_of(checker, memory, offset)),
+                              checker->ops[write.op], checker->segments.items[write.segment].block,
+                              i, byte);
+            }
+        }
+    }
+}
+
+void tw_shadow_alloc(tw_machine *machine, tw_array *array, bool has_contents) {
+    if (!array->memory) {
+        array->memory = TW_NEW(machine->context, tw_memory, 1);
+    }
+    array->parameter = -1;
+    array->memory->start = array->buffer;
+    array->memory->bytes = array->buffer_bytes;
+    array->memory->starts_unwritten = !has_contents;
+    array->memory->generation++;
+}
+
+static void note_narrowest_view(tw_op *op, void *bytes) {
+    if (op->opcode == TW_OP_VIEW && tw_result(op)->type.dtype != tw_operand(op, 0)->type.dtype) {
+        *(int *)bytes |= tw_bytes(tw_result(op)->type.dtype);
+    }
+}
+
+// The span of a parameter, and of all that overlap it or each other.
+static tw_memory hull_of(tw_machine *machine, const tw_values *parameters, int first) {
+    const tw_array *own = tw_array_of(machine, parameters->items[first]);
+    uintptr_t low = (uintptr_t)own->buffer;
+    uintptr_t high = low + (uintptr_t)own->buffer_bytes;
+    const char *start = own->buffer;
+    for (int i = 0; i < parameters->count && low < high; i++) {
+        if (!parameters->items[i]->type.is_array) {
+            continue;
+        }
+        const tw_array *other = tw_array_of(machine, parameters->items[i]);
+        uintptr_t from = (uintptr_t)other->buffer;
+        uintptr_t to = from + (uintptr_t)other->buffer_bytes;
+        if (from < to && from < high && low < to && (from < low || to > high)) {
+            start = from < low ? other->buffer : start;
+            low = (uintptr_t)start;
+            high = to > high ? to : high;
+            i = -1;
+        }
+    }
+    return (tw_memory){start, (int64_t)(high - low), .granule = 8};
+}
+
+void tw_shadow_arguments(tw_machine *machine) {
+    tw_checker *checker = machine->watcher->checker;
+    tw_function borrowed = *checker->function;
+    borrowed.context = checker->context;
+    const bool *written = tw_written_parameters(&borrowed);
+    const tw_values *parameters = &borrowed.body->arguments;
+    int view_sizes = 0;
+    tw_walk(borrowed.body, note_narrowest_view, &view_sizes);
+    checker->memories = TW_NEW(checker->context, tw_memory *, parameters->count);
+    for (int i = 0; i < parameters->count; i++) {
+        const tw_type *type = &parameters->items[i]->type;
+        if (!type->is_array) {
+            continue;
+        }
+        tw_memory *memory = TW_NEW(checker->context, tw_memory, 1);
+        *memory = hull_of(machine, parameters, i);
+        for (int k = 0; k < i; k++) {
+            tw_memory *other = checker->memories[k];
+            if (other && other->start == memory->start && other->bytes == memory->bytes) {
+                memory = other;
+            }
+        }
+        tw_array *array = tw_array_of(machine, parameters->items[i]);
+        array->memory = checker->memories[i] = memory;
+        array->parameter = i;
+        bool is_workspace = i < checker->options.workspace_count && checker->options.is_workspace[i];
+        memory->is_shared |= written[i];
+        memory->is_result = !is_workspace;
+        memory->starts_unwritten = is_workspace;
+        memory->generation = is_workspace;
+        int64_t multiples = memory->granule | tw_bytes(type->dtype) | view_sizes |
+                            (array->buffer - memory->start);
+        for (int axis = 0; axis < type->rank; axis++) {
+            multiples |= array->stride[axis];
+        }
+        memory->granule = (int)(multiples & -multiples);
+    }
+}
