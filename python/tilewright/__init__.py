@@ -1,20 +1,30 @@
 """Tilewright runs tile kernels written for other processors on the machine at hand."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tilewright._host import install
 
 if TYPE_CHECKING:
+    from tilewright._debugger.findings import Finding
+    from tilewright._debugger.session import Stop
+    from tilewright._debugger.tools import check, debug
     from tilewright._export import load
 
-__all__ = ["__version__", "install", "load"]
+__all__ = ["Finding", "Stop", "__version__", "check", "debug", "install", "load"]
 __version__ = "0.1.0"
+
+_HOMES = {
+    "Finding": "_debugger.findings",
+    "Stop": "_debugger.session",
+    "check": "_debugger.tools",
+    "debug": "_debugger.tools",
+    "load": "_export",
+}
 
 
 def __getattr__(name: str) -> Any:
     # Every Python that `tilewright run` starts imports this package, and need not wait for NumPy.
-    if name == "load":
-        from tilewright._export import load
-
-        return load
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -5,9 +5,9 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from tilewright import __version__
+from tilewright import __version__, _tool_commands
 
 _STARTUP_DIRECTORY = Path(__file__).parent / "_host" / "startup"
 
@@ -26,6 +26,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             usage="%(prog)s [-h] [--target {cpu,interp}] (script.py | -m module) [args ...]",
         )
     )
+    _define_tools(commands)
     options = parser.parse_args(argv)
     options.command(options)
 
@@ -36,6 +37,31 @@ def _define_run(parser: argparse.ArgumentParser) -> None:
         choices=["cpu", "interp"],
         help="compile kernels for the CPU (the default) or use the reference interpreter",
     )
+    _add_program(parser)
+    parser.set_defaults(command=lambda options: _run(parser, options))
+
+
+def _define_tools(commands: Any) -> None:
+    usage = "%(prog)s [options] (script.py | -m module) [args ...]"
+    summary = "run a script, and report races, undetermined results and accesses out of bounds"
+    check = commands.add_parser("check", help=summary, description=summary, usage=usage)
+    check.set_defaults(command=lambda given: _tool_commands.check(given, _python(check, given)))
+    summary = "run a script, and step through its kernels"
+    debug = commands.add_parser("debug", help=summary, description=summary, usage=usage)
+    debug.set_defaults(command=lambda given: _tool_commands.debug(given, _python(debug, given)))
+    debug.add_argument(
+        "-c",
+        "--continue",
+        dest="runs_on",
+        action="store_true",
+        help="stop first at a finding or a breakpoint(), not at the first statement",
+    )
+    for parser in (check, debug):
+        _tool_commands.add_checker_options(parser)
+        _add_program(parser)
+
+
+def _add_program(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-m", dest="is_module", action="store_true", help="run a module instead of a script"
     )
@@ -45,10 +71,19 @@ def _define_run(parser: argparse.ArgumentParser) -> None:
         metavar="script.py [args ...]",
         help="the script or module, then its own arguments",
     )
-    parser.set_defaults(command=lambda options: _run(parser, options))
 
 
 def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> NoReturn:
+    if options.target:
+        os.environ["TILEWRIGHT_TARGET"] = options.target
+    os.execv(sys.executable, _python(parser, options))
+
+
+def _python(parser: argparse.ArgumentParser, options: argparse.Namespace) -> list[str]:
+    """Let Python itself run the program, so that it and its subprocesses behave as they always do.
+
+    Tilewright gets in through the `sitecustomize` module in the startup directory.
+    """
     program: list[str] = options.program
     if program[:1] == ["--"]:
         program = program[1:]
@@ -56,16 +91,6 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> NoRetu
         parser.error("name a script, or a module after -m")
     if not options.is_module and program[0] != "-" and not os.path.exists(program[0]):
         parser.exit(2, f"tilewright: cannot run '{program[0]}': no such file\n")
-    if options.target:
-        os.environ["TILEWRIGHT_TARGET"] = options.target
-    _become_python(["-m" if options.is_module else "--", *program])
-
-
-def _become_python(arguments: list[str]) -> NoReturn:
-    """Let Python itself run the program, so that it and its subprocesses behave as they always do.
-
-    Tilewright gets in through the `sitecustomize` module in the startup directory.
-    """
     search_path = [str(_STARTUP_DIRECTORY), os.environ.get("PYTHONPATH", "")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
-    os.execv(sys.executable, [sys.executable, *arguments])
+    return [sys.executable, "-m" if options.is_module else "--", *program]

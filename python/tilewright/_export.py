@@ -1,5 +1,6 @@
 """Kernels as files that need neither Python nor a compiler, and loading them again."""
 
+import functools
 import hashlib
 import json
 import math
@@ -7,7 +8,7 @@ import os
 import platform
 import tempfile
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -15,11 +16,15 @@ from typing import Any, Literal
 import numpy as np
 
 from tilewright import _native
+from tilewright._debugger import tools
+from tilewright._debugger.marks import Program
 from tilewright._frontend import elements
 from tilewright._frontend.parameters import Description
 from tilewright._numpy_types import numpy_type
 
 FORMAT = 1
+# By the digest of their IR: the kernels exported while a tool was on, with all that it needs.
+_for_tools: dict[str, Callable[[], Program]] = {}
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,7 @@ def export(
     symbol: str,
     arguments: Sequence[Argument],
     extras: Mapping[str, Any],
+    for_tools: Callable[[], Program] | None = None,
 ) -> None:
     """Write NAME.c, .h, .o, .so, .tw and .json. `extras` are further keys for the JSON."""
     directory.mkdir(parents=True, exist_ok=True)
@@ -50,6 +56,8 @@ def export(
         isa = _native.export(function, workplace, name, symbol)
         (workplace / f"{name}.tw").write_text(str(function), "utf-8")
         digests = {path.suffix: _digest(path) for path in sorted(workplace.glob(f"{name}.*"))}
+        if for_tools and tools.active():
+            _for_tools[digests[".tw"]] = for_tools
         description = {
             "binFileName": name,
             "binFileSuffix": ".o",
@@ -83,7 +91,14 @@ def _digest(path: Path) -> str:
 class Kernel:
     """A loaded kernel. Call it with its inputs and then its outputs, which it fills."""
 
-    def __init__(self, name: str, arguments: list[Argument], run: _native.Executable) -> None:
+    def __init__(
+        self,
+        name: str,
+        arguments: list[Argument],
+        run: _native.Executable,
+        for_tools: Callable[[], Program],
+    ) -> None:
+        self._run_in_tool = functools.cache(lambda: tools.executable(for_tools()))
         self._name = name
         self._arguments = arguments
         self._given = [argument for argument in arguments if argument.role != "workspace"]
@@ -96,7 +111,7 @@ class Kernel:
         if len(values) != len(self._given):
             raise TypeError(f"{self!r} takes {len(self._given)} arguments, not {len(values)}")
         given = iter(values)
-        self._run(
+        (self._run_in_tool() if tools.active() else self._run)(
             *(
                 np.zeros(math.prod(argument.shape or ()), numpy_type(argument.dtype))
                 if argument.role == "workspace"
@@ -182,13 +197,16 @@ def load(path: str | os.PathLike[str]) -> Kernel:
             if _digest(file) != digests[file.suffix]:
                 raise ValueError(f"{file.name} is not the file that it describes")
         function = _native.parse(text.read_text("utf-8"))
+        # The IR alone does not say what its language allows, so it gets the benefit of the doubt.
+        bare = Program(name, function, saturates=True, judges_at_end=True, usage={})
+        for_tools = _for_tools.get(digests[".tw"], lambda: bare)
         if is_interpreted:
-            return Kernel(name, arguments, _native.compile(function, target="interp")[0])
+            return Kernel(name, arguments, _native.compile(function, target="interp")[0], for_tools)
         with tempfile.TemporaryDirectory() as temporary:
             # The system's loader goes by name, and would give an older build that is still loaded.
             link = Path(temporary, digests[".so"])
             link.symlink_to(library)
-            return Kernel(name, arguments, _native.load(function, link, symbol))
+            return Kernel(name, arguments, _native.load(function, link, symbol), for_tools)
     except (KeyError, TypeError, json.JSONDecodeError, UnicodeDecodeError):
         raise ValueError(f"{path} does not describe a kernel that Tilewright built") from None
     except (ValueError, _native.Error) as error:

@@ -1,6 +1,6 @@
 """The C library, as the front ends see it. Private."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -63,14 +63,26 @@ class Dispatcher:
 class Stepper:
     """Interprets a function from one `mark` to another. See src/interp/stepper.h."""
 
-    def __new__(cls, function: Function, arguments: tuple[object, ...], /) -> Stepper: ...
+    def start_checking(
+        self,
+        finds_nan: bool,
+        saturates: bool,
+        judges_at_end: bool,
+        is_workspace: bytes,
+        capacities: Sequence[int],
+        /,
+    ) -> None: ...
+    def next_finding(self) -> tuple[str, str, str | None, tuple[int, ...] | None, Any] | None:
+        """Its kind, message, array, element and sides: None, or a deed, file, line and block."""
+    def when_passed(self, mark: int, /) -> int: ...
+    def grid(self) -> tuple[int, ...]: ...
     def resume(self, wanted: bytes | bytearray, /) -> int | None:
-        """Run to a mark whose byte is not 0, and give its number; None at the end."""
+        """Run to a mark whose byte is not 0, and give its number; -1 at a finding, None at the end."""
     def block(self) -> int | None: ...
     def block_states(self) -> bytes:
         """For each block of the running loop: 0 not started, 1 stopped, 2 current, 3 finished."""
     def switch(self, block: int, /) -> int | None:
-        """Gives the mark that the block stopped at, if it has started."""
+        """Gives the mark that the block stopped at, if it is at one."""
     def operands(
         self, mark: int, /
     ) -> list[tuple[str, tuple[int, int], int, tuple[int, ...], tuple[int, ...]]]:
@@ -87,6 +99,12 @@ def compile(
     *functions: Function, target: str | None = None, isa: str | None = None, timeout: float = 0
 ) -> list[Executable]:
     """All with one call of the C compiler. The environment supplies what is None."""
+
+def intercept(function: Function, drive: Callable[[Stepper], None], /) -> Executable:
+    """Calling it passes `drive` a Stepper for the arguments."""
+
+def set_variant(number: int, /) -> None:
+    """Dispatchers keep apart what they specialise under each number. The usual one is 0."""
 
 def export(
     function: Function, directory: PathLike[str], stem: str, symbol: str, isa: str | None = None, /

@@ -1,22 +1,6 @@
-"""The debugger that every dialect shares.
+"""The checker and the debugger, which every dialect shares.
 
-A front end adds `Marks` to the IR that it builds. A `Session` runs that IR in the C interpreter,
-which stops at the marks that matter, and a `Prompt` lets a person drive the session.
+A front end adds `marks` to the IR that it builds. A `Session` runs that IR in the C interpreter,
+which stops at findings and at the marks that matter, and a `Prompt` lets a person drive it. While
+one of the `tools` is on, every launch goes that way.
 """
-
-from tilewright._debugger.marks import Finding, Marks, Operands, Printout, Statement
-from tilewright._debugger.prompt import Prompt
-from tilewright._debugger.session import Hook, Reports, Session, Stop
-
-__all__ = [
-    "Finding",
-    "Hook",
-    "Marks",
-    "Operands",
-    "Printout",
-    "Prompt",
-    "Reports",
-    "Session",
-    "Statement",
-    "Stop",
-]

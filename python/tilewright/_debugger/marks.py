@@ -1,12 +1,12 @@
-"""What each `mark` op of a function stands for."""
+"""What a front end tells the tools: the meaning of each `mark` op, and its language's rules."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
+from tilewright import _native
 from tilewright._frontend.builder import Value, current
 from tilewright._frontend.errors import Position
 
@@ -17,10 +17,11 @@ Operands = Callable[[int], list[NDArray[Any]]]
 class Statement(Protocol):
     """A place in the user's program, as its dialect describes it."""
 
-    @property
-    def name(self) -> str: ...
-    @property
-    def position(self) -> Position: ...
+    name: str
+    position: Position
+    last_line: int
+    depth: int  # of calls
+
     @property
     def variables(self) -> Mapping[str, Any]: ...
 
@@ -39,36 +40,49 @@ class End:
 
 
 @dataclass(frozen=True)
-class Finding:
-    """A mistake. The message has a {} for each of the mark's operands."""
-
-    statement: Statement
-    message: str
-    is_fatal: bool
-
-
-@dataclass(frozen=True)
 class Printout:
     statement: Statement
     expression: str
 
 
-Event = Start | End | Finding | Printout
+@dataclass(frozen=True)
+class Violation:
+    """A broken rule. The message has a {} for each of the mark's operands."""
+
+    position: Position
+    message: str
+    kind: str | None  # of the finding; None for a mere warning
 
 
-class Marks:
-    def __init__(self) -> None:
-        self.events: list[Event | None] = []
+@dataclass(frozen=True)
+class Pause:
+    """A call of breakpoint()."""
 
-    def add(self, event: Event | None, operands: Sequence[Value] = ()) -> int:
-        """Gives the mark's number. One with no event only lets its operands be looked at."""
-        number = len(self.events)
-        current().effect("mark", operands, number=number)
-        self.events.append(event)
-        return number
+    position: Position
 
-    @contextmanager
-    def around(self, statement: Statement) -> Iterator[None]:
-        self.add(Start(statement))
-        yield
-        self.add(End(statement))
+
+Event = Start | End | Printout | Violation | Pause
+
+
+def add(event: Event | None, operands: Sequence[Value] = ()) -> int:
+    """Gives the mark's number. One with no event only lets its operands be looked at."""
+    builder = current()
+    builder.effect("mark", operands, number=len(builder.marks))
+    builder.marks.append(event)
+    return len(builder.marks) - 1
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    function: _native.Function
+    events: Sequence[Event | None] = ()
+    # See tw_check_options in src/interp/check/checker.h.
+    saturates: bool = False
+    judges_at_end: bool = False
+    is_workspace: bytes = b""
+    # If the author places the buffers, in place of tiles: the most bytes used of each, and where.
+    usage: Mapping[str, tuple[int, Position]] | None = None
+    # For a violation that no checker is there to take.
+    error: Callable[[str, Position], Exception] = field(default=RuntimeError)
+    warning: type[Warning] = RuntimeWarning

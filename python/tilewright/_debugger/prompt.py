@@ -3,52 +3,57 @@
 import cmd
 import itertools
 import linecache
+import math
+import re
 import traceback
+from functools import partial
 from typing import Any
 
-from tilewright._debugger.session import Breakpoint, Session
+from tilewright import _native
+from tilewright._debugger.breakpoints import Breakpoint, Refusal, indices_in
+from tilewright._debugger.session import Session, Stop
 
-_SHORT_FORMS = {
-    "n": "next",
-    "s": "next",
-    "step": "next",
-    "c": "continue",
-    "q": "quit",
-    "l": "list",
-    "w": "where",
-    "p": "print",
-    "b": "break",
-    "h": "help",
-}
+_SHORT_FORMS = {name[0]: name for name in "next step continue quit list where print break help".split()}
 _BLOCK_STATES = ("not started", "stopped", "current", "finished")
-
-
-class _Refusal(Exception):
-    pass
+_NOWHERE, _ANYWHERE = -1, math.inf  # the greatest depth of calls at which to stop
 
 
 class Prompt(cmd.Cmd):
-    """Each `do_` method is a command, and gives True once the run is over."""
+    """Each `do_` method is a command, and gives True once the launch is over."""
 
-    def __init__(self, session: Session, prompt: str) -> None:
+    _session: Session
+
+    def __init__(self, prompt: str, stops_first: bool = True) -> None:
         super().__init__()
         self.prompt = prompt
-        self._session = session
+        self._breakpoints: dict[int, Breakpoint] = {}
+        self._numbers = itertools.count(1)
+        self._is_stepping = stops_first
+        self._has_input = True
 
-    def run(self) -> None:
-        """Stop before the first statement, and take commands until the kernel ends."""
-        if not self._show_stop(self._session.advance(is_step=True)):
-            self.cmdloop()
+    def drive(self, session: Session) -> None:
+        """Run a launch to its end, taking commands wherever it stops."""
+        self._session = session
+        for point in self._breakpoints.values():
+            point.is_spent = False
+        try:
+            if not self._has_input:
+                session.finish()
+            elif not self._go(_ANYWHERE if self._is_stepping else _NOWHERE):
+                self.cmdloop()
+        finally:
+            del self._session
 
     def onecmd(self, line: str) -> bool:
         if line == "EOF":
             self._say()
+            self._has_input = False
             self._session.finish()
             return True
         word, _, rest = line.strip().partition(" ")
         try:
             return super().onecmd(f"{_SHORT_FORMS.get(word, word)} {rest}")
-        except _Refusal as refusal:
+        except Refusal as refusal:
             self._say(refusal)
             return False
 
@@ -62,22 +67,25 @@ class Prompt(cmd.Cmd):
                 self._say(getattr(self, name).__doc__)
         self._say("An empty line repeats the last command. The end of input runs to the end.")
 
+    def do_step(self, _: str) -> bool:
+        """s(tep): run to the next statement, which may be in a function that this one calls."""
+        return self._go(_ANYWHERE)
+
     def do_next(self, _: str) -> bool:
-        """n(ext), s(tep): run one statement."""
-        return self._show_stop(self._session.advance(is_step=True))
+        """n(ext): run one statement, with its calls."""
+        statement = self._session.statement
+        return self._go(statement.depth if statement else _ANYWHERE)
 
     def do_continue(self, _: str) -> bool:
-        """c(ontinue): run to a breakpoint or to the end."""
-        return self._show_stop(self._session.advance())
+        """c(ontinue): run to a breakpoint, a finding or the end."""
+        return self._go(_NOWHERE)
 
     def do_quit(self, _: str) -> None:
         """q(uit): abandon the run."""
-        session = self._session
-        assert session.statement
-        raise session.fault or session.reports.error("quit here", session.statement.position)
+        raise self._session.fault or SystemExit(1)
 
     def do_where(self, _: str) -> None:
-        """w(here): show the statement that runs next."""
+        """w(here): show the current statement."""
         self._show_source(0)
 
     def do_list(self, _: str) -> None:
@@ -86,79 +94,119 @@ class Prompt(cmd.Cmd):
 
     def do_print(self, expression: str) -> None:
         """p(rint) EXPRESSION: evaluate Python, with the kernel's data as arrays and numbers."""
+        stop = self._stop()
         try:
-            self._say(self._session.stop()[expression])
+            self._say(stop[expression])
         except Exception as error:
             self._say(traceback.format_exception_only(error)[-1].rstrip())
 
     def do_break(self, place: str) -> None:
-        """b(reak) [[FILE:]LINE]: set a breakpoint, or list them."""
-        session = self._session
-        numbers = list(session.breakpoints)
+        """b(reak) [[FILE:]LINE] [block BLOCK] [if CONDITION]: set a breakpoint, or list them."""
+        numbers = list(self._breakpoints)
         if place:
-            file, _, line = place.rpartition(":")
-            try:
-                numbers = [session.add_breakpoint(file or session.stop().file, _number(line))]
-            except ValueError as error:
-                raise _Refusal(error) from None
+            point = Breakpoint.parse(place, self._session)
+            numbers = [next(self._numbers)]
+            self._breakpoints[numbers[0]] = point
         for number in numbers:
-            point = session.breakpoints[number]
-            state = "" if point.is_enabled else " (disabled)"
-            self._say(f"Breakpoint {number} at {point.file}:{point.line}{state}")
+            point = self._breakpoints[number]
+            is_here = any(map(point.covers, self._session.starts.values()))
+            notes = "" if is_here else " (no statement of this kernel)"
+            notes += "" if point.is_enabled else " (disabled)"
+            self._say(f"Breakpoint {number} at {point.description}{notes}")
         if not numbers:
             self._say("There are no breakpoints.")
 
     def do_clear(self, numbers: str) -> None:
         """clear [NUMBER ...]: remove these breakpoints, or all."""
-        for number in self._breakpoints(numbers):
-            del self._session.breakpoints[number]
+        for number in self._chosen(numbers):
+            del self._breakpoints[number]
 
     def do_disable(self, numbers: str) -> None:
         """disable [NUMBER ...]: turn these breakpoints off, or all."""
-        for point in self._breakpoints(numbers).values():
+        for point in self._chosen(numbers).values():
             point.is_enabled = False
 
     def do_enable(self, numbers: str) -> None:
         """enable [NUMBER ...]: turn them on again."""
-        for point in self._breakpoints(numbers).values():
+        for point in self._chosen(numbers).values():
             point.is_enabled = True
 
-    def do_block(self, numbers: str) -> bool:
-        """block [NUMBER ...]: list the blocks, or start these and switch to the first of them."""
-        states = self._session.stepper.block_states()
-        if not states:
-            raise _Refusal("This statement is not inside a loop over blocks.")
-        wanted = [_number(word) for word in numbers.split()]
-        for number in wanted:
-            if number >= len(states) or _BLOCK_STATES[states[number]] == "finished":
-                raise _Refusal(f"block {number} is not one of those that have yet to finish")
-        if wanted:
-            try:
-                return self._show_stop(all(map(self._session.switch_to, reversed(wanted))))
-            except ValueError as error:
-                raise _Refusal(error) from None
-        for state, group in itertools.groupby(range(len(states)), states.__getitem__):
-            first, *others = group
-            blocks = f"Blocks {first} to {others[-1]}" if others else f"Block {first}"
-            self._say(f"{blocks}: {_BLOCK_STATES[state]}")
-        return False
+    def do_block(self, blocks: str) -> bool:
+        """block [BLOCK ...]: list the blocks, or start these and switch to the first of them."""
+        session = self._session
+        if session.block is None:
+            raise Refusal("This statement is not inside a loop over blocks.")
+        states = session.stepper.block_states()
+        words = re.sub(r"\s*,\s*", ",", blocks).split()
+        if not words:
+            self._list_blocks(states)
+            return False
+        if session.fault:
+            raise Refusal("the run cannot go on after a fault")
+        for number in [self._unfinished(word, states) for word in reversed(words)]:
+            is_running = session.switch_to(number) or self._advance(_ANYWHERE)
+            if not is_running or session.is_at_finding or session.fault:
+                break
+        return self._show_stop(is_running)
 
-    def _breakpoints(self, numbers: str) -> dict[int, Breakpoint]:
-        known = self._session.breakpoints
-        chosen = [_number(word) for word in numbers.split()] or list(known)
-        if missing := [number for number in chosen if number not in known]:
-            raise _Refusal(f"there is no breakpoint {missing[0]}")
-        return {number: known[number] for number in chosen}
+    def _unfinished(self, word: str, states: bytes) -> int:
+        indices, grid = indices_in(word), self._session.grid
+        number = sum(index * math.prod(grid[:axis]) for axis, index in enumerate(indices))
+        exists = len(indices) <= len(grid) and all(map(int.__lt__, indices, grid))
+        if not exists or _BLOCK_STATES[states[number]] == "finished":
+            raise Refusal(f"block {word} is not one of those that have yet to finish")
+        return number
+
+    def _list_blocks(self, states: bytes) -> None:
+        for state, group in itertools.groupby(range(len(states)), states.__getitem__):
+            numbers = list(group)
+            first, last = (self._session.block_numbered(numbers[end]) for end in (0, -1))
+            blocks = f"Block {first}" if first == last else f"Blocks {first} to {last}"
+            self._say(f"{blocks}: {_BLOCK_STATES[state]}")
+
+    def _chosen(self, numbers: str) -> dict[int, Breakpoint]:
+        known = {str(number): number for number in self._breakpoints}
+        if missing := [word for word in numbers.split() if word not in known]:
+            raise Refusal(f"there is no breakpoint {missing[0]}")
+        return {known[word]: self._breakpoints[known[word]] for word in numbers.split() or known}
+
+    def _is_due(self, is_step: bool, points: list[Breakpoint]) -> bool:
+        try:
+            return sum(point.is_hit(self._session) for point in points) > 0 or is_step
+        except Refusal as refusal:
+            self._say(refusal)
+            return True
+
+    def _advance(self, depth: float) -> bool:
+        enabled = [point for point in self._breakpoints.values() if point.is_enabled]
+        pauses = {}
+        for mark, statement in self._session.starts.items():
+            points = [point for point in enabled if point.covers(statement)]
+            if points or statement.depth <= depth:
+                pauses[mark] = partial(self._is_due, statement.depth <= depth, points)
+        return self._session.advance(pauses)
+
+    def _go(self, depth: float) -> bool:
+        self._is_stepping = depth != _NOWHERE
+        is_running = self._advance(depth)
+        if self._is_stepping and not is_running:
+            self._say(f"{self._session.program.name} has finished.")
+        return self._show_stop(is_running)
 
     def _show_stop(self, is_running: bool) -> bool:
-        if self._session.fault:
-            self._say(f"Fault: {self._session.fault.args[0]}")
-        if is_running:
+        if fault := self._session.fault:
+            self._say(f"Fault: {fault.args[isinstance(fault, _native.Error)]}")
+        if is_running and self._session.statement:
             self._show_source(2)
         return not is_running
 
+    def _stop(self) -> Stop:
+        if not self._session.statement:
+            raise Refusal("The run is at no statement.")
+        return self._session.stop()
+
     def _show_source(self, margin: int) -> None:
-        stop = self._session.stop()
+        stop = self._stop()
         block = "" if stop.block is None else f", block {stop.block}"
         self._say(f"{stop.file}:{stop.line}: {stop.name}{block}")
         for line in range(max(stop.line - margin, 1), stop.line + margin + 1):
@@ -166,10 +214,4 @@ class Prompt(cmd.Cmd):
                 self._say(f"{line:5} {'->' if line == stop.line else '  '} {text}".rstrip())
 
     def _say(self, text: Any = "") -> None:
-        print(text, file=self.stdout)
-
-
-def _number(word: str) -> int:
-    if not word.strip().isdecimal():
-        raise _Refusal(f"expected a number, not {word!r}")
-    return int(word)
+        print(text, flush=True)

@@ -1,17 +1,18 @@
-"""One run of a kernel under the debugger."""
+"""One run of a kernel in the stepping interpreter."""
 
-import os
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 from tilewright import _native
 from tilewright._debugger import expressions
-from tilewright._debugger.marks import End, Event, Finding, Marks, Printout, Start, Statement
+from tilewright._debugger.findings import Block, Finding, Side
+from tilewright._debugger.marks import End, Pause, Printout, Program, Start, Statement, Violation
 from tilewright._debugger.memory import operands_of
-from tilewright._frontend.errors import Position
+from tilewright._frontend.callers import position_of, user_frame
+
+_AT_FINDING = -1
 
 
 class Stop:
@@ -21,13 +22,13 @@ class Stop:
     kernel's own memory: they change as it goes on, and what is written to them it will see.
     """
 
-    def __init__(self, stepper: _native.Stepper, statement: Statement) -> None:
+    def __init__(self, stepper: _native.Stepper, statement: Statement, block: Block | None) -> None:
         self._stepper = stepper
         self._statement = statement
         self.name = statement.name
         self.file = statement.position.file
         self.line = statement.position.line
-        self.block = stepper.block()  # None outside a parallel loop
+        self.block = block  # None outside a parallel loop
 
     def __getitem__(self, expression: str) -> Any:
         present = partial(self._statement.present, operands=partial(operands_of, self._stepper))
@@ -38,125 +39,152 @@ class Stop:
 
 
 Hook = Callable[[Stop], object]
-
-
-@dataclass(frozen=True)
-class Reports:
-    """The dialect's own exception and warning."""
-
-    error: Callable[[str, Position], Exception]
-    warning: type[Warning]
-
-
-@dataclass
-class Breakpoint:
-    file: str
-    line: int
-    marks: list[int]
-    is_enabled: bool = True
+# By mark, whether to pause there this time.
+Pauses = Mapping[int, Callable[[], bool]]
 
 
 class Session:
+    """`take` is the checker's, if that is on. It gets each finding, and says whether it is new."""
+
     def __init__(
         self,
-        function: _native.Function,
-        marks: Marks,
-        arguments: Sequence[object],
-        reports: Reports,
+        stepper: _native.Stepper,
+        program: Program,
         before: Hook | None = None,
         after: Hook | None = None,
+        take: Callable[[Finding], bool] | None = None,
     ) -> None:
-        self.stepper = _native.Stepper(function, tuple(arguments))
-        self.reports = reports
-        self.breakpoints: dict[int, Breakpoint] = {}
+        self.stepper = stepper
+        self.program = program
+        events = program.events
+        self.starts = {n: e.statement for n, e in enumerate(events) if isinstance(e, Start)}
         # The statement that the run stands at: None before the start and after the end.
         self.statement: Statement | None = None
         self.fault: Exception | None = None
-        self._events = marks.events
+        self.is_at_finding = False
+        self._take = take
         self._hooks: dict[type, Hook | None] = {Start: before, End: after}
-        self._starts = [n for n, event in enumerate(self._events) if isinstance(event, Start)]
         self._wanted = bytearray(
-            isinstance(event, Finding | Printout) or self._hooks.get(type(event)) is not None
-            for event in self._events
+            isinstance(event, Violation | Printout | Pause)
+            or self._hooks.get(type(event)) is not None
+            for event in events
         )
-        self._breakpoint_count = 0
 
     def finish(self) -> None:
-        """Run to the end, past any breakpoints."""
-        self.breakpoints.clear()
-        while self.advance():
+        while self.advance({}):
             pass
 
-    def advance(self, is_step: bool = False) -> bool:
-        """Run to a breakpoint, a fault or, for a step, the next statement. False at the end.
+    def advance(self, pauses: Pauses) -> bool:
+        """Run to a pause, a new finding or a fault. False at the end.
 
         Going on from a fault raises it.
         """
         if self.fault:
             raise self.fault
-        breaks = (mark for b in self.breakpoints.values() if b.is_enabled for mark in b.marks)
-        pauses = set(self._starts if is_step else breaks)
+        self.is_at_finding = False
         wanted = bytearray(self._wanted)
         for pause in pauses:
             wanted[pause] = True
-        while (mark := self.stepper.resume(wanted)) is not None:
-            event = self._event(mark)
-            self.statement = event.statement
-            if isinstance(event, Finding):
-                # A warning is given once.
-                wanted[mark] = self._wanted[mark] = False
-                self._report(event, mark)
-            elif isinstance(event, Printout):
-                print(f"{event.expression}:\n{self.stop()[event.expression]}")
-            elif hook := self._hooks[type(event)]:
-                hook(self.stop())
-            if self.fault or mark in pauses:
+        while (mark := self._resume(wanted)) is not None:
+            is_paused = self._take_findings() if mark == _AT_FINDING else self._pass(mark, wanted)
+            if is_paused or (mark in pauses and pauses[mark]()):
                 return True
-        self.statement = None
-        return False
+        self.statement = self.statement if self.fault else None
+        return self.fault is not None
 
     def stop(self) -> Stop:
         assert self.statement
-        return Stop(self.stepper, self.statement)
+        return Stop(self.stepper, self.statement, self.block)
+
+    @property
+    def block(self) -> Block | None:
+        return self.block_numbered(self.stepper.block())
+
+    @property
+    def grid(self) -> list[int]:
+        """The fastest axis first, and without the later ones that have only one block."""
+        extents = list(self.stepper.grid()[::-1])
+        while len(extents) > 1 and extents[-1] == 1:
+            extents.pop()
+        return extents
+
+    def block_numbered(self, number: int | None) -> Block | None:
+        if number is None or len(self.grid) == 1:
+            return number
+        indices = []
+        for extent in self.grid:
+            number, index = divmod(number, extent)
+            indices.append(index)
+        return tuple(indices)
 
     def switch_to(self, block: int) -> bool:
-        """Stop in another block of the running parallel loop. False if that ends the run."""
-        if self.fault:
-            raise ValueError("the run cannot go on after a fault")
-        mark = self.stepper.switch(block)
-        if mark is None:
-            return self.advance(is_step=True)
-        self.statement = self._event(mark).statement
-        return True
+        """Go to another block of the running parallel loop. False if it is at no statement yet."""
+        self.statement = self.starts.get(-1 if (mark := self.stepper.switch(block)) is None else mark)
+        return self.statement is not None
 
-    def add_breakpoint(self, file: str, line: int) -> int:
-        """At the first line, from this one on, that has a statement. `file` may be a path's end."""
-        suffix = os.sep + os.path.normpath(file).lstrip(os.sep)
-        places = {mark: self._event(mark).statement.position for mark in self._starts}
-        later = [
-            (where.line, where.file)
-            for where in places.values()
-            if where.line >= line and os.path.abspath(where.file).endswith(suffix)
-        ]
-        if not later:
-            raise ValueError(f"there is no statement at or after line {line} of {file}")
-        line, file = min(later)
-        marks = [mark for mark, where in places.items() if (where.line, where.file) == (line, file)]
-        self._breakpoint_count += 1
-        self.breakpoints[self._breakpoint_count] = Breakpoint(file, line, marks)
-        return self._breakpoint_count
+    def _resume(self, wanted: bytearray) -> int | None:
+        try:
+            return self.stepper.resume(wanted)
+        except _native.Error as error:
+            self.fault = error
+            self._stand_at(*error.args[2:])
+            return None
 
-    def _event(self, mark: int) -> Event:
-        event = self._events[mark]
+    def _pass(self, mark: int, wanted: bytearray) -> bool:
+        """Whether the run must pause."""
+        event = self.program.events[mark]
         assert event
-        return event
+        if isinstance(event, Violation):
+            wanted[mark] = self._wanted[mark] = False  # each is reported once
+            return self._report(event, mark)
+        if isinstance(event, Pause):
+            self._stand_at(event.position.file, event.position.line)
+            return True
+        self.statement = event.statement
+        if isinstance(event, Printout):
+            print(f"{event.expression}:\n{self.stop()[event.expression]}")
+        elif hook := self._hooks[type(event)]:
+            hook(self.stop())
+        return False
 
-    def _report(self, finding: Finding, mark: int) -> None:
+    def _stand_at(self, file: str, line: int) -> None:
+        """At the statement that has this line and began most recently."""
+
+        def fitness(mark: int) -> tuple[bool, int]:
+            statement, when = self.starts[mark], self.stepper.when_passed(mark)
+            has_line = statement.position.line <= line <= statement.last_line
+            return when > 0 and has_line and statement.position.file == file, when
+
+        best = max(self.starts, key=fitness, default=None)
+        self.statement = self.starts[best] if best is not None and fitness(best)[1] else None
+
+    def _offer(self, finding: Finding) -> bool:
+        assert self._take
+        if self._take(finding):
+            self.is_at_finding = True
+            where = finding.sides[0 if finding.kind == "race" else -1]
+            self._stand_at(where.file, where.line)
+        return self.is_at_finding
+
+    def _take_findings(self) -> bool:
+        while found := self.stepper.next_finding():
+            kind, message, array, element, given = found
+            sides = [Side(*side[:3], self.block_numbered(side[3])) for side in given if side]
+            launch = position_of(user_frame())
+            sides = sides or [Side("launched", launch.file, launch.line)]
+            self._offer(Finding(kind, self.program.name, message, tuple(sides), array, element))
+        return self.is_at_finding
+
+    def _report(self, violation: Violation, mark: int) -> bool:
         numbers = [operand.item() for operand in operands_of(self.stepper, mark)]
-        block, where = self.stepper.block(), finding.statement.position
-        message = f"{finding.statement.name}: {finding.message.format(*numbers)}"
-        message += "" if block is None else f" (in block {block})"
-        if finding.is_fatal:
-            self.fault = self.reports.error(message, where)
+        message, where = violation.message.format(*numbers), violation.position
+        if violation.kind and self._take:
+            side = Side("reached", where.file, where.line, self.block)
+            return self._offer(Finding(violation.kind, self.program.name, message, (side,)))
+        message += "" if self.block is None else f" (in block {self.block})"
+        if violation.kind:
+            self.fault = self.program.error(message, where)
+            self._stand_at(where.file, where.line)
         else:
-            warnings.warn_explicit(message, self.reports.warning, where.file, where.line)
+            warnings.warn_explicit(message, self.program.warning, where.file, where.line)
+        return self.fault is not None

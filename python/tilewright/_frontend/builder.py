@@ -13,6 +13,7 @@ from tilewright._frontend.errors import TypeMistake
 
 Shape = tuple[int, ...]
 DYNAMIC = -1
+_NOTED_OPS = ("load", "store", "gather", "scatter", "assign", "copy", "fence")
 
 
 class Type(NamedTuple):
@@ -90,10 +91,14 @@ def is_building() -> bool:
 
 class Builder:
     def __init__(self, name: str) -> None:
+        self.name = name
         self.function = _native.Function(name)
         self.block = Block(0, is_open=True)
         self.file = ""
         self.line = 0
+        # For the checker and the debugger: see inspection.py.
+        self.marks: list[Any] = []
+        self.notes: dict[str, bool] = {}
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -156,6 +161,8 @@ class Builder:
         regions: list[int] | None = None,
     ) -> int:
         numbers = [self._number(operand) for operand in operands]
+        if self.notes and opcode in _NOTED_OPS:
+            attrs = self.notes | (attrs or {})
         return self.function.append(
             self.block.number,
             opcode,

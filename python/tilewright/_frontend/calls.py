@@ -11,7 +11,7 @@ from inspect import Parameter
 from types import FunctionType, MethodType
 from typing import Any, Self
 
-from tilewright._frontend import branches, expressions, merging, source, statements
+from tilewright._frontend import branches, expressions, inspection, merging, source, statements
 from tilewright._frontend.builder import current
 from tilewright._frontend.errors import Mistake, RecursionMistake, SyntaxMistake, TypeMistake
 from tilewright._frontend.language import Language, Symbolic
@@ -57,6 +57,9 @@ def evaluate_call(node: ast.Call, frame: Frame, *, is_iterable: bool = False) ->
 
 def call(callee: Any, args: Sequence[Any], kwargs: dict[str, Any], frame: Frame) -> Any:
     language = frame.language
+    if callee is breakpoint:
+        inspection.pause()
+        return None
     if isinstance(callee, Closure):
         return _inline(callee, args, kwargs, frame)
     if isinstance(callee, MethodType) and isinstance(callee.__func__, FunctionType):

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from tilewright._frontend import branches, calls, expressions, loops, merging, ops, source
+from tilewright._frontend import branches, calls, expressions, inspection, loops, merging, ops, source
 from tilewright._frontend.builder import Value, current
 from tilewright._frontend.elements import BOOL
 from tilewright._frontend.errors import Raised, SyntaxMistake, TypeMistake, ValueMistake
@@ -20,6 +20,7 @@ def run(body: Sequence[ast.stmt], frame: Frame) -> None:
             branches.if_running(frame, lambda: run(rest, frame))  # noqa: B023
             return
         with expressions.At(statement, frame):
+            inspection.before_statement(statement, frame)
             _run(statement, frame)
 
 

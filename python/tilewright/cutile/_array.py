@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NoReturn, Self
 
 from tilewright import cutile as ct
-from tilewright._frontend import elements, ops, shapes, tiles
+from tilewright._frontend import elements, inspection, ops, shapes, tiles
 from tilewright._frontend.builder import Value
 from tilewright._frontend.errors import TypeMistake
 from tilewright._frontend.language import Symbolic
@@ -80,6 +80,9 @@ class Array(Symbolic):
             raise TypeMistake(f"a slice needs 0 <= start <= stop, not {start!r} and {stop!r}")
         length = int(known[2] - known[1]) if len(known) == 3 else None
         shape = (*self._known_shape[:along], length, *self._known_shape[along + 1 :])
+        if inspection.is_on():
+            message = "the slice from {1} to {2} is outside an extent of {3}"
+            inspection.require_ordered(message, 0, first, end, ops.dim(self._value, along))
         view = tiles.sliced_view(self._value, along, first, end)
         return type(self)(view, self._index_dtype, shape, self._known_strides)
 
@@ -123,6 +126,8 @@ class ArrayList(Symbolic):
     def __getitem__(self, key: Any) -> Array:
         """An index outside the list gives the nearer end."""
         index = ops.index(signed_scalar("a list's index", key))
+        message = "the list's index is {1}, not from {0} to {2}"
+        inspection.require_ordered(message, 0, index, len(self._arrays) - 1)
         return self._arrays[0]._rebuilt(
             [tiles.pick([array._value for array in self._arrays], index)]
         )

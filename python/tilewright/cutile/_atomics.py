@@ -38,6 +38,7 @@ def atomic_update(
         )
     operands = places.fitted("the update", update), places.fitted("expected", expected)
     with ordered(order, scope, ATOMIC_ORDERS):
+        places.check_bounds()
         return Tile(
             ops.atomic(
                 combiner,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tilewright._frontend import elements, ops, shapes, tiles
+from tilewright._frontend import elements, inspection, ops, shapes, tiles
 from tilewright._frontend.builder import Shape, Value
 from tilewright._frontend.elements import BOOL
 from tilewright._frontend.errors import TypeMistake
@@ -13,7 +13,7 @@ from tilewright.cutile._context import operation, refuse_in_combiner
 from tilewright.cutile._numeric_semantics import PaddingMode
 from tilewright.cutile._promotion import implicitly_cast, value_of
 from tilewright.cutile._tile import Scalar, Tile
-from tilewright.cutile._tiled_access import padding_for
+from tilewright.cutile._tiled_access import noting_padding, padding_for
 
 
 class Places:
@@ -23,7 +23,7 @@ class Places:
         self, array: Any, indices: Any, mask: Any = None, check_bounds: Any = True
     ) -> None:
         refuse_in_combiner("an access to memory")
-        flag("check_bounds", check_bounds)
+        self._is_unguarded = not flag("check_bounds", check_bounds)
         self.array = array_of(array)._value
         values = [value_of(index) for index in as_tuple(indices)]
         if len(values) != array.ndim:
@@ -49,12 +49,18 @@ class Places:
     def read(self, padding: Any) -> Tile:
         # The default suits an array of bools too.
         padding = False if type(padding) is int and padding == 0 else padding
-        return Tile(
-            ops.gather(self.array, self.indices, self.mask, self.fitted("padding_value", padding))
-        )
+        fill = self.fitted("padding_value", padding)
+        with inspection.noting(in_bounds=self._is_unguarded):
+            return Tile(ops.gather(self.array, self.indices, self.mask, fill))
+
+    def check_bounds(self) -> None:
+        """For an access that shows the checker no indices."""
+        if self._is_unguarded and inspection.is_on():
+            inspection.keep(self.read(0)._value)
 
     def write(self, value: Any) -> None:
-        ops.scatter(self.array, self.indices, self.mask, self.fitted("the value", value))
+        with inspection.noting(in_bounds=self._is_unguarded):
+            ops.scatter(self.array, self.indices, self.mask, self.fitted("the value", value))
 
 
 @operation
@@ -130,7 +136,8 @@ def load_advanced_indexing(
 ) -> Tile:
     """The slices of an array that one tile of indices picks, with a Slice on each other axis."""
     check_hints(latency, allow_tma)
-    return _advanced(array, indices).read(padding_for(array, padding_mode))
+    with noting_padding(padding_mode):
+        return _advanced(array, indices).read(padding_for(array, padding_mode))
 
 
 @operation

@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import Any, NoReturn, Self
 
 from tilewright import _native
-from tilewright._frontend import calls, ops, source
+from tilewright._frontend import calls, inspection, ops, source
 from tilewright._frontend.builder import Type, is_building
 from tilewright._frontend.errors import LaunchMistake, Mistake, Position, TypeMistake, as_mistake
 from tilewright._frontend.parameters import Parameters
@@ -72,9 +72,12 @@ class kernel(_native.Dispatcher):
         return type(self)(self._pyfunc, **(self._hints | hints))
 
     def _specialize(self, arguments: tuple[Any, ...]) -> _native.Executable:
-        return _native.compile(self._function(arguments), timeout=_compiler_seconds.get())[0]
+        return inspection.executable(self._build(arguments), timeout=_compiler_seconds.get())
 
     def _function(self, arguments: tuple[Any, ...]) -> _native.Function:
+        return self._build(arguments).function
+
+    def _build(self, arguments: tuple[Any, ...]) -> KernelBuilder:
         """The IR for these arguments. Its parameters are the run-time ones, then the grid's three."""
         name = self._pyfunc.__name__
         if len(arguments) != len(self._parameters):
@@ -105,7 +108,7 @@ class kernel(_native.Dispatcher):
                 "parallel", [ops.index(extent) for extent in builder.grid[::-1]], [body]
             )
         parameters.check_writes(builder.function.finish(True))
-        return builder.function
+        return builder
 
 
 def launch(

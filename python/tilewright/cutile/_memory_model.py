@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from enum import Enum
 from typing import Any
 
-from tilewright._frontend import ops
+from tilewright._frontend import inspection, ops
 from tilewright._frontend.errors import TypeMistake
 from tilewright.cutile._arguments import member
 
@@ -45,7 +45,9 @@ def ordered(order: Any, scope: Any, allowed: Sequence[MemoryOrder]) -> Iterator[
         raise TypeMistake(f"{order} needs a memory_scope")
     if order in (MemoryOrder.RELEASE, MemoryOrder.ACQ_REL):
         ops.fence()
-    yield
+    with inspection.noting(relaxed=order != MemoryOrder.WEAK):
+        yield
     # Even a relaxed load must be made afresh in each trip of a loop that waits on it.
     if order not in (MemoryOrder.WEAK, MemoryOrder.RELEASE):
-        ops.fence()
+        with inspection.noting(relaxed=order == MemoryOrder.RELAXED):
+            ops.fence()

@@ -69,7 +69,7 @@ class RawArrayMemory(Symbolic):
         )
         flat = ops.view(array, ops.apply("mul", low, size), [count], [size])
         shifted = ops.apply("sub", ops.index(index), ops.broadcast(low, index.shape))
-        return Places(Array(flat, elements.INDEX), Tile(shifted), mask)
+        return Places(Array(flat, elements.INDEX), Tile(shifted), mask, check_bounds=False)
 
     def load_offset(
         self,

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from tilewright._frontend import ops, shapes, tiles
+from tilewright._frontend import inspection, ops, shapes, tiles
 from tilewright._frontend.builder import Shape, Value
 from tilewright._frontend.errors import TypeMistake
 from tilewright.cutile._arguments import integer, integers, scalar_indices, tile_shape
@@ -85,6 +85,8 @@ def _part_origin(whole: Shape, index: Any, part: Shape) -> list[Value]:
             raise TypeMistake(
                 f"index {value.constant} is out of bounds: axis {axis} has {count} parts"
             )
+        message = f"the part's index on axis {axis} is {{1}}, not from {{0}} to {{2}}"
+        inspection.require_ordered(message, 0, value, count - 1)
     return [ops.apply("mul", ops.index(i), extent) for i, extent in zip(indices, part, strict=True)]
 
 

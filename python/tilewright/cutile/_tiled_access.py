@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Self
 
 from tilewright import cutile as ct
-from tilewright._frontend import elements, ops, shapes, tiles
+from tilewright._frontend import elements, inspection, ops, shapes, tiles
 from tilewright._frontend.builder import Shape, Value
 from tilewright._frontend.errors import TypeMistake
 from tilewright._frontend.language import Symbolic
@@ -39,6 +40,14 @@ def padding_for(array: Array, mode: Any) -> float:
     ):
         raise TypeMistake(f"{mode} needs an array of floats, not {array.dtype}")
     return _PADDINGS.get(mode, 0)
+
+
+def noting_padding(mode: Any) -> AbstractContextManager[None]:
+    return inspection.noting(undetermined=mode == PaddingMode.UNDETERMINED)
+
+
+def _bounded(check_bounds: Any) -> AbstractContextManager[None]:
+    return inspection.noting(touches=True, in_bounds=not flag("check_bounds", check_bounds))
 
 
 class TiledView(Symbolic):
@@ -102,9 +111,9 @@ class TiledView(Symbolic):
         allow_tma: bool | None = None,
     ) -> Tile:
         """The tile at this index, padded where it leaves the array."""
-        flag("check_bounds", check_bounds)
         check_hints(latency, allow_tma)
-        tile = ops.load(self._array._value, self._origin(index), self._extents, self._padding)
+        with _bounded(check_bounds), noting_padding(self._padding_mode):
+            tile = ops.load(self._array._value, self._origin(index), self._extents, self._padding)
         return Tile(ops.reshape(tile, self.tile_shape))
 
     @operation
@@ -118,9 +127,9 @@ class TiledView(Symbolic):
         allow_tma: bool | None = None,
     ) -> None:
         """Broadcast a tile to the view's shape, and write what lies inside the array."""
-        flag("check_bounds", check_bounds)
         check_hints(latency, allow_tma)
-        ops.store(self._array._value, self._origin(index), self._fitted(tile))
+        with _bounded(check_bounds):
+            ops.store(self._array._value, self._origin(index), self._fitted(tile))
 
     def _update(self, name: str, index: Any, update: Any) -> None:
         shapes.check_broadcast("the update", value_of(update).shape, self.tile_shape)

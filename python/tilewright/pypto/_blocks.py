@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tilewright._frontend import inspection
 from tilewright._frontend.errors import TypeMistake
 from tilewright.pypto._arguments import Operand, extents, integers, tensor
 from tilewright.pypto._axes import Axes, Axis, bounds, fitted_axes, shown
@@ -81,4 +82,6 @@ def assemble(block: Tensor, offsets: Any, out: Tensor) -> None:
     check_own(out)
     origin = extents("the offsets", offsets, out.ndim)
     value = convert(block, out._element)._read()
-    assign(out._memory_to_change(), origin, value)
+    memory = out._memory_to_change()
+    with inspection.noting(touches=True):
+        assign(memory, origin, value)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tilewright._frontend import elements
+from tilewright._frontend import elements, inspection
 from tilewright._frontend.builder import Value
 from tilewright._frontend.elements import BOOL
 from tilewright._frontend.errors import TypeMistake
@@ -44,7 +44,8 @@ def _addresses(index: Tensor, position: int, axes: Axes) -> list[Value]:
 
 def _gathered(x: Tensor, position: int, index: Tensor, axes: Axes) -> Tensor:
     operands = [*_addresses(index, position, axes), broadcast(0, x._element, axes)._read()]
-    return emit("gather", [x._memory(), *operands], x._element, axes)
+    with inspection.noting(in_bounds=True):
+        return emit("gather", [x._memory(), *operands], x._element, axes)
 
 
 def gather(x: Tensor, dim: Any, index: Tensor) -> Tensor:
@@ -77,5 +78,6 @@ def scatter(x: Tensor, dim: Any, index: Tensor, src: Operand) -> Tensor:
         src = block_of(src, [0] * x.ndim, axes)
     operands = [*_addresses(index, position, axes), broadcast(src, x._element, axes)._read()]
     result = x.clone()
-    kernel_builder().effect("scatter", [result._memory(), *operands])
+    with inspection.noting(in_bounds=True):
+        kernel_builder().effect("scatter", [result._memory(), *operands])
     return result

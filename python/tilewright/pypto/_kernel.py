@@ -9,7 +9,7 @@ from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from tilewright import _native
-from tilewright._frontend import builder, calls, source
+from tilewright._frontend import builder, calls, inspection, source
 from tilewright._frontend.errors import LaunchMistake, Mistake, Position, as_mistake
 from tilewright.pypto import config
 from tilewright.pypto._binding import Binding, Getter, Parameter
@@ -34,7 +34,7 @@ def _say_no_npu() -> None:
 
 
 class _Built(NamedTuple):
-    function: _native.Function
+    builder: KernelBuilder
     getters: Sequence[Getter]
     results: Results
 
@@ -123,10 +123,10 @@ class Kernel(_native.Dispatcher):
                 self._forget_versions()
 
     def _specialize(self, arguments: tuple[Any, ...]) -> Any:
-        function, getters, results = self._build(arguments)
+        building, getters, results = self._build(arguments)
         if self._run_mode is RunMode.NPU:
             _say_no_npu()
-        [executable] = _native.compile(function)
+        executable = inspection.executable(building)
         if results.is_empty:
             return executable
 
@@ -163,7 +163,7 @@ class Kernel(_native.Dispatcher):
             )
             results = Results(returned, len(binding.getters))
         binding.parameters.check_writes(building.function.finish(False))
-        return _Built(building.function, binding.getters, results)
+        return _Built(building, binding.getters, results)
 
 
 def jit(function: Any = None, /, *, runtime_options: dict[str, Any] | None = None) -> Any:

@@ -1,6 +1,6 @@
 """TIK: operators that manage an Ascend core's buffers and instructions by hand. See docs/tik.md."""
 
-from tilewright._debugger import Stop
+from tilewright._debugger.session import Stop
 from tilewright.tik import _program, para_check, platform
 from tilewright.tik._build import kernel_name_for
 from tilewright.tik._errors import TikError, TikWarning

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import reduce
 from typing import NamedTuple
 
-from tilewright._frontend import ops, tiles
+from tilewright._frontend import inspection, ops, tiles
 from tilewright._frontend.builder import Shape, Value, current
 from tilewright._frontend.elements import BOOL, INDEX
 from tilewright.tik import _regions
@@ -130,6 +130,7 @@ def pieces(count: Value) -> Iterator[Piece]:
         yield Piece(start, _PIECE, combine("lt", add(lane_numbers(_PIECE), start), count))
 
 
+@inspection.noting(undetermined=True)
 def move(dst: Memory, src: Memory, count: Value) -> None:
     if width := known(count, 1, _LARGEST_PIECE):
         dst.store(src.load(width))

@@ -3,18 +3,21 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from tilewright import _export, _native
+from tilewright._debugger.marks import Program
 from tilewright._frontend.errors import as_mistake
 from tilewright.tik._call import Call, Family
 from tilewright.tik._definitions import require_name
 from tilewright.tik._dtypes import size_of
-from tilewright.tik._errors import TikError
+from tilewright.tik._errors import TikError, TikWarning
 from tilewright.tik._expr import converted, is_known, plain
-from tilewright.tik._lowering import Lowering, Parameter
+from tilewright.tik._lowering import Lowering, MarkedLowering, Parameter
 from tilewright.tik._program import GM, Assign, Body, Buffer, places_in
+from tilewright.tik._recorder import Recorder
 from tilewright.tik._rolling import compacted
 from tilewright.tik._scalar import InputScalar, Scalar
 from tilewright.tik._sinking import sink_buffers
@@ -54,6 +57,26 @@ class Kernel:
         if parameter in self.outputs:
             return _export.Argument(parameter.name, "output", parameter.dtype, shape, is_written)
         return _export.Argument(parameter.name, "input", parameter.dtype, shape, is_written)
+
+    def for_tools(self, recorder: Recorder, is_strict: bool = True) -> Program:
+        lowering = MarkedLowering(self.name, recorder.named, is_strict)
+        function, _ = lowering.function(self.parameters, self.body)
+        is_unwritten = bytes(
+            isinstance(each, Buffer) and each.is_workspace and not each.is_atomic_add
+            for each in self.parameters
+        )
+        return Program(
+            self.name,
+            function,
+            lowering.events,
+            saturates=True,
+            # Only whole blocks move, so a row's tail often spills onto the next before that is due.
+            judges_at_end=True,
+            is_workspace=is_unwritten,
+            usage=recorder.usage,
+            error=TikError,
+            warning=TikWarning,
+        )
 
 
 class Building(Family):
@@ -199,7 +222,8 @@ def _write(call: Call, kernel: Kernel, directory: Path, extras: dict[str, Any]) 
         function, written = Lowering(kernel.name).function(kernel.parameters, body)
         arguments = list(map(kernel.describe, kernel.parameters, written))
         symbol = f"{kernel.name}__kernel0"
-        _export.export(function, directory, kernel.name, symbol, arguments, extras)
+        for_tools = partial(kernel.for_tools, call.recorder)
+        _export.export(function, directory, kernel.name, symbol, arguments, extras, for_tools)
     except _native.Error as error:
         raise translated(error) from None
     except OSError as error:

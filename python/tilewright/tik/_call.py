@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from tilewright._chips import Generation
 from tilewright._frontend import elements
+from tilewright._frontend.callers import position_of, user_frame
 from tilewright._frontend.elements import INDEX
 from tilewright.tik import _dtypes
 from tilewright.tik._dtypes import BLOCK_BYTES, NAMES, Dtypes, size_of
-from tilewright.tik._errors import TikError, TikWarning, position_of, user_frame
+from tilewright.tik._errors import TikError, TikWarning
 from tilewright.tik._expr import (
     LEAVES,
     Expr,

@@ -1,13 +1,7 @@
-"""How mistakes are reported, and whose line they are reported at."""
+"""How mistakes are reported."""
 
-import contextlib
-import os
-import sys
-from types import FrameType
-
+from tilewright._frontend.callers import position_of, user_frame
 from tilewright._frontend.errors import Position
-
-_PACKAGE_DIRECTORY = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class TikError(RuntimeError):
@@ -24,17 +18,3 @@ class TikError(RuntimeError):
 
 class TikWarning(UserWarning):
     """A broken rule that does not stop the operator."""
-
-
-def user_frame() -> FrameType:
-    """The innermost caller outside Tilewright."""
-    frame = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(
-        (_PACKAGE_DIRECTORY, contextlib.__file__)
-    ):
-        frame = frame.f_back
-    return frame
-
-
-def position_of(frame: FrameType) -> Position:
-    return Position(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tilewright._debugger import Operands
+from tilewright._debugger.marks import Operands
 from tilewright._frontend import ops
 from tilewright._frontend.builder import Value
 from tilewright._numpy_types import numpy_type
@@ -26,6 +26,7 @@ class Inspector:
     ) -> None:
         self.name = site.name
         self.position = site.position
+        self.last_line, self.depth = site.position.line, 0
         self._variables = site.variables
         self._named = named
         self._holders = holders

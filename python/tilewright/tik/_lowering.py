@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from tilewright import _native
-from tilewright._debugger import Finding, Marks, Printout
+from tilewright._debugger import marks
 from tilewright._frontend import ops
 from tilewright._frontend.builder import Builder, Type, Value, array_type
 from tilewright.tik import _access, _regions
@@ -200,14 +200,17 @@ class MarkedLowering(Lowering):
 
     def __init__(self, name: str, named: dict[str, Any], is_strict: bool) -> None:
         super().__init__(name)
-        self.marks = Marks()
         self._named = named
-        self._fatal = {Severity.ERROR, Severity.OVERRUN} if is_strict else {Severity.ERROR}
+        self._kinds = {Severity.ERROR: "rule", Severity.OVERRUN: "bounds" if is_strict else None}
         self._holders: ChainMap[Parameter, int] = ChainMap()
+
+    @property
+    def events(self) -> list[marks.Event | None]:
+        return self._builder.marks
 
     def _bind(self, parameter: Parameter, value: Value) -> None:
         super()._bind(parameter, value)
-        self._holders[parameter] = self.marks.add(None, [value])
+        self._holders[parameter] = marks.add(None, [value])
 
     @contextmanager
     def _scope(self) -> Iterator[None]:
@@ -219,13 +222,18 @@ class MarkedLowering(Lowering):
     @contextmanager
     def _at(self, site: Site) -> Iterator[None]:
         statement = Inspector(site, self._named, self._holders)
-        with super()._at(site), self.marks.around(statement):
+        with super()._at(site):
+            marks.add(marks.Start(statement))
             for holds, severity, message, numbers in site.checks:
-                finding = Finding(statement, message, severity in self._fatal)
-                _regions.branch(self._value(negate(holds)), partial(self._report, finding, numbers))
+                kind = self._kinds.get(severity)
+                broken = marks.Violation(site.position, f"{site.name}: {message}", kind)
+                _regions.branch(self._value(negate(holds)), partial(self._report, broken, numbers))
             if site.printed is not None:
-                self.marks.add(Printout(statement, site.printed))
+                marks.add(marks.Printout(statement, site.printed))
+            if site.is_breakpoint:
+                marks.add(marks.Pause(site.position))
             yield
+            marks.add(marks.End(statement))
 
-    def _report(self, finding: Finding, numbers: Sequence[Operand]) -> None:
-        self.marks.add(finding, [self._value(number) for number in numbers])
+    def _report(self, violation: marks.Violation, numbers: Sequence[Operand]) -> None:
+        marks.add(violation, [self._value(number) for number in numbers])

@@ -79,6 +79,7 @@ class Site:
     variables: Mapping[str, Any]
     checks: list[Check] = field(default_factory=list)
     printed: str | None = None
+    is_breakpoint: bool = False
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,8 @@ class Recorder:
         self.scalar_count = 0
         self.cores: Int = 1
         self.overflow: TikError | None = None
+        # By scope: the most bytes that are in use at once, and the definition that reaches that.
+        self.usage: dict[str, tuple[int, Position]] = {}
         self._registers: dict[str, Place] = {}
 
     @property
@@ -165,6 +167,8 @@ class Recorder:
             block.fixed[scope] = fixed = fixed + taken
         else:
             block.varying[scope] = varying = varying + taken
+        if not block.is_dead and fixed > self.usage.get(scope_name(scope), (0,))[0]:
+            self.usage[scope_name(scope)] = fixed, position
         if fixed > capacity and not block.is_dead and not self.overflow:
             self.overflow = TikError(
                 f"{buffer.name} does not fit: {fixed} bytes of {scope_name(scope)} are in use, and "

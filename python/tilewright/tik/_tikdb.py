@@ -1,21 +1,24 @@
 """tikdb: runs a built operator in the interpreter, under the debugger."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tilewright import _export, _native
-from tilewright._debugger import Hook, Prompt, Reports, Session
+from tilewright._debugger import tools
+from tilewright._debugger.prompt import Prompt
+from tilewright._debugger.session import Hook
 from tilewright._frontend import ops
 from tilewright._frontend.builder import Value
 from tilewright._numpy_types import numpy_type
 from tilewright.tik._build import ANY_LENGTH, Building, Kernel, translated
 from tilewright.tik._call import Call
-from tilewright.tik._errors import TikError, TikWarning
 from tilewright.tik._expr import Expr, Variable, evaluate
-from tilewright.tik._lowering import MarkedLowering, Parameter
+from tilewright.tik._lowering import Parameter
 from tilewright.tik._program import Buffer, Instruction
 
 
@@ -24,6 +27,17 @@ class Tikdb:
 
     def __init__(self, owner: Building) -> None:
         self._owner = owner
+        if tools.is_debugging():
+            sys.breakpointhook = partial(self._breakpoint, sys.breakpointhook)
+
+    def _breakpoint(self, usual: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Until the operator is built, breakpoint() is one of its statements."""
+        if self._owner._kernel:
+            return usual(*args, **kwargs)
+        call = Call(self._owner._recorder, "breakpoint")
+        call.site.is_breakpoint = True
+        call.recorder.append(Instruction(call.site))
+        return None
 
     def debug_print(self, expr: str) -> None:
         """Add a statement that prints a Python expression, with tensors as NumPy arrays.
@@ -64,15 +78,11 @@ class Tikdb:
             values[parameter].reshape(-1) if isinstance(parameter, Buffer) else values[parameter]
             for parameter in kernel.parameters
         ]
-        lowering = MarkedLowering(kernel.name, call.recorder.named, strict)
         try:
-            function, _ = lowering.function(kernel.parameters, kernel.body)
-            reports = Reports(TikError, TikWarning)
-            session = Session(function, lowering.marks, arguments, reports, before, after)
-            if interactive:
-                Prompt(session, "[TIK]> ").run()
-            else:
-                session.finish()
+            program = kernel.for_tools(call.recorder, strict)
+            prompt = Prompt("[TIK]> ") if interactive else None
+            drive = partial(tools.drive, program, prompt=prompt, before=before, after=after)
+            _native.intercept(program.function, drive)(*arguments)
         except _native.Error as error:
             raise translated(error) from None
         return [values[buffer] for buffer in kernel.outputs] or [[0]]

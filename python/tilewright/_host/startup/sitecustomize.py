@@ -11,6 +11,8 @@ sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)
 if find_spec("tilewright"):
     import_module("tilewright").install()
     import_module("tilewright._host.tracebacks").install()
+    if "TILEWRIGHT_TOOL" in os.environ:
+        import_module("tilewright._debugger.command").start(os.environ["TILEWRIGHT_TOOL"])
 
 # Hand over to the sitecustomize that this one hides. If there is none, `site` ignores the error.
 del sys.modules["sitecustomize"]

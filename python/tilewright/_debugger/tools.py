@@ -1,0 +1,143 @@
+"""The tool that is on, through which every launch of the process then goes."""
+
+import sys
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+
+from tilewright import _native
+from tilewright._chips import find_chip
+from tilewright._debugger.findings import Finding, Side
+from tilewright._debugger.marks import Program
+from tilewright._debugger.prompt import Prompt
+from tilewright._debugger.session import Hook, Session
+
+PROMPT = "(tilewright) "
+_BUFFERS = ("UB", "L1", "L0A", "L0B", "L0C")
+
+
+class Tool:
+    """The checker, and with a prompt or a hook the debugger too."""
+
+    def __init__(
+        self,
+        nan: bool,
+        chip: str | None,
+        prompt: Prompt | None = None,
+        hook: Hook | None = None,
+        announce: Callable[[Finding], object] = lambda finding: None,
+        note_launch: Callable[[str], object] = lambda name: None,
+    ) -> None:
+        self.findings: list[Finding] = []
+        self.prompt, self.hook = prompt, hook
+        self._nan = bool(nan)
+        found = None if chip is None else find_chip(chip)
+        self._capacities = {name: getattr(found, name.lower(), 0) for name in _BUFFERS}
+        self._announce, self._note_launch = announce, note_launch
+        self._known: set[Hashable] = set()
+
+    @property
+    def stops_at_statements(self) -> bool:
+        return bool(self.prompt or self.hook)
+
+    def take(self, finding: Finding) -> bool:
+        """Whether it is new. Each kind is reported once for each pair of lines."""
+        lines = frozenset((side.file, side.line) for side in finding.sides)
+        key = finding.kind, lines, finding.message if finding.kind == "chip" else None
+        if key in self._known:
+            return False
+        self._known.add(key)
+        self.findings.append(finding)
+        self._announce(finding)
+        return True
+
+    def watch(self, program: Program, stepper: _native.Stepper) -> None:
+        self._note_launch(program.name)
+        capacities = [room * (program.usage is None) for room in self._capacities.values()]
+        stepper.start_checking(
+            self._nan, program.saturates, program.judges_at_end, program.is_workspace, capacities
+        )
+        for name, (used, where) in (program.usage or {}).items():
+            if 0 < self._capacities[name] < used:
+                message = f"{used} bytes of {name} are in use, and a core has "
+                side = Side("needed", where.file, where.line)
+                self.take(Finding("chip", program.name, f"{message}{self._capacities[name]}", (side,)))
+
+
+_active: Tool | None = None
+
+
+def active() -> Tool | None:
+    return _active
+
+
+def is_debugging() -> bool:
+    return _active is not None and _active.stops_at_statements
+
+
+def activate(tool: Tool | None) -> None:
+    global _active
+    _active = tool
+    _native.set_variant((tool is not None) + is_debugging())
+
+
+def drive(
+    program: Program,
+    stepper: _native.Stepper,
+    prompt: Prompt | None = None,
+    before: Hook | None = None,
+    after: Hook | None = None,
+) -> None:
+    """Run one launch. A tool's own prompt takes the place of the one that is given."""
+    tool = _active
+    if tool:
+        tool.watch(program, stepper)
+        prompt = tool.prompt or prompt
+    hooks = [hook for hook in (tool and tool.hook, before) if hook]
+    before = (lambda stop: [hook(stop) for hook in hooks]) if hooks else None
+    session = Session(stepper, program, before, after, tool.take if tool else None)
+    if prompt:
+        prompt.drive(session)
+    else:
+        session.finish()
+
+
+def executable(program: Program) -> _native.Executable:
+    return _native.intercept(program.function, partial(drive, program))
+
+
+def show(finding: Finding) -> None:
+    sys.stdout.flush()
+    print(f"{finding}\n", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _using(tool: Tool) -> Iterator[list[Finding]]:
+    outer, breakpoint_hook = _active, sys.breakpointhook
+    activate(tool)
+    try:
+        yield tool.findings
+    finally:
+        activate(outer)
+        sys.breakpointhook = breakpoint_hook
+
+
+def check(*, nan: bool = False, chip: str | None = None) -> AbstractContextManager[list[Finding]]:
+    """Inside `with check() as findings:`, kernels are interpreted and the list collects findings.
+
+    `nan` also finds the ops that make the NaNs which are stored. `chip`, such as "910B", also finds
+    tiles that are too large for its buffers. It applies to every thread.
+    """
+    return _using(Tool(nan, chip))
+
+
+def debug(
+    hook: Hook | None = None, *, nan: bool = False, chip: str | None = None
+) -> AbstractContextManager[list[Finding]]:
+    """As `check`, but stops before the first statement of a kernel and takes commands.
+
+    With a `hook` there is no prompt: it is called with a `Stop` before each statement.
+    """
+    if hook:
+        return _using(Tool(nan, chip, hook=hook))
+    return _using(Tool(nan, chip, Prompt(PROMPT), announce=show))

@@ -1,0 +1,138 @@
+"""What front ends add to the IR while the checker or the debugger is on, and at no other time."""
+
+import ast
+import linecache
+import re
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from tilewright import _native
+from tilewright._debugger import marks, tools
+from tilewright._frontend import merging, ops
+from tilewright._frontend.builder import Builder, Value, current
+from tilewright._frontend.errors import Mistake, Position
+from tilewright._frontend.language import Symbolic
+from tilewright._frontend.scope import Frame, Unusable
+
+
+def is_on() -> bool:
+    return tools.active() is not None
+
+
+def executable(builder: Builder, **options: Any) -> _native.Executable:
+    """The finished function, compiled with these options or else handed to the tool."""
+    if not is_on():
+        return _native.compile(builder.function, **options)[0]
+    return tools.executable(marks.Program(builder.name, builder.function, builder.marks))
+
+
+@contextmanager
+def noting(**flags: bool) -> Iterator[None]:
+    """Gives these attributes, which docs/ir.md lists, to the accesses and fences made inside."""
+    builder = current()
+    outer = builder.notes
+    builder.notes = outer | flags if is_on() else outer
+    try:
+        yield
+    finally:
+        builder.notes = outer
+
+
+def require_ordered(message: str, *numbers: ops.Index) -> None:
+    """A finding of bounds unless no number exceeds the next. The message has a {} for each."""
+    if not is_on():
+        return
+    builder, values = current(), [ops.index(number) for number in numbers]
+    holds = ops.apply("le", values[0], values[1])
+    for low, high in zip(values[1:], values[2:], strict=False):
+        holds = ops.apply("and", holds, ops.apply("le", low, high))
+    blocks = builder.new_block(), builder.new_block()
+    with builder.inside(blocks[1]):
+        marks.add(marks.Violation(Position(builder.file, builder.line), message, "bounds"), values)
+    for block in blocks:
+        builder.end(block)
+    builder.control("if", [holds], blocks)
+
+
+def keep(value: Value) -> None:
+    """Saves an op that only the checker needs from being dropped."""
+    marks.add(None, [value])
+
+
+def pause() -> None:
+    if tools.is_debugging():
+        marks.add(marks.Pause(Position(current().file, current().line)))
+
+
+@dataclass(frozen=True)
+class _Held:
+    """Stands for one operand of a statement's mark."""
+
+    position: int
+    is_scalar: bool
+
+
+class _Statement:
+    def __init__(self, node: ast.stmt, frame: Frame) -> None:
+        self.name, self.position, self.depth = frame.name, frame.position(node), frame.depth
+        body = getattr(node, "body", None)
+        self.last_line = max(body[0].lineno - 1, node.lineno) if body else node.end_lineno or 0
+        self._frame = frame
+        self._operands: list[Value] = []
+        self._locals: dict[str, Any] = {}
+        scope: Frame | None = frame
+        while scope:
+            for name, value in scope.variables.items():
+                if name.isidentifier() and name not in self._locals:
+                    self._locals[name] = merging.transform(value, self._held)
+            scope = scope.parent
+
+    def mark(self) -> None:
+        self._mark = marks.add(marks.Start(self), self._operands)
+
+    def _held(self, part: Any) -> Any:
+        """A dialect's tiles, arrays and numbers each keep their value of the IR in `_value`."""
+        if not isinstance(part, Symbolic):
+            return part
+        value = getattr(part, "_value", None)
+        if not isinstance(value, Value) or not value.is_visible:
+            return repr(part)
+        self._operands.append(value)
+        return _Held(len(self._operands) - 1, getattr(part, "ndim", 0) == 0)
+
+    @property
+    def variables(self) -> Mapping[str, Any]:
+        function = self._frame.outermost
+        captured = {}
+        for name in function.__code__.co_freevars:
+            with suppress(Mistake):
+                captured[name] = self._frame.read_outside(name)
+        return ChainMap(self._locals, captured, function.__globals__)
+
+    def present(self, thing: Any, operands: marks.Operands) -> Any:
+        def presented(part: Any) -> Any:
+            if isinstance(part, Unusable):
+                raise NameError(part.reason)
+            if not isinstance(part, _Held):
+                return part
+            array = operands(self._mark)[part.position]
+            return array.item() if part.is_scalar and array.size == 1 else array
+
+        return merging.transform(thing, presented)
+
+
+def _is_written_by_user(node: ast.stmt, frame: Frame) -> bool:
+    """The evaluator adds a `return` or a `continue`, in the place of another statement."""
+    if isinstance(node, ast.Return | ast.Continue):
+        text = linecache.getline(frame.file, node.lineno).encode()[node.col_offset :]
+        word = type(node).__name__.lower().encode()
+        return text.startswith(word) and not re.match(rb"\w", text[len(word) :])
+    return not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+
+
+def before_statement(node: ast.stmt, frame: Frame) -> None:
+    if tools.is_debugging() and _is_written_by_user(node, frame):
+        _Statement(node, frame).mark()
