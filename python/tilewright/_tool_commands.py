@@ -12,7 +12,6 @@ from typing import NoReturn
 from tilewright._chips import find_chip
 
 
-
 def _chip(name: str) -> str:
     try:
         find_chip(name)

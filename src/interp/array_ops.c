@@ -47,7 +47,7 @@ static slot slot_in(const target *t, uint64_t words[2]) {
 
 static void pad(const target *t, slot to, slot padding) {
     *to.bits = *padding.bits;
-    if (to.doubt) {
+    if (to.doubt && padding.doubt) {
         *to.doubt =
             t->op->attrs[TW_ATTR_UNDETERMINED] ? tw_new_doubt(TW_PADDING, t->op) : *padding.doubt;
     }
@@ -170,8 +170,8 @@ static void run_masked(const target *t) {
     for (int64_t e = 0, count = tw_elements(&moved_tile(op)->type); e < count; e++) {
         slot element = slot_at(tile, e);
         tw_doubt steering = element.doubt && is_indexed ? tw_check_lane(t->machine, op, e) : 0;
-        bool done = (!mask || mask[e]) && (is_indexed ? access_indexed(t, e, element)
-                                                      : access_at_offset(t, e, element));
+        bool done = (!mask || mask[e]) &&
+                    (is_indexed ? access_indexed(t, e, element) : access_at_offset(t, e, element));
         if (!done && direction_of(op) == READ) {
             pad(t, element, slot_at(padding, e));
         }
@@ -197,7 +197,7 @@ static void update(const target *t, uint64_t offset, slot old, slot given, uint6
     }
     const uint64_t x[3] = {*old.bits, *given.bits};
     uint64_t next[2] = {tw_evaluate(&combine, x)};
-    if (old.doubt && given.doubt) {
+    if (t->machine->watcher && old.doubt && given.doubt) {
         next[1] = tw_element_doubt(t->machine->watcher->checker, t->op, &combine, x,
                                    (tw_doubt[3]){*old.doubt, *given.doubt}, next[0]);
     }

@@ -10,8 +10,10 @@ static size_t storage_bytes(const tw_machine *machine, const tw_value *value) {
     if (value->type.is_tensor) {
         return sizeof(tw_tensor);
     }
-    return value->type.is_array ? sizeof(tw_array)
-                                : (size_t)(tw_elements(&value->type) * tw_words_per_element(machine)) * sizeof(uint64_t);
+    return value->type.is_array
+               ? sizeof(tw_array)
+               : (size_t)(tw_elements(&value->type) * tw_words_per_element(machine)) *
+                     sizeof(uint64_t);
 }
 
 void *tw_existing_storage(const tw_machine *machine, const tw_value *value) {
@@ -25,9 +27,9 @@ void *tw_existing_storage(const tw_machine *machine, const tw_value *value) {
 
 static void *storage(tw_machine *machine, const tw_value *value) {
     void *existing = tw_existing_storage(machine, value);
-    return existing
-               ? existing
-               : tw_table_at(machine->context, &machine->values, value->id, storage_bytes(machine, value));
+    return existing ? existing
+                    : tw_table_at(machine->context, &machine->values, value->id,
+                                  storage_bytes(machine, value));
 }
 
 uint64_t *tw_tile_of(tw_machine *machine, const tw_value *value) {

@@ -30,7 +30,7 @@ struct tw_stepper {
     uint64_t *when_passed, marks_passed;
     int64_t grid[TW_MAX_RANK];
     int grid_rank;
-    int fences; // that the current block has passed since its turn began
+    int fences;        // that the current block has passed since its turn began
     const tw_op *loop; // the parallel loop that is running, or NULL
     int64_t block_count;
     int64_t lowest_unfinished;
@@ -90,7 +90,8 @@ static void start_checking(void *argument) {
 }
 
 tw_status tw_start_checking(tw_stepper *stepper, const tw_check_options *options, tw_error *error) {
-    return tw_try(&stepper->context, error, start_checking, &(request){stepper, .options = options});
+    return tw_try(&stepper->context, error, start_checking,
+                  &(request){stepper, .options = options});
 }
 
 static bool has_finding(const tw_stepper *s) {
@@ -98,7 +99,8 @@ static bool has_finding(const tw_stepper *s) {
 }
 
 const tw_finding *tw_next_finding(tw_stepper *stepper) {
-    return has_finding(stepper) ? &stepper->checker->findings.items[stepper->findings_taken++] : NULL;
+    return has_finding(stepper) ? &stepper->checker->findings.items[stepper->findings_taken++]
+                                : NULL;
 }
 
 tw_status tw_new_stepper(const tw_function *function, const tw_argument *arguments,
@@ -312,7 +314,8 @@ tw_elements_in_memory tw_inspect(const tw_stepper *stepper, const tw_value *valu
         memcpy(found.stride, array->stride, sizeof found.stride);
     } else if (storage) {
         const tw_tensor *tensor = value->type.is_tensor ? storage : NULL;
-        found = (tw_elements_in_memory){tensor ? (char *)tensor->elements : storage, sizeof(uint64_t)};
+        found =
+            (tw_elements_in_memory){tensor ? (char *)tensor->elements : storage, sizeof(uint64_t)};
         for (int axis = value->type.rank - 1; axis >= 0; axis--) {
             found.dim[axis] = (tensor ? &tensor->type : &value->type)->shape[axis];
             found.stride[axis] = found.buffer_bytes;

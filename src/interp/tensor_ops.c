@@ -20,7 +20,8 @@ static void resize(tw_machine *machine, tw_tensor *tensor, tw_type type) {
 
 void tw_copy_tensor(tw_machine *machine, tw_tensor *to, const tw_tensor *from) {
     resize(machine, to, from->type);
-    memmove(to->elements, from->elements, (size_t)(tw_elements(&from->type) * tw_words_per_element(machine)) * sizeof(uint64_t));
+    memmove(to->elements, from->elements,
+            (size_t)(tw_elements(&from->type) * tw_words_per_element(machine)) * sizeof(uint64_t));
 }
 
 const tw_type *tw_present_type(tw_machine *machine, const tw_value *value) {
@@ -154,14 +155,14 @@ static void run_as_tiles(void *argument) {
     if (s->op->results.count > 0) {
         TW_PUSH(&s->context, &op.results, as_tile(machine, s->real, tw_result(s->op), kept));
     }
-    tw_value padding = {tw_scalar_type(tw_operand(&op, 0)->type.dtype), kept + 1};
+    tw_value padding = {tw_scalar_type(tw_operand(s->op, 0)->type.dtype), kept + 1};
     if (op.opcode == TW_OP_FETCH) {
         TW_PUSH(&s->context, &op.operands, &padding);
         op.opcode = TW_OP_LOAD;
     } else if (op.opcode == TW_OP_ASSIGN || op.opcode == TW_OP_COUNT_UP) {
         op.opcode = op.opcode == TW_OP_ASSIGN ? TW_OP_STORE : TW_OP_IOTA;
     }
-    (tw_operand(&op, 0)->type.is_array ? tw_run_array_op : tw_run_tile_op)(machine, &op);
+    (tw_operand(s->op, 0)->type.is_array ? tw_run_array_op : tw_run_tile_op)(machine, &op);
 }
 
 static void try_as_tiles(void *argument) {
@@ -185,7 +186,8 @@ void tw_run_tensor_op(tw_machine *machine, const tw_op *op) {
         tw_tensor *result = tw_tensor_of(machine, shaped);
         resize(machine, result, type);
         if (machine->watcher) {
-            memset(result->elements + tw_elements(&type), 0, (size_t)tw_elements(&type) * sizeof(tw_doubt));
+            memset(result->elements + tw_elements(&type), 0,
+                   (size_t)tw_elements(&type) * sizeof(tw_doubt));
         }
     }
     int64_t count = tw_elements(tw_present_type(machine, shaped));

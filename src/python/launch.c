@@ -24,7 +24,8 @@ bool tw_py_signal_raises(void *state) {
     return raises;
 }
 
-static PyObject *hand_over(const executable *e, const tw_signature *signature, PyObject *arguments) {
+static PyObject *hand_over(const executable *e, const tw_signature *signature,
+                           PyObject *arguments) {
     PyObject *owners = PyTuple_Pack(2, arguments, signature->owners ? signature->owners : Py_None);
     PyObject *stepper = owners ? tw_py_new_stepper(e->source, signature->arguments, owners) : NULL;
     PyObject *result = stepper ? PyObject_CallOneArg(e->program, stepper) : NULL;

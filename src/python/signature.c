@@ -106,8 +106,8 @@ PyObject *tw_py_tuple_of(const int64_t *numbers, int count) {
 }
 
 static bool add_extents(tw_signature *s, PyObject *rule, const tw_view *view, int rank) {
-    PyObject *part =
-        PyObject_CallFunction(rule, "NN", tw_py_tuple_of(view->dim, rank), tw_py_tuple_of(view->stride, rank));
+    PyObject *part = PyObject_CallFunction(rule, "NN", tw_py_tuple_of(view->dim, rank),
+                                           tw_py_tuple_of(view->stride, rank));
     bool is_kept = part && keep(&s->objects, part);
     Py_XDECREF(part);
     return is_kept;

@@ -139,10 +139,10 @@ static PyObject *operands(PyObject *self, PyObject *argument) {
     for (int i = 0; list && i < mark->operands.count; i++) {
         const tw_type *type = &tw_operand(mark, i)->type;
         tw_elements_in_memory found = tw_inspect(stepper_of(self), tw_operand(mark, i));
-        PyObject *entry =
-            Py_BuildValue("s(NL)LNN", tw_dtypes[type->dtype].name, PyLong_FromVoidPtr(found.buffer),
-                          (long long)found.buffer_bytes, (long long)found.offset,
-                          tw_py_tuple_of(found.dim, type->rank), tw_py_tuple_of(found.stride, type->rank));
+        PyObject *entry = Py_BuildValue(
+            "s(NL)LNN", tw_dtypes[type->dtype].name, PyLong_FromVoidPtr(found.buffer),
+            (long long)found.buffer_bytes, (long long)found.offset,
+            tw_py_tuple_of(found.dim, type->rank), tw_py_tuple_of(found.stride, type->rank));
         if (!entry || PyList_SetItem(list, i, entry) < 0) {
             Py_CLEAR(list);
         }

@@ -28,4 +28,6 @@ def start(settings: str) -> None:
         tally("finding", str(finding))
 
     note_launch = functools.partial(tally, "kernel")
-    tools.activate(tools.Tool(given["nan"], given["chip"], announce=announce, note_launch=note_launch))
+    tools.activate(
+        tools.Tool(given["nan"], given["chip"], announce=announce, note_launch=note_launch)
+    )

@@ -13,7 +13,8 @@ from tilewright import _native
 from tilewright._debugger.breakpoints import Breakpoint, Refusal, indices_in
 from tilewright._debugger.session import Session, Stop
 
-_SHORT_FORMS = {name[0]: name for name in "next step continue quit list where print break help".split()}
+_SHORTENED = ("next", "step", "continue", "quit", "list", "where", "print", "break", "help")
+_SHORT_FORMS = {name[0]: name for name in _SHORTENED}
 _BLOCK_STATES = ("not started", "stopped", "current", "finished")
 _NOWHERE, _ANYWHERE = -1, math.inf  # the greatest depth of calls at which to stop
 

@@ -119,7 +119,9 @@ class Session:
 
     def switch_to(self, block: int) -> bool:
         """Go to another block of the running parallel loop. False if it is at no statement yet."""
-        self.statement = self.starts.get(-1 if (mark := self.stepper.switch(block)) is None else mark)
+        self.statement = self.starts.get(
+            -1 if (mark := self.stepper.switch(block)) is None else mark
+        )
         return self.statement is not None
 
     def _resume(self, wanted: bytearray) -> int | None:
@@ -169,7 +171,7 @@ class Session:
     def _take_findings(self) -> bool:
         while found := self.stepper.next_finding():
             kind, message, array, element, given = found
-            sides = [Side(*side[:3], self.block_numbered(side[3])) for side in given if side]
+            sides = [Side(deed, file, line, self.block_numbered(block)) for deed, file, line, block in filter(None, given)]
             launch = position_of(user_frame())
             sides = sides or [Side("launched", launch.file, launch.line)]
             self._offer(Finding(kind, self.program.name, message, tuple(sides), array, element))

@@ -61,7 +61,9 @@ class Tool:
             if 0 < self._capacities[name] < used:
                 message = f"{used} bytes of {name} are in use, and a core has "
                 side = Side("needed", where.file, where.line)
-                self.take(Finding("chip", program.name, f"{message}{self._capacities[name]}", (side,)))
+                self.take(
+                    Finding("chip", program.name, f"{message}{self._capacities[name]}", (side,))
+                )
 
 
 _active: Tool | None = None

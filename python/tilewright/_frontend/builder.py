@@ -91,7 +91,6 @@ def is_building() -> bool:
 
 class Builder:
     def __init__(self, name: str) -> None:
-        self.name = name
         self.function = _native.Function(name)
         self.block = Block(0, is_open=True)
         self.file = ""

@@ -1,6 +1,7 @@
 """What front ends add to the IR while the checker or the debugger is on, and at no other time."""
 
 import ast
+import itertools
 import linecache
 import re
 from collections import ChainMap
@@ -12,7 +13,7 @@ from typing import Any
 from tilewright import _native
 from tilewright._debugger import marks, tools
 from tilewright._frontend import merging, ops
-from tilewright._frontend.builder import Builder, Value, current
+from tilewright._frontend.builder import Value, current
 from tilewright._frontend.errors import Mistake, Position
 from tilewright._frontend.language import Symbolic
 from tilewright._frontend.scope import Frame, Unusable
@@ -22,11 +23,11 @@ def is_on() -> bool:
     return tools.active() is not None
 
 
-def executable(builder: Builder, **options: Any) -> _native.Executable:
+def executable(name: str, function: _native.Function, events: list[Any], **options: Any) -> _native.Executable:
     """The finished function, compiled with these options or else handed to the tool."""
     if not is_on():
-        return _native.compile(builder.function, **options)[0]
-    return tools.executable(marks.Program(builder.name, builder.function, builder.marks))
+        return _native.compile(function, **options)[0]
+    return tools.executable(marks.Program(name, function, events))
 
 
 @contextmanager
@@ -47,7 +48,7 @@ def require_ordered(message: str, *numbers: ops.Index) -> None:
         return
     builder, values = current(), [ops.index(number) for number in numbers]
     holds = ops.apply("le", values[0], values[1])
-    for low, high in zip(values[1:], values[2:], strict=False):
+    for low, high in itertools.pairwise(values[1:]):
         holds = ops.apply("and", holds, ops.apply("le", low, high))
     blocks = builder.new_block(), builder.new_block()
     with builder.inside(blocks[1]):

@@ -5,7 +5,16 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from tilewright._frontend import branches, calls, expressions, inspection, loops, merging, ops, source
+from tilewright._frontend import (
+    branches,
+    calls,
+    expressions,
+    inspection,
+    loops,
+    merging,
+    ops,
+    source,
+)
 from tilewright._frontend.builder import Value, current
 from tilewright._frontend.elements import BOOL
 from tilewright._frontend.errors import Raised, SyntaxMistake, TypeMistake, ValueMistake

@@ -72,7 +72,9 @@ class kernel(_native.Dispatcher):
         return type(self)(self._pyfunc, **(self._hints | hints))
 
     def _specialize(self, arguments: tuple[Any, ...]) -> _native.Executable:
-        return inspection.executable(self._build(arguments), timeout=_compiler_seconds.get())
+        name, built = self._pyfunc.__name__, self._build(arguments)
+        timeout = _compiler_seconds.get()
+        return inspection.executable(name, built.function, built.marks, timeout=timeout)
 
     def _function(self, arguments: tuple[Any, ...]) -> _native.Function:
         return self._build(arguments).function

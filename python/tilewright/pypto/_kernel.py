@@ -34,7 +34,8 @@ def _say_no_npu() -> None:
 
 
 class _Built(NamedTuple):
-    builder: KernelBuilder
+    function: _native.Function
+    marks: list[Any]
     getters: Sequence[Getter]
     results: Results
 
@@ -123,10 +124,10 @@ class Kernel(_native.Dispatcher):
                 self._forget_versions()
 
     def _specialize(self, arguments: tuple[Any, ...]) -> Any:
-        building, getters, results = self._build(arguments)
+        function, marks, getters, results = self._build(arguments)
         if self._run_mode is RunMode.NPU:
             _say_no_npu()
-        executable = inspection.executable(building)
+        executable = inspection.executable(self._pyfunc.__name__, function, marks)
         if results.is_empty:
             return executable
 
@@ -163,7 +164,7 @@ class Kernel(_native.Dispatcher):
             )
             results = Results(returned, len(binding.getters))
         binding.parameters.check_writes(building.function.finish(False))
-        return _Built(building, binding.getters, results)
+        return _Built(building.function, building.marks, binding.getters, results)
 
 
 def jit(function: Any = None, /, *, runtime_options: dict[str, Any] | None = None) -> Any:

@@ -15,8 +15,9 @@ static void require_room(tw_machine *machine, const tw_op *op, tw_chip_buffer bu
     }
     checker->is_overfull[buffer] = true;
     tw_finding *finding = tw_add_finding(checker, "chip", NULL, NULL);
-    finding->message = tw_format(checker->context, "%.0f bytes of %s are needed for %s, and a core has %" PRId64,
-                                 bytes, names[buffer], what, capacity);
+    finding->message =
+        tw_format(checker->context, "%.0f bytes of %s are needed for %s, and a core has %" PRId64,
+                  bytes, names[buffer], what, capacity);
     finding->sides[0] = (tw_side){"needed", op->location, machine->watcher->block};
 }
 

@@ -109,7 +109,8 @@ void tw_check_window(tw_machine *machine, const tw_op *op, const int64_t *origin
         }
         bool overhangs = origin[axis] < 0 || origin[axis] > array->dim[axis] - tile->shape[axis];
         if (overhangs && op->attrs[TW_ATTR_IN_BOUNDS]) {
-            outside[axis] = origin[axis] < 0 ? origin[axis] : tw_max(origin[axis], array->dim[axis]);
+            outside[axis] =
+                origin[axis] < 0 ? origin[axis] : tw_max(origin[axis], array->dim[axis]);
             report_outside(machine, op, outside, "");
         }
     }
@@ -146,9 +147,9 @@ tw_doubt tw_check_lane(tw_machine *machine, const tw_op *op, int64_t lane) {
             for (int axis = finding->rank - 1; axis >= 0; lane /= mask->type.shape[axis--]) {
                 finding->element[axis] = lane % mask->type.shape[axis];
             }
-            finding->message = tw_format(machine->watcher->checker->context, "%s, in %s",
-                                         finding->message,
-                                         tw_element_name(machine->watcher->checker, finding));
+            finding->message =
+                tw_format(machine->watcher->checker->context, "%s, in %s", finding->message,
+                          tw_element_name(machine->watcher->checker, finding));
         }
         return 0;
     }

@@ -12,12 +12,12 @@ uint64_t tw_bits_in_doubt(tw_doubt doubt, tw_dtype dtype) {
     return doubt && tw_bytes(dtype) == 8 ? UINT64_MAX : tw_wrap(dtype, doubt & UINT32_MAX);
 }
 
-tw_doubt tw_doubt_in_bits(tw_doubt doubt, uint64_t bits, tw_dtype dtype, uint64_t value) {
-    if (!doubt || !bits || (tw_cause_of(doubt) == TW_NEW_NAN && !is_nan(dtype, value))) {
+tw_doubt tw_doubt_in_bits(tw_doubt doubt, uint64_t mask, tw_dtype dtype, uint64_t bits) {
+    if (!doubt || !mask || (tw_cause_of(doubt) == TW_NEW_NAN && !is_nan(dtype, bits))) {
         return 0;
     }
     bool is_by_bit = tw_dtype_in(dtype, TW_INTEGERS) && tw_bytes(dtype) < 8;
-    return doubt >> TW_CAUSE_SHIFT << TW_CAUSE_SHIFT | (is_by_bit ? bits & UINT32_MAX : UINT32_MAX);
+    return doubt >> TW_CAUSE_SHIFT << TW_CAUSE_SHIFT | (is_by_bit ? mask & UINT32_MAX : UINT32_MAX);
 }
 
 // A NaN's doubt ends with the NaN, so any other must take precedence.
@@ -114,8 +114,8 @@ tw_doubt tw_element_doubt(const tw_checker *checker, const tw_op *op, const tw_e
     }
     tw_doubt doubt = graver(graver(doubts[0], doubts[1]), doubts[2]);
     if (doubt) {
-        uint64_t bits = tw_wrap(meaning->to, affected_bits(meaning, operands, doubts));
-        doubt = tw_doubt_in_bits(doubt, bits, meaning->to, result);
+        uint64_t mask = tw_wrap(meaning->to, affected_bits(meaning, operands, doubts));
+        doubt = tw_doubt_in_bits(doubt, mask, meaning->to, result);
     }
     if (doubt) {
         return doubt;

@@ -1,26 +1,25 @@
 // Keeps and words the findings.
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/text.h"
 #include "interp/check/watch.h"
 
 typedef struct reported {
-    const char *kind;
     int second;
+    char kind; // its initial, which is enough to tell those of one pair of ops apart
     struct reported *next;
 } reported;
 
 static bool is_news(tw_checker *checker, const char *kind, int first, int second) {
     reported *head = tw_table_at(checker->context, &checker->reported, first, sizeof *head);
     for (const reported *r = head->next; r; r = r->next) {
-        if (r->second == second && strcmp(r->kind, kind) == 0) {
+        if (r->second == second && r->kind == *kind) {
             return false;
         }
     }
     reported *added = TW_NEW(checker->context, reported, 1);
-    *added = (reported){kind, second, head->next};
+    *added = (reported){second, *kind, head->next};
     head->next = added;
     return true;
 }
@@ -91,11 +90,11 @@ tw_finding *tw_report_doubt(tw_checker *checker, tw_doubt doubt, const tw_op *op
     const tw_op *origin = checker->ops[doubt >> TW_ORIGIN_SHIFT];
     tw_finding *finding = tw_add_finding(checker, wordings[cause].kind, origin, op);
     if (finding) {
-        const char *maker = cause == TW_NEW_NAN
-                                ? tw_format(checker->context, " from %s", tw_ops[origin->opcode].name)
-                                : "";
-        finding->message = tw_format(checker->context, "%s%s reaches %s", wordings[cause].subject,
-                                     maker, reached);
+        const char *maker = cause == TW_NEW_NAN ? tw_format(checker->context, " from %s",
+                                                            tw_ops[origin->opcode].name)
+                                                : "";
+        finding->message =
+            tw_format(checker->context, "%s%s reaches %s", wordings[cause].subject, maker, reached);
         finding->sides[0].deed = wordings[cause].deed;
         finding->sides[1].deed = "used";
         finding->sides[1].block = block;

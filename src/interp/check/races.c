@@ -45,8 +45,8 @@ static void check_against(tw_watcher *watcher, const tw_access *access, tw_touch
     tw_finding *finding = tw_add_finding(checker, "race", access->op, rival);
     if (finding) {
         tw_locate(checker, access->array->parameter, access->address, finding);
-        finding->message = tw_format(checker->context, "two blocks race on %s",
-                                     tw_element_name(checker, finding));
+        finding->message =
+            tw_format(checker->context, "two blocks race on %s", tw_element_name(checker, finding));
         finding->sides[0].deed = deed_of(access->op);
         finding->sides[0].block = watcher->block;
         finding->sides[1].deed = deed_of(rival);
@@ -86,7 +86,8 @@ static void check_granule(tw_watcher *watcher, const tw_access *access, int64_t 
                           tw_deed deed) {
     tw_memory *memory = access->array->memory;
     tw_touch touch = {watcher->now, access->op->id};
-    plain_touches *plain = cell_of(watcher->checker, &memory->plain_touches, granule, sizeof *plain);
+    plain_touches *plain =
+        cell_of(watcher->checker, &memory->plain_touches, granule, sizeof *plain);
     if (deed != TW_REWRITING) {
         check_against(watcher, access, plain->write);
     }
@@ -124,6 +125,7 @@ void tw_check_races(tw_watcher *watcher, const tw_access *access, tw_deed deed) 
 tw_touch tw_latest_write(tw_checker *checker, tw_memory *memory, int64_t offset) {
     int64_t granule = offset / memory->granule;
     const plain_touches *plain = cell_of(checker, &memory->plain_touches, granule, sizeof *plain);
-    const atomic_touches *atomic = cell_of(checker, &memory->atomic_touches, granule, sizeof *atomic);
+    const atomic_touches *atomic =
+        cell_of(checker, &memory->atomic_touches, granule, sizeof *atomic);
     return atomic->write.segment > plain->write.segment ? atomic->write : plain->write;
 }

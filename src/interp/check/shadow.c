@@ -18,9 +18,9 @@ static bool has_page(const tw_memory *memory, int64_t offset) {
 }
 
 static uint32_t *shadow_of(tw_checker *checker, tw_memory *memory, int64_t offset) {
-    page *p = has_page(memory, offset) ? memory->doubts.records[offset / PAGE]
-                                       : tw_table_at(checker->context, &memory->doubts,
-                                                     (int)(offset / PAGE), sizeof *p);
+    page *p = has_page(memory, offset)
+                  ? memory->doubts.records[offset / PAGE]
+                  : tw_table_at(checker->context, &memory->doubts, (int)(offset / PAGE), sizeof *p);
     if (p->generation != memory->generation) {
         p->generation = memory->generation;
         for (int64_t i = 0; i < tw_min(PAGE, memory->bytes); i++) {
@@ -179,13 +179,14 @@ void tw_shadow_arguments(tw_machine *machine) {
         tw_array *array = tw_array_of(machine, parameters->items[i]);
         array->memory = checker->memories[i] = memory;
         array->parameter = i;
-        bool is_workspace = i < checker->options.workspace_count && checker->options.is_workspace[i];
+        bool is_workspace =
+            i < checker->options.workspace_count && checker->options.is_workspace[i];
         memory->is_shared |= written[i];
         memory->is_result = !is_workspace;
         memory->starts_unwritten = is_workspace;
         memory->generation = is_workspace;
-        int64_t multiples = memory->granule | tw_bytes(type->dtype) | view_sizes |
-                            (array->buffer - memory->start);
+        int64_t multiples =
+            memory->granule | tw_bytes(type->dtype) | view_sizes | (array->buffer - memory->start);
         for (int axis = 0; axis < type->rank; axis++) {
             multiples |= array->stride[axis];
         }

@@ -96,8 +96,8 @@ tw_doubt tw_element_doubt(const tw_checker *checker, const tw_op *op, const tw_e
                           const uint64_t operands[3], const tw_doubt doubts[3], uint64_t result);
 // Follows tw_run_tile_op.
 void tw_spread_doubts(tw_machine *machine, const tw_op *op);
-// The doubt with these bits, as an element of this type and value can have it.
-tw_doubt tw_doubt_in_bits(tw_doubt doubt, uint64_t bits, tw_dtype dtype, uint64_t value);
+// The doubt in the bits of the mask, as an element of this type and value can have it.
+tw_doubt tw_doubt_in_bits(tw_doubt doubt, uint64_t mask, tw_dtype dtype, uint64_t bits);
 uint64_t tw_bits_in_doubt(tw_doubt doubt, tw_dtype dtype);
 
 // shadow.c
@@ -110,9 +110,9 @@ typedef struct tw_memory {
     const char *start;
     int64_t bytes;
     bool starts_unwritten, is_result;
-    bool is_shared;      // an argument that the function may write
-    int granule;         // the bytes that are always accessed together
-    uint64_t generation; // counts the runs of an alloc
+    bool is_shared;                                 // an argument that the function may write
+    int granule;                                    // the bytes that are always accessed together
+    uint64_t generation;                            // counts the runs of an alloc
     tw_table doubts, plain_touches, atomic_touches; // pages, made when they are needed
 } tw_memory;
 
