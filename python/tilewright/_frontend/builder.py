@@ -13,7 +13,7 @@ from tilewright._frontend.errors import TypeMistake
 
 Shape = tuple[int, ...]
 DYNAMIC = -1
-_NOTED_OPS = ("load", "store", "gather", "scatter", "assign", "copy", "fence")
+_NOTED_OPS = ("load", "store", "gather", "scatter", "assign", "copy", "fence", "if")
 
 
 class Type(NamedTuple):

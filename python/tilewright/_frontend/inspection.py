@@ -32,7 +32,7 @@ def executable(name: str, function: _native.Function, events: list[Any], **optio
 
 @contextmanager
 def noting(**flags: bool) -> Iterator[None]:
-    """Gives these attributes, which docs/ir.md lists, to the accesses and fences made inside."""
+    """Gives these attributes, which docs/ir.md lists, to the ops made inside that take them."""
     builder = current()
     outer = builder.notes
     builder.notes = outer | flags if is_on() else outer
@@ -55,7 +55,7 @@ def require_ordered(message: str, *numbers: ops.Index) -> None:
         marks.add(marks.Violation(Position(builder.file, builder.line), message, "bounds"), values)
     for block in blocks:
         builder.end(block)
-    builder.control("if", [holds], blocks)
+    builder.control("if", [holds], blocks, in_bounds=True)
 
 
 def keep(value: Value) -> None:

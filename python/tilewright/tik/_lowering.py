@@ -8,7 +8,7 @@ from typing import Any
 
 from tilewright import _native
 from tilewright._debugger import marks
-from tilewright._frontend import ops
+from tilewright._frontend import inspection, ops
 from tilewright._frontend.builder import Builder, Type, Value, array_type
 from tilewright.tik import _access, _regions
 from tilewright.tik._access import Memory
@@ -74,8 +74,11 @@ class Lowering:
 
     @contextmanager
     def _at(self, site: Site) -> Iterator[None]:
-        self._builder.file, self._builder.line = site.position.file, site.position.line
+        builder = self._builder
+        outer = builder.file, builder.line
+        builder.file, builder.line = site.position.file, site.position.line
         yield
+        builder.file, builder.line = outer
 
     def _allocate(self, buffer: Buffer) -> None:
         attrs = {"text": buffer.contents.hex()} if buffer.contents else {}
@@ -227,7 +230,9 @@ class MarkedLowering(Lowering):
             for holds, severity, message, numbers in site.checks:
                 kind = self._kinds.get(severity)
                 broken = marks.Violation(site.position, f"{site.name}: {message}", kind)
-                _regions.branch(self._value(negate(holds)), partial(self._report, broken, numbers))
+                is_broken = self._value(negate(holds))
+                with inspection.noting(in_bounds=True):
+                    _regions.branch(is_broken, partial(self._report, broken, numbers))
             if site.printed is not None:
                 marks.add(marks.Printout(statement, site.printed))
             if site.is_breakpoint:
