@@ -171,7 +171,10 @@ class Session:
     def _take_findings(self) -> bool:
         while found := self.stepper.next_finding():
             kind, message, array, element, given = found
-            sides = [Side(deed, file, line, self.block_numbered(block)) for deed, file, line, block in filter(None, given)]
+            sides = [
+                Side(deed, file, line, self.block_numbered(block))
+                for deed, file, line, block in filter(None, given)
+            ]
             launch = position_of(user_frame())
             sides = sides or [Side("launched", launch.file, launch.line)]
             self._offer(Finding(kind, self.program.name, message, tuple(sides), array, element))

@@ -23,7 +23,9 @@ def is_on() -> bool:
     return tools.active() is not None
 
 
-def executable(name: str, function: _native.Function, events: list[Any], **options: Any) -> _native.Executable:
+def executable(
+    name: str, function: _native.Function, events: list[Any], **options: Any
+) -> _native.Executable:
     """The finished function, compiled with these options or else handed to the tool."""
     if not is_on():
         return _native.compile(function, **options)[0]

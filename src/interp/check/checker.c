@@ -43,7 +43,8 @@ void tw_check_before(tw_machine *machine, const tw_op *op) {
     case TW_OP_IF:
     case TW_OP_ASSERT:
     case TW_OP_PARALLEL:
-        check_scalars(machine, op, 0, count, op->attrs[TW_ATTR_IN_BOUNDS] ? "an address" : "a branch");
+        check_scalars(machine, op, 0, count,
+                      op->attrs[TW_ATTR_IN_BOUNDS] ? "an address" : "a branch");
         break;
     case TW_OP_FOR:
         check_scalars(machine, op, 0, TW_FOR_INITIAL, "a branch");

@@ -9,7 +9,7 @@ SCALE = 10
 
 def scaled(tile):
     larger = tile * SCALE
-    return larger
+    return larger + 0
 
 
 @ct.kernel

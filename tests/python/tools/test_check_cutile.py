@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 import tilewright
 from tilewright import cutile as ct
 

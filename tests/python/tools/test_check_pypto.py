@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from tilewright import pypto
 
 from .expecting import finds, quiet

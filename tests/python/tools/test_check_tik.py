@@ -4,7 +4,6 @@ import warnings
 
 import numpy as np
 import pytest
-
 import tilewright
 from tilewright import tik
 

@@ -3,9 +3,8 @@
 from pathlib import Path
 
 import numpy as np
-from terminal import Terminal, line_of
-
 import tilewright
+from terminal import Terminal, line_of
 from tilewright import cutile as ct
 
 SCRIPT = Path(__file__).with_name("debugged.py")
