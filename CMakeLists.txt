@@ -1,10 +1,15 @@
-cmake_minimum_required(VERSION 3.26)
-project(tilewright LANGUAGES C)
+cmake_minimum_required(VERSION 3.25)
+file(STRINGS python/tilewright/__init__.py version REGEX "^__version__")
+string(REGEX MATCH "[0-9.]+[0-9]" version "${version}")
+project(tilewright VERSION ${version} LANGUAGES C)
 
 option(BUILD_TESTING "Build the C tests" ON)
 option(TILEWRIGHT_PYTHON "Build the CPython extension" ON)
 set(TILEWRIGHT_SANITIZE "" CACHE STRING "What to pass to -fsanitize, such as address,undefined")
 
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release)
+endif()
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
@@ -46,6 +51,10 @@ foreach(isa ${TILEWRIGHT_ISAS})
 endforeach()
 include(cmake/standalone.cmake)
 tilewright_embed_standalone()
+
+if(NOT SKBUILD)
+    include(cmake/api.cmake)
+endif()
 
 if(TILEWRIGHT_PYTHON)
     find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)

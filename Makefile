@@ -3,10 +3,10 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-C_FILES = $(shell find src tests -name '*.[ch]')
+C_FILES = $(shell find include src tests -name '*.[ch]')
 CONFIGURE = cmake -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BIN)/python
 
-.PHONY: build demo test sanitize lint format bench torch clean
+.PHONY: build demo test sanitize fuzz lint format bench torch clean
 
 build: .venv/has-dev
 	@test -f build/dev/build.ninja || $(CONFIGURE) -B build/dev -DCMAKE_BUILD_TYPE=Release
@@ -24,6 +24,14 @@ sanitize: .venv/has-dev
 	    -DTILEWRIGHT_PYTHON=OFF -DTILEWRIGHT_SANITIZE=address,undefined
 	cmake --build build/sanitize
 	ctest --test-dir build/sanitize --output-on-failure --progress
+
+# Needs clang, with its libFuzzer.
+FUZZ_SECONDS ?= 600
+fuzz: .venv/has-dev
+	$(CONFIGURE) -B build/fuzz -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 -DCMAKE_C_COMPILER=clang \
+	    -DTILEWRIGHT_PYTHON=OFF -DTILEWRIGHT_SANITIZE=fuzzer-no-link,address,undefined
+	cmake --build build/fuzz --target fuzz_parse
+	scripts/fuzz.sh build/fuzz $(FUZZ_SECONDS)
 
 lint: build .venv/has-lint
 	clang-format --dry-run --Werror $(C_FILES)

@@ -5,7 +5,10 @@
 #include <string.h>
 
 // Under AddressSanitizer every allocation is its own chunk, so that overruns show.
-#ifdef __SANITIZE_ADDRESS__
+#ifndef __has_feature
+#define __has_feature(feature) 0 // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 enum { CHUNK_BYTES = 0 };
 #else
 enum { CHUNK_BYTES = 64 << 10 };

@@ -15,7 +15,8 @@ tw_function *tw_new_function(tw_context *context, const char *name) {
 tw_value *tw_add_parameter(tw_function *function, tw_type type, tw_parameter parameter) {
     tw_context *context = function->context;
     if (parameter.unit_axis < -1 || parameter.unit_axis >= type.rank || parameter.alias_class < 0 ||
-        parameter.alias_class > function->parameters.count || tw_is_tile(&type)) {
+        parameter.alias_class > function->parameters.count ||
+        (!type.is_array && !tw_is_scalar(&type))) {
         tw_fail(context, TW_ERROR_PROGRAM, TW_NOWHERE,
                 "parameter %s must be a scalar or an array, with a unit axis below its rank and an "
                 "alias class no higher than its position",

@@ -11,8 +11,6 @@
 #define HEX_DIGITS DIGITS "abcdefABCDEF"
 #define WORD_CHARACTERS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
 
-enum { NAME_BUCKETS = 4096 };
-
 typedef struct named_value {
     const char *name;
     tw_value *value;
@@ -26,11 +24,20 @@ typedef struct {
     const tw_block *open[TW_MAX_NESTING + 1]; // outermost first
     int depth;
     tw_function *function;
-    named_value **names;
+    named_value **names; // hashed
+    int name_count, bucket_count;
+    const char *part; // the whole text, if it is less than a function
 } parser;
 
 static _Noreturn void fail(const parser *p, const char *problem, const char *detail) {
-    tw_fail(p->context, TW_ERROR_PROGRAM, TW_NOWHERE, "%s%s", problem, detail);
+    tw_fail(p->context, TW_ERROR_PROGRAM, TW_NOWHERE, "%s%s%s",
+            p->part ? tw_format(p->context, "in \"%s\": ", p->part) : "", problem, detail);
+}
+
+static void require_rank(const parser *p, int rank) {
+    if (rank > TW_MAX_RANK) {
+        tw_fail(p->context, TW_ERROR_LIMIT, TW_NOWHERE, "the highest rank is %d", TW_MAX_RANK);
+    }
 }
 
 // Skips blanks and a comment, but not the end of the line: that ends an op.
@@ -131,9 +138,7 @@ static tw_type parse_type(parser *p) {
         return tw_scalar_type(parse_dtype(p));
     }
     while (peek(p) && strchr("?" DIGITS, *p->cursor)) {
-        if (type.rank == TW_MAX_RANK) {
-            fail(p, "too many axes", "");
-        }
+        require_rank(p, type.rank + 1);
         type.shape[type.rank++] = accept(p, "?") ? TW_DYNAMIC : parse_int(p);
         expect(p, "x");
     }
@@ -152,14 +157,32 @@ static named_value **find_name(const parser *p, const char *name) {
     for (const char *c = name; *c; c++) {
         hash = hash * 31 + (unsigned char)*c;
     }
-    named_value **link = &p->names[hash % NAME_BUCKETS];
+    named_value **link = &p->names[hash % (unsigned)p->bucket_count];
     while (*link && strcmp((*link)->name, name) != 0) {
         link = &(*link)->next;
     }
     return link;
 }
 
+// Keeps the chains short, so that parsing takes linear time.
+static void add_buckets(parser *p) {
+    named_value **old = p->names;
+    int old_count = p->bucket_count;
+    p->bucket_count = 4 * old_count + 255;
+    p->names = TW_NEW(p->context, named_value *, p->bucket_count);
+    for (int i = 0; i < old_count; i++) {
+        for (named_value *entry = old[i], *next = NULL; entry; entry = next) {
+            next = entry->next;
+            entry->next = NULL;
+            *find_name(p, entry->name) = entry;
+        }
+    }
+}
+
 static void define(parser *p, const char *name, tw_value *value) {
+    if (++p->name_count > p->bucket_count) {
+        add_buckets(p);
+    }
     named_value **link = find_name(p, name);
     if (*link) {
         fail(p, "a second definition of %", name);
@@ -199,8 +222,9 @@ static int64_t parse_order(parser *p) {
             expect(p, ",");
         }
         int source = parse_int(p);
-        if (axis == TW_MAX_RANK || source >= TW_MAX_RANK) {
-            fail(p, "too many axes", "");
+        require_rank(p, axis + 1);
+        if (source >= TW_MAX_RANK) {
+            fail(p, "no such axis", "");
         }
         order = tw_order_with(order, axis, source);
     }
@@ -211,9 +235,7 @@ static const tw_sizes *parse_sizes(parser *p) {
     tw_sizes *sizes = TW_NEW(p->context, tw_sizes, 1);
     expect(p, "(");
     do {
-        if (sizes->count == TW_MAX_RANK) {
-            fail(p, "too many sizes", "");
-        }
+        require_rank(p, sizes->count + 1);
         sizes->items[sizes->count++] = parse_int(p);
     } while (accept(p, ","));
     expect(p, ")");
@@ -261,11 +283,22 @@ static void parse_attrs(parser *p, tw_op_spec *spec) {
     expect(p, "]");
 }
 
+// A negative constant is kept as the bits of its type.
+static void parse_result_type(parser *p, tw_op_spec *spec) {
+    if (accept(p, ":")) {
+        spec->type = parse_type(p);
+        int64_t *value = &spec->attrs[TW_ATTR_VALUE];
+        uint64_t bits = tw_wrap(spec->type.dtype, (uint64_t)*value);
+        *value = tw_extend(spec->type.dtype, bits) == *value ? (int64_t)bits : *value;
+    }
+}
+
 static void parse_op(parser *p, tw_block *block);
 
 static void parse_body(parser *p, tw_block *block) {
     if (p->depth > TW_MAX_NESTING) {
-        fail(p, "regions are nested too deeply", "");
+        tw_fail(p->context, TW_ERROR_LIMIT, TW_NOWHERE, "control flow is nested more than %d deep",
+                TW_MAX_NESTING);
     }
     p->open[p->depth++] = block;
     expect(p, "{");
@@ -311,12 +344,7 @@ static void parse_op(parser *p, tw_block *block) {
         TW_PUSH(p->context, &spec.operands, parse_use(p));
     }
     parse_attrs(p, &spec);
-    if (accept(p, ":")) {
-        spec.type = parse_type(p);
-        int64_t *value = &spec.attrs[TW_ATTR_VALUE];
-        uint64_t bits = tw_wrap(spec.type.dtype, (uint64_t)*value);
-        *value = tw_extend(spec.type.dtype, bits) == *value ? (int64_t)bits : *value;
-    }
+    parse_result_type(p, &spec);
     if (accept(p, "@")) {
         builder.location.file = parse_string(p);
         expect(p, ":");
@@ -342,18 +370,24 @@ static void parse_op(parser *p, tw_block *block) {
     p->line = last_line;
 }
 
-static void parse_parameter(parser *p) {
-    const char *name = parse_value_name(p);
-    tw_parameter parameter = {.name = peek(p) == '"' ? parse_string(p) : name};
-    expect(p, ":");
+static tw_value *parse_parameter_type(parser *p, const char *name) {
+    tw_parameter parameter = {.name = name};
     tw_type type = parse_type(p);
     parameter.alias_class = accept(p, "alias") ? parse_int(p) : 0;
     parameter.unit_axis = accept(p, "unit") ? parse_int(p) : -1;
-    define(p, name, tw_add_parameter(p->function, type, parameter));
+    return tw_add_parameter(p->function, type, parameter);
+}
+
+static void parse_parameter(parser *p) {
+    const char *name = parse_value_name(p);
+    const char *own_name = peek(p) == '"' ? parse_string(p) : name;
+    expect(p, ":");
+    define(p, name, parse_parameter_type(p, own_name));
 }
 
 static void parse_function(void *argument) {
     parser *p = argument;
+    add_buckets(p);
     skip_lines(p);
     expect(p, "tilewright");
     if (parse_int(p) != TW_IR_VERSION) {
@@ -379,14 +413,40 @@ static void parse_function(void *argument) {
 }
 
 tw_function *tw_parse(tw_context *context, const char *text) {
-    parser p = {.context = context,
-                .cursor = text,
-                .line = 1,
-                .names = TW_NEW(context, named_value *, NAME_BUCKETS)};
+    parser p = {.context = context, .cursor = text, .line = 1};
     tw_error error;
     if (tw_try(context, &error, parse_function, &p) != TW_OK) {
         tw_fail(context, error.status, (tw_location){error.line ? error.file : NULL, error.line},
                 "line %d of the IR text: %s", p.line, error.message);
     }
     return p.function;
+}
+
+static void end_part(parser *p) {
+    if (peek(p)) {
+        fail(p, "expected the end, not ", p->cursor);
+    }
+}
+
+tw_type tw_parse_type(tw_context *context, const char *text) {
+    parser p = {.context = context, .cursor = text, .part = text};
+    tw_type type = parse_type(&p);
+    end_part(&p);
+    return type;
+}
+
+tw_op_spec tw_parse_spec(tw_context *context, const char *text) {
+    parser p = {.context = context, .cursor = text, .part = text};
+    tw_op_spec spec = {.opcode = (tw_opcode)parse_opcode(&p)};
+    parse_attrs(&p, &spec);
+    parse_result_type(&p, &spec);
+    end_part(&p);
+    return spec;
+}
+
+tw_value *tw_parse_parameter(tw_function *function, const char *name, const char *text) {
+    parser p = {.context = function->context, .cursor = text, .function = function, .part = text};
+    tw_value *value = parse_parameter_type(&p, name);
+    end_part(&p);
+    return value;
 }

@@ -16,4 +16,10 @@ const char *tw_print_with_notes(const tw_function *function, tw_op_note *note, c
 // Gives a verified function, or fails with the line of `text` at fault.
 tw_function *tw_parse(tw_context *context, const char *text);
 
+// Parts of the text form, each of which must be all of `text`. An op's spec is its name, then any
+// attributes and type. A parameter's text is its type, then any promises.
+tw_type tw_parse_type(tw_context *context, const char *text);
+tw_op_spec tw_parse_spec(tw_context *context, const char *text);
+tw_value *tw_parse_parameter(tw_function *function, const char *name, const char *text);
+
 #endif

@@ -4,6 +4,29 @@ foreach(name base interp parse verify)
     add_test(NAME ${name} COMMAND test_${name})
 endforeach()
 
+add_executable(test_api test_api.c)
+target_include_directories(test_api PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(test_api api Threads::Threads)
+add_test(NAME api COMMAND test_api)
+set_tests_properties(api PROPERTIES ENVIRONMENT
+                     TILEWRIGHT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+
+if(TILEWRIGHT_SANITIZE)
+    set(client_flags -fsanitize=${TILEWRIGHT_SANITIZE})
+endif()
+add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/test_install.sh ${CMAKE_COMMAND}
+                              ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${CMAKE_INSTALL_LIBDIR})
+set_tests_properties(install PROPERTIES ENVIRONMENT "CC=${CMAKE_C_COMPILER};CFLAGS=${client_flags}")
+
+# Only `make fuzz` can link it, but every build compiles it.
+if(TILEWRIGHT_SANITIZE MATCHES "fuzzer-no-link")
+    add_executable(fuzz_parse fuzz_parse.c)
+    target_link_options(fuzz_parse PRIVATE -fsanitize=fuzzer)
+else()
+    add_library(fuzz_parse OBJECT fuzz_parse.c)
+endif()
+target_link_libraries(fuzz_parse tilewright)
+
 add_executable(test_passes test_passes.c arguments.c)
 target_link_libraries(test_passes tilewright)
 file(GLOB pass_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/ir/*.tw)

@@ -70,6 +70,7 @@ static void mistakes_are_reported_with_their_line(void *context) {
         {"tilewright 1\nfunction \"f (", 2, "the string does not end"},
         {"tilewright 1\nfunction \"\\n\"", 2, "two hexadecimal digits"},
         {"tilewright 1\nfunction \"f\" (\n%t: tile<4xf32>) {\n}", 3, "a scalar or an array"},
+        {"tilewright 1\nfunction \"f\" (\n%t: tensor<?xf32>) {\n}", 3, "a scalar or an array"},
         {"tilewright 1\nfunction \"f\" (\n%a: array<?xf32> unit 1) {\n}", 3, "a unit axis"},
         {HEADER "}\n}", 4, "text follows the function"},
         {HEADER "\nfrobnicate\n}", 4, "unknown op frobnicate"},
@@ -81,7 +82,6 @@ static void mistakes_are_reported_with_their_line(void *context) {
         {HEADER "%x = neg %n : i64 %y = neg %n : i64\n}", 3, "expected the end of the line"},
         {HEADER "%x = const [value=18446744073709551616] : u64\n}", 3, "at most 64 bits"},
         {HEADER "%x = iota : tile<4294967297xi32>\n}", 3, "too large"},
-        {HEADER "%x = const : tile<1x1x1x1x1x1x1x1x1x1x1x1x1xi32>\n}", 3, "too many axes"},
         {HEADER "parallel %n (%i: tile<0xi64>) {\nyield\n}\n}", 3, "must be positive"},
         {HEADER "parallel %n (%i: i64) {\nyield\n}\n%x = neg %i : i64\n}", 6, "%i is not in scope"},
         {HEADER "parallel %n (%i: i32) {\nyield\n}\n}", 3, "indices must be i64"},
@@ -111,12 +111,21 @@ static const char *nested_loops(tw_context *context, int depth) {
     return text.chars;
 }
 
-static void nesting_is_limited(void *context) {
+static bool is_past_limit(tw_context *context, const char *text, const char *words) {
     tw_error error;
-    CHECK(try_parse(context, nested_loops(context, TW_MAX_NESTING), &error));
-    CHECK(!try_parse(context, nested_loops(context, TW_MAX_NESTING + 1), &error));
-    CHECK(!try_parse(context, nested_loops(context, 100000), &error));
-    CHECK(strstr(error.message, "nested"));
+    return !try_parse(context, text, &error) && error.status == TW_ERROR_LIMIT &&
+           strstr(error.message, words);
+}
+
+static void limits_are_as_stated(void *context) {
+    tw_error error;
+    CHECK(try_parse(context, nested_loops(context, 200), &error));
+    CHECK(is_past_limit(context, nested_loops(context, 201), "nested more than 200"));
+    CHECK(is_past_limit(context, nested_loops(context, 100000), "nested more than 200"));
+    CHECK(
+        try_parse(context, HEADER "%x = const : tile<1x1x1x1x1x1x1x1x1x1x4096x4096xi8>}", &error));
+    CHECK(is_past_limit(context, HEADER "%x = const : tile<1x1x1x1x1x1x1x1x1x1x1x1x1xi8>}", "12"));
+    CHECK(is_past_limit(context, HEADER "%x = const : tile<16777217xi8>}", "16777216 elements"));
 }
 
 // A copy of exactly that length, so that AddressSanitizer sees a read past its end.
@@ -174,7 +183,7 @@ int main(void) {
     run_test(printing_gives_back_the_text);
     run_test(written_text_may_be_loose);
     run_test(mistakes_are_reported_with_their_line);
-    run_test(nesting_is_limited);
+    run_test(limits_are_as_stated);
     run_test(truncated_text_is_refused);
     for (int i = 0; i < MUTANTS && !failed_checks; i++) {
         run_test(a_mutant_is_refused_or_round_trips);
