@@ -8,6 +8,7 @@ def private_settings(tmp_path_factory):
         patch.setenv("TILEWRIGHT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("TILEWRIGHT_NUM_THREADS", "3")
         patch.delenv("TILEWRIGHT_TARGET", raising=False)
+        patch.delenv("TILEWRIGHT_QUIET", raising=False)
         yield
 
 

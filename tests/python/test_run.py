@@ -127,6 +127,14 @@ def test_cupy_script_launches_a_kernel_and_is_told_once(project, target):
     assert process.stderr == NOTICE
 
 
+def test_subprocess_does_not_repeat_the_notice(project):
+    project.write("child.py", "import cupy; cupy.zeros(1)")
+    child = "import subprocess, sys; subprocess.run([sys.executable, 'child.py'])"
+    assert project.run_source(child).stderr == NOTICE
+    assert project.run_source(f"import cupy; cupy.zeros(1); {child}").stderr == NOTICE
+    assert project.run("child.py", TILEWRIGHT_QUIET="1").stderr == ""
+
+
 def test_kernel_mistake_shows_only_the_users_frames(project):
     process = project.run_source(VECTOR_ADD.format(width=8))
     assert process.returncode == 1

@@ -10,7 +10,7 @@ from typing import Any
 
 from tilewright._frontend import merging, ops
 from tilewright._frontend.builder import Block, Value, current
-from tilewright._frontend.errors import SyntaxMistake, TypeMistake
+from tilewright._frontend.errors import TypeMistake
 from tilewright._frontend.scope import Flow, Frame, Unusable
 
 FLOW = "<flow>"

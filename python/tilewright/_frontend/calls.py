@@ -20,7 +20,7 @@ from tilewright._frontend.scope import Closure, Flow, Frame
 MAX_CALL_DEPTH = 1000
 # Python frames that the evaluator may need for each call that it inlines.
 _FRAMES_PER_CALL = 40
-_MANAGER_CODE = contextlib.contextmanager(iter).__code__  # type: ignore[arg-type]
+_MANAGER_CODE = contextlib.contextmanager(iter).__code__
 
 
 def run_kernel(

@@ -8,8 +8,11 @@ INDEX = "i64"
 _BITS = {
     BOOL: 8,
     **{f"{sign}{bits}": bits for sign in "iu" for bits in (8, 16, 32, 64)},
-    **{"f16": 16, "bf16": 16, "tf32": 32, "f32": 32, "f64": 64},
-    **{"f8e4m3": 8, "f8e5m2": 8, "f8e5m3": 8, "f8e8m0": 8, "f4e2m1": 4},
+    "f64": 64,
+    **dict.fromkeys(("f32", "tf32"), 32),
+    **dict.fromkeys(("f16", "bf16"), 16),
+    **dict.fromkeys(("f8e4m3", "f8e5m2", "f8e5m3", "f8e8m0"), 8),
+    "f4e2m1": 4,
 }
 
 Number = bool | int | float

@@ -105,8 +105,7 @@ def _evaluate(node: ast.expr, frame: Frame) -> Any:
                 lambda: evaluate(otherwise, frame),
             )
         case ast.Subscript(owner, key):
-            operands = evaluate(owner, frame), evaluate(key, frame)
-            return calls.apply_operator(operator.getitem, frame, *operands)
+            return calls.apply_operator(operator.getitem, frame, *evaluate_all([owner, key], frame))
         case ast.Slice(lower, upper, step):
             return slice(*[evaluate(x, frame) if x else None for x in (lower, upper, step)])
         case ast.Tuple(items):
@@ -116,14 +115,7 @@ def _evaluate(node: ast.expr, frame: Frame) -> Any:
         case ast.Set(items):
             return frame.language.made(set(evaluate_all(items, frame)))
         case ast.Dict(keys, values):
-            entries: dict[Any, Any] = {}
-            for name, item in zip(keys, values, strict=True):
-                entries |= (
-                    {evaluate(name, frame): evaluate(item, frame)}
-                    if name
-                    else evaluate(item, frame)
-                )
-            return frame.language.made(entries)
+            return frame.language.made(_dictionary(keys, values, frame))
         case ast.GeneratorExp(item, clauses):
             return Unrolled(_comprehension(item, clauses, frame))
         case ast.ListComp(item, clauses):
@@ -152,6 +144,15 @@ def evaluate_all(nodes: Sequence[ast.expr], frame: Frame) -> list[Any]:
         else:
             items.append(evaluate(node, frame))
     return items
+
+
+def _dictionary(
+    keys: Sequence[ast.expr | None], values: Sequence[ast.expr], frame: Frame
+) -> dict[Any, Any]:
+    entries: dict[Any, Any] = {}
+    for key, value in zip(keys, values, strict=True):
+        entries |= {evaluate(key, frame): evaluate(value, frame)} if key else evaluate(value, frame)
+    return entries
 
 
 def condition(node: ast.expr, frame: Frame) -> bool | Value:

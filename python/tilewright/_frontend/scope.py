@@ -1,6 +1,7 @@
 """The variables of the functions being evaluated."""
 
 import ast
+import builtins
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -83,7 +84,7 @@ class Frame:
                 return cells[name].cell_contents
             if name in function.__globals__:
                 return function.__globals__[name]
-            return function.__builtins__[name]
+            return vars(builtins)[name]
         except (KeyError, ValueError):
             raise SyntaxMistake(f"undefined variable {name}") from None
 

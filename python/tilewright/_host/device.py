@@ -6,14 +6,15 @@ import sys
 
 NAME = "Tilewright CPU stand-in"
 _NOTICE = 'tilewright: no NVIDIA GPU found; CuPy and device="cuda" arrays live in host memory'
-_announced = False
+_is_quiet = bool(os.environ.get("TILEWRIGHT_QUIET"))
 
 
 def announce() -> None:
-    """Say, the first time only, that GPU host code is running on the CPU."""
-    global _announced
-    if not _announced:
-        _announced = True
+    """Say that GPU host code is running on the CPU: once, for this process and its children."""
+    global _is_quiet
+    if not _is_quiet:
+        _is_quiet = True
+        os.environ["TILEWRIGHT_QUIET"] = "1"
         print(_NOTICE, file=sys.stderr)
 
 

@@ -111,7 +111,7 @@ def _range(*bounds: Any) -> Range:
     if step.constant is not None and step.constant <= 0:
         raise TypeMistake(f"the step of a range must be positive, not {step.constant}")
     dtype = max("i32", start.dtype, stop.dtype, step.dtype, key=elements.bits)
-    return Range(*(ops.cast(bound, dtype) for bound in (start, stop, step)))
+    return Range(ops.cast(start, dtype), ops.cast(stop, dtype), ops.cast(step, dtype))
 
 
 def _length(x: Any, /) -> Any:

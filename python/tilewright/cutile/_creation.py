@@ -114,7 +114,7 @@ def astype(x: Scalar, dtype: Any, /, *, rounding_mode: RoundingMode | None = Non
         raise TypeMistake(
             f"a cast from {dtype_of(source)} to {dtype_of(target)} takes {names}, not {mode.name}"
         )
-    value = ops.constant("f64", x) if is_number(x) else value_of(x)
+    value = x._value if isinstance(x, Tile) else ops.constant("f64", x)
     return Tile(ops.cast(value, target, rounding=ROUNDINGS.get(mode, 0)))
 
 

@@ -53,13 +53,17 @@ def _quoted(pieces: _Pieces) -> _Pieces:
     return [quote, *escaped, quote]
 
 
+def _overrides(kind: type, method: str) -> bool:
+    return getattr(kind, method) is not getattr(object, method)
+
+
 def _record(value: Any, as_repr: bool) -> _Pieces:
     frame = kernel_builder().frame
     for name in ("__repr__",) if as_repr else ("__str__", "__repr__"):
         if method := calls.own_method(value, name, frame.language):
             return _shown(calls.call(method, [], {}, frame))
     kind = type(value)
-    if kind.__repr__ is object.__repr__:
+    if not _overrides(kind, "__repr__"):
         return [f"<{kind.__name__} object>"]
     names = [field.name for field in dataclasses.fields(value) if field.repr]
     fields = ([f"{name}=", *_shown(getattr(value, name), True)] for name in names)
@@ -93,7 +97,7 @@ def _formatted(value: Any, conversion: int, spec: Sequence[Any]) -> _Pieces:
         raise SyntaxMistake("an f-string in a kernel cannot use !r, !s or !a; call repr() or str()")
     if not all(isinstance(part, str) for part in spec):
         raise SyntaxMistake("the format of an f-string's field must be written out")
-    if merging.is_record(value) and type(value).__format__ is not object.__format__:
+    if merging.is_record(value) and _overrides(type(value), "__format__"):
         raise TypeMistake(f"a kernel cannot call {type(value).__name__}.__format__")
     return [printing.field(value_of(value), "".join(spec))] if spec else _shown(value)
 

@@ -48,7 +48,7 @@ class kernel(_native.Dispatcher):
         if not isinstance(function, FunctionType):
             raise TypeError(f"kernel() decorates a Python function, not {function!r}")
         check_kernel_hints(hints)
-        functools.update_wrapper(self, function)  # type: ignore[arg-type]
+        functools.update_wrapper(self, function)
         self._pyfunc = function
         self._hints = hints
         self._lines = source.lines_of(function)
@@ -80,7 +80,7 @@ class kernel(_native.Dispatcher):
         return self._build(arguments).function
 
     def _build(self, arguments: tuple[Any, ...]) -> KernelBuilder:
-        """The IR for these arguments. Its parameters are the run-time ones, then the grid's three."""
+        """The IR, whose parameters are the run-time arguments and then the grid's three extents."""
         name = self._pyfunc.__name__
         if len(arguments) != len(self._parameters):
             raise LaunchMistake(
@@ -118,7 +118,7 @@ def launch(
 ) -> None:
     """Run a kernel once for each block of a grid of 1 to 3 axes.
 
-    With arrays in the host's memory it ignores the stream, and returns when the kernel has finished.
+    With arrays in host memory it ignores the stream, and returns when the kernel has finished.
     """
     try:
         if not isinstance(kernel, _native.Dispatcher):

@@ -18,6 +18,7 @@ from tilewright._frontend.scope import Closure, Frame
 from tilewright.cutile import _builtins, _debugging, _records, _static
 from tilewright.cutile._arguments import plain
 from tilewright.cutile._context import kernel_builder, refuse_at_compile_time, refuse_in_combiner
+from tilewright.cutile._creation import astype
 from tilewright.cutile._datatype import DType, foreign_dtype
 from tilewright.cutile._elementwise import fold
 from tilewright.cutile._promotion import value_of
@@ -80,7 +81,7 @@ class CuTile(Language):
         if (isinstance(subject, Symbolic) and name.startswith("_")) or not hasattr(subject, name):
             raise TypeMistake(f"{owner!r} has no attribute {name!r}")
         if merging.is_number(owner) and name == "astype":
-            return lambda dtype, **options: Tile.astype(owner, dtype, **options)
+            return lambda dtype, **options: astype(owner, dtype, **options)
         if isinstance(owner, dict) and name == "get":
             return lambda key, default=None, /: owner.get(plain(key), default)
         return self.admit(getattr(subject, name))

@@ -72,7 +72,7 @@ def mma(x: Tile, y: Tile, /, acc: Tile, *, use_fast_acc: bool = False) -> Tile:
 
 @operation
 def matmul(x: Tile, y: Tile, /) -> Tile:
-    """x @ y, in their common dtype. A vector counts as one row on the left, one column on the right."""
+    """x @ y, in their common dtype. A vector is a row on the left, and a column on the right."""
     dtype = common_dtype(x, y)
     a, b = converted(x, dtype), converted(y, dtype)
     rows = ops.reshape(a, (1, *a.shape)) if len(a.shape) == 1 else a

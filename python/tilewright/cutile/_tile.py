@@ -116,7 +116,7 @@ class Tile(Symbolic):
         return ct.bitwise_not(self)
 
     __hash__ = object.__hash__
-    __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)

@@ -205,7 +205,7 @@ def load(
     memory_order: MemoryOrder = MemoryOrder.WEAK,
     memory_scope: MemoryScope = MemoryScope.NONE,
 ) -> Tile:
-    """One tile of an array that is cut into tiles of this shape, after `order` permutes its axes."""
+    """One of the tiles of this shape that cover an array, after `order` permutes its axes."""
     view = TiledView(_ordered(array, order), shape, padding_mode)
     with ordered(memory_order, memory_scope, LOAD_ORDERS):
         return view.load(index, check_bounds=check_bounds, latency=latency, allow_tma=allow_tma)
