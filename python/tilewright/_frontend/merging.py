@@ -7,7 +7,6 @@ from types import MethodType
 from typing import Any
 
 from tilewright._frontend.builder import Value
-from tilewright._frontend.elements import Number
 from tilewright._frontend.language import Language, Symbolic
 
 _Split = tuple[Hashable, Sequence[Any], Callable[[Sequence[Any]], Any]]
