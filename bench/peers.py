@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import cuda.tile as ct
 import numpy as np
 import torch
 
@@ -18,6 +19,16 @@ def writing(out, function, *args):
         return out
 
     return side
+
+
+def launching(out, grid, kernel, *args):
+    return writing(out, ct.launch, None, grid, kernel, args)
+
+
+def compiled(function, out, *args):
+    """`torch.compile` at its best, writing to an output that is already there."""
+    fused = torch.compile(lambda out, *args: out.copy_(function(*args)), dynamic=False)
+    return partial(fused, out, *args)
 
 
 def matmul_peers(a, b):

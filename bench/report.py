@@ -4,7 +4,8 @@ import argparse
 import os
 import re
 
-import cutile_cases
+import memory_cases
+import product_cases
 import pypto_cases
 import tik_cases
 import torch
@@ -14,7 +15,7 @@ from rich.progress import track
 from rich.table import Table
 from threadpoolctl import threadpool_info, threadpool_limits
 
-CASES = [*cutile_cases.CASES, *pypto_cases.CASES, *tik_cases.CASES]
+CASES = [*product_cases.CASES, *memory_cases.CASES, *pypto_cases.CASES, *tik_cases.CASES]
 
 
 def duration(seconds: float) -> str:

@@ -58,7 +58,7 @@ class Parameter:
             return
         if found is None or not found.is_array:
             raise LaunchMistake(f"{name} is annotated as a Tensor, but is {argument!r}")
-        if wanted is Tensor:
+        if not isinstance(wanted, Annotation):
             return
         fits = not wanted.shape or (
             len(wanted.shape) == len(found.shape)

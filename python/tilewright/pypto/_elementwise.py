@@ -3,7 +3,7 @@
 import builtins
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from tilewright._frontend import elements
 from tilewright._frontend.elements import BOOL, INDEX
@@ -14,6 +14,7 @@ from tilewright.pypto._primitives import apply, broadcast, convert, select
 from tilewright.pypto._scalar import dtype_of
 from tilewright.pypto._tensor import Tensor
 
+_Function = TypeVar("_Function", bound=Callable[..., Tensor])
 _MAX_INTEGER_EXPONENT = 1 << 16
 
 
@@ -113,7 +114,7 @@ def _float_function(opcode: str, meaning: str) -> Callable[[Operand], Tensor]:
     return _named(function, opcode, meaning)
 
 
-def _named(function: Any, name: str, meaning: str) -> Any:
+def _named(function: _Function, name: str, meaning: str) -> _Function:
     function.__name__ = function.__qualname__ = name
     function.__doc__ = meaning
     return function

@@ -55,7 +55,7 @@ class Kernel(_native.Dispatcher):
     """A function under `jit`."""
 
     def __init__(self, function: Any, run_mode: RunMode | None) -> None:
-        functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
+        functools.update_wrapper(self, function, updated=())
         self._own_settings: dict[str, Any] = {}
         while hasattr(function, "_options"):
             self._own_settings |= function._options._changes

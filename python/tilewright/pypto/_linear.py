@@ -54,7 +54,7 @@ class Linear:
     def greatest(self) -> float:
         """An upper bound on the value of a form that is an integer. It may be infinite."""
         found = self._bound(_MAX_SUBSTITUTIONS)
-        return found if found == math.inf else math.floor(found)
+        return math.inf if found == math.inf else math.floor(found)
 
     def _bound(self, budget: int) -> Fraction | float:
         if not self.terms:

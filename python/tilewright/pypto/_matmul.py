@@ -28,8 +28,8 @@ def matmul(
 ) -> Tensor:
     """The product of the last two axes. Up to two batch axes before them broadcast.
 
-    The sums are in DT_FP32, DT_DOUBLE or DT_INT32, and are then cast to `out_dtype`. That defaults to
-    the factors' dtype for floats, and to DT_INT32.
+    The sums are in DT_FP32, DT_DOUBLE or DT_INT32, and are then cast to `out_dtype`. That defaults
+    to the factors' dtype for floats, and to DT_INT32.
     """
     if not (2 <= tensor(a).ndim <= 4 and 2 <= tensor(b).ndim <= 4):
         raise TypeMistake(f"matmul() needs tensors of 2 to 4 axes, not {a} and {b}")

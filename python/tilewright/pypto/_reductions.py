@@ -48,7 +48,7 @@ def mean(x: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
     axes, dtype = _axes(x, dim), as_float(x._element)
     count = math.prod(x._axes[position].valid for position in axes)
     total = _over("add", convert(x, working(dtype)), axes)
-    return _finished(total / count, dtype, axes, keepdim)  # type: ignore[operator]
+    return _finished(total / count, dtype, axes, keepdim)
 
 
 def _ordered(x: Tensor) -> Tensor:

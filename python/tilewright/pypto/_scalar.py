@@ -99,7 +99,7 @@ class Scalar(Symbolic):
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
 
-    __eq__, __ne__ = _method("eq"), _method("ne")  # type: ignore[assignment]
+    __eq__, __ne__ = _method("eq"), _method("ne")
     __lt__, __le__, __gt__, __ge__ = _method("lt"), _method("le"), _method("gt"), _method("ge")
     __add__, __radd__ = _method("add"), _method("add", reflected=True)
     __sub__, __rsub__ = _method("sub"), _method("sub", reflected=True)
@@ -221,9 +221,9 @@ def binary(opcode: str, a: Any, b: Any) -> Any:
         dtype = INDEX
     form = None
     if dtype == INDEX:
-        if opcode in ("min", "max", *ops.COMPARISONS):
-            if (decided := _decided(opcode, a, b)) is not None:
-                return decided
+        compares = opcode in ("min", "max", *ops.COMPARISONS)
+        if compares and (decided := _decided(opcode, a, b)) is not None:
+            return decided
         if opcode not in ops.COMPARISONS:
             form = _integer_form(opcode, form_of(a), form_of(b))
             if not form.terms:

@@ -67,7 +67,7 @@ def _sort_keys(x: Any) -> Any:
     dtype = f"i{elements.bits(working(x._element))}"
     greatest = elements.limits(dtype)[1]
     # Adding 0 turns -0 into 0.
-    bits: Any = convert(convert(x, working(x._element)) + 0.0, dtype, "bitcast")  # type: ignore[operator]
+    bits = convert(convert(x, working(x._element)) + 0.0, dtype, "bitcast")
     return where(x != x, greatest, where(bits < 0, bits ^ greatest, bits))
 
 

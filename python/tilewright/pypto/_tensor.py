@@ -55,12 +55,14 @@ def _method(name: str, *, reflected: bool = False) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: getattr(pypto, name)(self, *args, **kwargs)
 
 
-def _in_place(name: str) -> Callable[["Tensor", Any], "Tensor"]:
-    def method(self: "Tensor", other: Any) -> "Tensor":
+def _operator(name: str) -> tuple[Callable[..., Any], ...]:
+    """Its plain, reflected and in-place methods."""
+
+    def in_place(self: "Tensor", other: Any) -> "Tensor":
         pypto._blocks.overwrite(self, getattr(pypto, name)(self, other))
         return self
 
-    return method
+    return _method(name), _method(name, reflected=True), in_place
 
 
 class Tensor(Symbolic):
@@ -226,26 +228,25 @@ class Tensor(Symbolic):
     __neg__, __abs__, __invert__ = _method("neg"), _method("abs"), _method("bitwise_not")
     __eq__, __ne__ = _method("eq"), _method("ne")
     __lt__, __le__, __gt__, __ge__ = _method("lt"), _method("le"), _method("gt"), _method("ge")
+    __add__, __radd__, __iadd__ = _operator("add")
+    __sub__, __rsub__, __isub__ = _operator("sub")
+    __mul__, __rmul__, __imul__ = _operator("mul")
+    __pow__, __rpow__, __ipow__ = _operator("pow")
+    __truediv__, __rtruediv__, __itruediv__ = _operator("div")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operator("floor_divide")
+    __mod__, __rmod__, __imod__ = _operator("remainder")
+    __and__, __rand__, __iand__ = _operator("bitwise_and")
+    __or__, __ror__, __ior__ = _operator("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operator("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operator("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operator("bitwise_right_shift")
 
 
-_OPERATORS = {
-    **{name: name for name in ("add", "sub", "mul", "pow")},
-    "truediv": "div",
-    "floordiv": "floor_divide",
-    "mod": "remainder",
-    **{name: f"bitwise_{name}" for name in ("and", "or", "xor")},
-    "lshift": "bitwise_left_shift",
-    "rshift": "bitwise_right_shift",
-}
 _METHODS = (
     "add sub mul div neg abs exp log sqrt rsqrt reciprocal pow sin cos tanh sigmoid relu maximum "
     "minimum clip cast sum amax amin argmax argmin mean cumsum softmax topk reshape transpose "
     "unsqueeze gather scatter index_select matmul view"
 )
-for _name, _function in _OPERATORS.items():
-    setattr(Tensor, f"__{_name}__", _method(_function))
-    setattr(Tensor, f"__r{_name}__", _method(_function, reflected=True))
-    setattr(Tensor, f"__i{_name}__", _in_place(_function))
 for _name in _METHODS.split():
     setattr(Tensor, _name, _method(_name))
 
