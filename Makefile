@@ -45,7 +45,7 @@ format: .venv/has-lint
 	ruff format
 	ruff check --fix
 
-bench: build torch
+bench: build .venv/has-bench
 	tilewright run bench '$(CASES)'
 
 torch: .venv/has-torch

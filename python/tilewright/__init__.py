@@ -10,8 +10,28 @@ if TYPE_CHECKING:
     from tilewright._debugger.session import Stop
     from tilewright._debugger.tools import check, debug
     from tilewright._export import load
+    from tilewright._housekeeping import clear_cache, info
+    from tilewright._profiler.recording import profile
+    from tilewright._profiler.results import KernelProfile, Profile
+    from tilewright._tuning.autotune import Trial, Tuned, autotune
 
-__all__ = ["Finding", "Stop", "__version__", "check", "debug", "install", "load"]
+__all__ = [
+    "Finding",
+    "KernelProfile",
+    "Profile",
+    "Stop",
+    "Trial",
+    "Tuned",
+    "__version__",
+    "autotune",
+    "check",
+    "clear_cache",
+    "debug",
+    "info",
+    "install",
+    "load",
+    "profile",
+]
 __version__ = "0.1.0"
 
 _HOMES = {
@@ -20,6 +40,14 @@ _HOMES = {
     "check": "_debugger.tools",
     "debug": "_debugger.tools",
     "load": "_export",
+    "clear_cache": "_housekeeping",
+    "info": "_housekeeping",
+    "profile": "_profiler.recording",
+    "KernelProfile": "_profiler.results",
+    "Profile": "_profiler.results",
+    "Trial": "_tuning.autotune",
+    "Tuned": "_tuning.autotune",
+    "autotune": "_tuning.autotune",
 }
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from tilewright import __version__, _tool_commands
+from tilewright._profiler import command as profiler
 
 _STARTUP_DIRECTORY = Path(__file__).parent / "_host" / "startup"
 
@@ -27,6 +28,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         )
     )
     _define_tools(commands)
+    _define_profile(commands)
+    _define_housekeeping(commands)
     options = parser.parse_args(argv)
     options.command(options)
 
@@ -59,6 +62,46 @@ def _define_tools(commands: Any) -> None:
     for parser in (check, debug):
         _tool_commands.add_checker_options(parser)
         _add_program(parser)
+
+
+def _define_profile(commands: Any) -> None:
+    summary = "run a script, and report each kernel's speed and what holds it back"
+    usage = "%(prog)s [--trace FILE] (script.py | -m module) [args ...]"
+    parser = commands.add_parser("profile", help=summary, description=summary, usage=usage)
+    parser.add_argument(
+        "--trace",
+        type=Path,
+        default="tilewright-trace.json",
+        metavar="FILE",
+        help="where to write the Chrome trace (default: %(default)s)",
+    )
+    _add_program(parser)
+    parser.set_defaults(command=lambda given: profiler.run(given.trace, _python(parser, given)))
+
+
+def _define_housekeeping(commands: Any) -> None:
+    summary = "show the CPU, instruction set, compiler, GPU and cache in use"
+    info = commands.add_parser("info", help=summary, description=summary)
+    info.set_defaults(command=_keep_house, action="info")
+    summary = "list or clear the compiled kernels and tuning results on disk"
+    cache = commands.add_parser("cache", help=summary, description=summary)
+    cache.add_argument("action", nargs="?", choices=["list", "clear"], default="list")
+    cache.add_argument("--tuning", action="store_true", help="clear the tuning results too")
+    cache.set_defaults(command=_keep_house)
+
+
+def _keep_house(options: argparse.Namespace) -> None:
+    from tilewright import _housekeeping, _native
+
+    try:
+        if options.action == "clear":
+            _housekeeping.clear_cache(tuning=options.tuning)
+        if options.action == "info":
+            _housekeeping.print_info()
+        else:
+            _housekeeping.print_cache(lists_entries=options.action == "list")
+    except (OSError, _native.Error) as error:
+        sys.exit(f"tilewright: {error.args[1] if isinstance(error, _native.Error) else error}")
 
 
 def _add_program(parser: argparse.ArgumentParser) -> None:

@@ -7,6 +7,7 @@ import math
 import os
 import platform
 import tempfile
+import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -21,6 +22,7 @@ from tilewright._debugger.marks import Program
 from tilewright._frontend import elements
 from tilewright._frontend.parameters import Description
 from tilewright._numpy_types import numpy_type
+from tilewright._profiler import recording
 
 FORMAT = 1
 # By the digest of their IR: the kernels exported while a tool was on, with all that it needs.
@@ -99,6 +101,9 @@ class Kernel:
         for_tools: Callable[[], Program],
     ) -> None:
         self._run_in_tool = functools.cache(lambda: tools.executable(for_tools()))
+        self._run_profiled = functools.cache(
+            lambda: recording.executable(name, for_tools().function, time.perf_counter())
+        )
         self._name = name
         self._arguments = arguments
         self._given = [argument for argument in arguments if argument.role != "workspace"]
@@ -111,7 +116,14 @@ class Kernel:
         if len(values) != len(self._given):
             raise TypeError(f"{self!r} takes {len(self._given)} arguments, not {len(values)}")
         given = iter(values)
-        (self._run_in_tool() if tools.active() else self._run)(
+        profiles = recording.variant()
+        (
+            self._run_in_tool()
+            if tools.active()
+            else self._run_profiled()
+            if profiles
+            else self._run
+        )(
             *(
                 np.zeros(math.prod(argument.shape or ()), numpy_type(argument.dtype))
                 if argument.role == "workspace"

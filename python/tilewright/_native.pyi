@@ -49,6 +49,8 @@ class Function:
 class Executable:
     def __call__(self, *arguments: object) -> None:
         """Run with one array or number for each parameter."""
+    def take_profile(self) -> tuple[int, int, float, float, list[tuple[Any, ...]]] | None:
+        """Launches, nanoseconds, operations, bytes and events since it was last asked."""
 
 class Dispatcher:
     """Keeps an Executable for each signature, and asks `_specialize` for those it lacks.
@@ -96,7 +98,11 @@ def lowering(function: Function, isa: str | None = None, /) -> dict[str, str]:
     """The text of the function after each pass for the CPU, in order."""
 
 def compile(
-    *functions: Function, target: str | None = None, isa: str | None = None, timeout: float = 0
+    *functions: Function,
+    target: str | None = None,
+    isa: str | None = None,
+    timeout: float = 0,
+    profiles: bool = False,
 ) -> list[Executable]:
     """All with one call of the C compiler. The environment supplies what is None."""
 
@@ -113,6 +119,15 @@ def export(
 
 def load(function: Function, library: PathLike[str], symbol: str, /) -> Executable:
     """What `export` made of this function."""
+
+def remarks(function: Function, /) -> list[tuple[str | None, int, str]]:
+    """The file, line and text of each thing that the passes for the CPU leave slow."""
+
+def settings() -> tuple[str, int, str | None, str | None, int]:
+    """The instruction set, threads, C compiler, cache directory and its limit in bytes."""
+
+def measure_limits() -> tuple[float, float]:
+    """Operations a second, and bytes a second."""
 
 def instruction_sets() -> list[str]:
     """Those that this processor runs, best first."""

@@ -168,6 +168,16 @@ static void define_task(const emitter *e, const tw_op *op, const char *name, tw_
     tw_write(e->file, "%s", text->chars);
 }
 
+// For a profile: the author's name for the loop or one around it.
+static const char *loop_label(const tw_op *loop) {
+    for (const tw_op *op = loop; op; op = op->block->owner) {
+        if (*tw_text_of(op)) {
+            return tw_text_of(op);
+        }
+    }
+    return "";
+}
+
 static void emit_parallel(const emitter *e, tw_op *op) {
     tw_text *text = e->text;
     captures c = {e, op, TW_NEW(text->context, bool, e->function->value_count)};
@@ -175,7 +185,9 @@ static void emit_parallel(const emitter *e, tw_op *op) {
     tw_walk(op->regions[0], capture_operands, &c);
     const char *name = tw_format(text->context, "%s_task%d", e->entry, op->id);
     define_task(e, op, name, c.values);
-    tw_line(text, "if (worker->parallel(worker, %s, &(struct %s){", name, name);
+    tw_line(text, "static const tw_parallel_loop loop%d = {%s, %" PRId64 ", %d, %s};", op->id, name,
+            op->attrs[TW_ATTR_WORK], c.has_inner, tw_c_string(text->context, loop_label(op)));
+    tw_line(text, "if (worker->parallel(worker, &loop%d, &(struct %s){", op->id, name);
     for (int i = 0; i < c.values.count; i++) {
         tw_write(text, "%sv%d", i ? ", " : "", c.values.items[i]->id);
     }
@@ -183,7 +195,7 @@ static void emit_parallel(const emitter *e, tw_op *op) {
     for (int axis = 0; axis < op->operands.count; axis++) {
         tw_write(text, "%sTW_TRIPS(0, %s, 1)", axis ? " * " : "", tw_c_operand(text, op, axis));
     }
-    tw_write(text, ", %" PRId64 ", %d)) return 1;", op->attrs[TW_ATTR_WORK], c.has_inner);
+    tw_write(text, ")) return 1;");
 }
 
 static void emit_control(const emitter *e, tw_op *op) {
@@ -210,6 +222,9 @@ static void emit_effect(tw_text *text, const tw_op *op) {
     const char *message = tw_c_string(text->context, tw_text_of(op));
     if (op->opcode == TW_OP_FENCE) {
         tw_line(text, "__atomic_thread_fence(__ATOMIC_ACQ_REL);");
+    } else if (op->opcode == TW_OP_TALLY) {
+        tw_line(text, "worker->tallies[%d] += %s;", (int)op->attrs[TW_ATTR_NUMBER],
+                tw_c_operand(text, op, 0));
     } else if (op->opcode == TW_OP_ASSERT) {
         tw_line(text, "if (!%s) return worker->fail(worker, %s, %s, %d);",
                 tw_c_operand(text, op, 0), message,

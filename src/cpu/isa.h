@@ -11,6 +11,9 @@ typedef struct {
     const char *flags;   // for the C compiler, separated by spaces
     const char *prelude; // the source that generated code starts with
     tw_support support;
+    // Each works as fast as one core can, and gives the operations done or the bytes moved.
+    double (*spin_arithmetic)(int64_t rounds);
+    double (*sweep_memory)(char *data, int64_t bytes);
 } tw_isa;
 
 // Those that this processor runs, best first; NULL past the last.

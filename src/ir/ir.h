@@ -73,6 +73,7 @@ typedef struct {
         int count, capacity;
     } parameters;
     int value_count, op_count;
+    const struct tw_remarks *remarks; // if not NULL, passes say here what they leave slow
 } tw_function;
 
 tw_function *tw_new_function(tw_context *context, const char *name);

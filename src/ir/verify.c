@@ -552,6 +552,9 @@ void tw_check_op(tw_context *context, const tw_op *op) {
     case TW_OP_ASSERT:
         require(&check, is_scalar_of(operand(&check, 0), TW_I1), "the condition must be an i1");
         break;
+    case TW_OP_TALLY:
+        require(&check, is_scalar_of(operand(&check, 0), TW_I64), "the amount must be an i64");
+        break;
     case TW_OP_MARK:
         require(&check, op->attrs[TW_ATTR_NUMBER] < TW_MAX_OPS, "the number is too large");
         break;

@@ -4,6 +4,7 @@
 #include "passes/factor.h"
 #include "passes/memory.h"
 #include "passes/passes.h"
+#include "passes/remarks.h"
 
 enum { MAX_INDEX_DEPTH = 8, MAX_SLOPE = 1 << 30 };
 
@@ -113,6 +114,11 @@ static void fold_loop(tw_rewriter *r, const tw_op *loop) {
     int index = loop->opcode == TW_OP_FOR ? only_result(r, loop) : -1;
     tw_factor_source factors[2];
     const tw_op *product = index < 0 ? NULL : match(loop, index, factors);
+    if (!product && index >= 0 &&
+        tw_defined_by(without_reshape(tw_yielded(loop, 0, index)), TW_OP_MMA)) {
+        tw_remark(r, "the loop multiplies tile by tile: it is one product only if both factors are "
+                     "zero-padded loads that step along K, summed in 32 or 64 bits");
+    }
     if (!product) {
         tw_clone(r, loop);
         return;

@@ -2,6 +2,7 @@
 
 #include "passes/build.h"
 #include "passes/memory.h"
+#include "passes/remarks.h"
 
 typedef struct memo {
     tw_axes axes;
@@ -112,6 +113,11 @@ static tw_op *access_indexed(tw_nest *nest, const tw_op *op, tw_axes axes) {
                       stride == tw_bytes(array->type.dtype);
     }
     bool is_contiguous = moving == 1 && contiguous == 1;
+    if (moving > 0 && !is_contiguous) {
+        r->location = op->location;
+        tw_remark(r, "the %s is not contiguous in %s, so it moves one element at a time",
+                  tw_ops[op->opcode].name, tw_array_name(r, tw_operand(op, 0)));
+    }
     tw_value *mask = tw_lanes_of(nest, tw_operand(op, 1 + rank), axes).value;
     tw_value *offset = tw_index(r, 0);
     for (int axis = 0; axis < rank; axis++) {

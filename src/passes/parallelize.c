@@ -5,6 +5,7 @@
 #include "passes/build.h"
 #include "passes/memory.h"
 #include "passes/passes.h"
+#include "passes/remarks.h"
 
 enum { MAX_TERMS = 8, MAX_DEPTH = 16, MAX_NUMBER = 1 << 30 };
 
@@ -184,24 +185,35 @@ static bool is_cut(const survey *s, const tw_value *array) {
 }
 
 static bool is_independent(tw_rewriter *r, const tw_op *loop) {
+    if (loop->attrs[TW_ATTR_ORDERED]) {
+        tw_remark(r, "the loop runs in order, as it asks to");
+        return false;
+    }
     for (int i = 0; i < loop->results.count; i++) {
         if (tw_result_is_live(&r->live, loop, i)) {
+            tw_remark(r, "the loop runs in order: it carries a value from one trip to the next");
             return false;
         }
     }
     survey s = {r, loop};
     tw_walk(loop->regions[0], note_access, &s);
+    if (s.has_order) {
+        tw_remark(r, "the loop runs in order: it prints, or has another effect whose order shows");
+        return false;
+    }
     const tw_value *checked = NULL;
-    for (int i = 0; i < s.accesses.count && !s.has_order; i++) {
+    for (int i = 0; i < s.accesses.count; i++) {
         const tw_op *access = s.accesses.items[i];
         if (tw_ops[access->opcode].op_class == TW_WRITES && tw_operand(access, 0) != checked) {
             checked = tw_operand(access, 0);
             if (!is_cut(&s, checked)) {
+                tw_remark(r, "the loop runs in order: one trip may touch what another writes in %s",
+                          tw_array_name(r, checked));
                 return false;
             }
         }
     }
-    return checked && !s.has_order;
+    return checked;
 }
 
 static bool is_under_parallel(const tw_op *op) {
@@ -212,7 +224,7 @@ static bool is_under_parallel(const tw_op *op) {
 }
 
 static void parallelize(tw_rewriter *r, const tw_op *op) {
-    if (op->opcode != TW_OP_FOR || op->attrs[TW_ATTR_ORDERED] || is_under_parallel(op) ||
+    if (op->opcode != TW_OP_FOR || is_under_parallel(op) ||
         tw_operand(op, TW_FOR_START)->type.dtype == TW_U64 || !is_independent(r, op)) {
         tw_clone(r, op);
         return;

@@ -8,13 +8,14 @@
 typedef struct {
     int lanes;
     int gpu_capability; // 80 for an NVIDIA GPU of compute capability 8.0, and 0 for a CPU
+    bool counts_work;   // for a profile
 } tw_machine_model;
 
 typedef tw_function *tw_pass(const tw_function *function, const tw_machine_model *model);
 
 // Each file says what its pass needs and leaves.
 tw_pass tw_simplify, tw_parallelize, tw_tile_tensors, tw_fold_contractions, tw_order_grid,
-    tw_legalize, tw_bufferize, tw_vectorize, tw_estimate_work, tw_plan_scratch;
+    tw_legalize, tw_bufferize, tw_count_work, tw_vectorize, tw_estimate_work, tw_plan_scratch;
 
 bool tw_has_tensors(const tw_function *function);
 

@@ -55,6 +55,9 @@ const tw_function *tw_lower_for_cpu(const tw_function *function, const tw_machin
     run(&l, "bufferize", tw_bufferize);
     // Sees every product as a gemm, and tiles still loaded whole.
     run(&l, "order_grid", tw_order_grid);
+    if (model->counts_work) {
+        run(&l, "count_work", tw_count_work);
+    }
     run(&l, "vectorize", tw_vectorize);
     run(&l, "estimate_work", tw_estimate_work);
     run(&l, "plan_scratch", tw_plan_scratch);

@@ -11,6 +11,7 @@ tw_rewriter *tw_new_rewriter(const tw_function *from, tw_rule *rule, void *state
     r->context = context;
     r->from = from;
     r->to = tw_new_function(context, from->name);
+    r->to->remarks = from->remarks;
     r->rule = rule;
     r->state = state;
     r->live = tw_find_liveness(from);
@@ -24,6 +25,9 @@ tw_rewriter *tw_new_rewriter(const tw_function *from, tw_rule *rule, void *state
 }
 
 void tw_rewrite_ops(tw_rewriter *r, const tw_block *block) {
+    if (r->begin_region) {
+        r->begin_region(r, block);
+    }
     TW_FOR_EACH_OP (op, block) {
         r->location = op->location;
         if (r->live.ops[op->id] && op->opcode != TW_OP_YIELD) {

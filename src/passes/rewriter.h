@@ -17,7 +17,8 @@ struct tw_rewriter {
     const tw_function *from;
     tw_function *to;
     tw_rule *rule;
-    void *state; // the pass's own
+    void (*begin_region)(tw_rewriter *r, const tw_block *old); // may be NULL
+    void *state;                                               // the pass's own
     tw_liveness live;
     tw_value **mapped; // by the id of an old value
     tw_location location;

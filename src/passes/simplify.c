@@ -46,8 +46,8 @@ static tw_value *square(tw_rewriter *r, const tw_op *power) {
 
 static void simplify(tw_rewriter *r, const tw_op *op) {
     tw_value *simpler = NULL;
-    if (op->opcode == TW_OP_MARK) {
-        return; // only a debugger looks at these
+    if (op->opcode == TW_OP_MARK || op->opcode == TW_OP_TALLY) {
+        return; // these are for a debugger, or from an earlier lowering
     }
     if (op->opcode == TW_OP_ADD) {
         simpler = accumulate_in_product(r, op);

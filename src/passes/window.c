@@ -1,6 +1,7 @@
 #include "passes/window.h"
 
 #include "passes/build.h"
+#include "passes/remarks.h"
 
 static tw_type tile_type(const tw_op *access) {
     return (access->opcode == TW_OP_LOAD ? tw_result(access) : tw_last_operand(access))->type;
@@ -65,7 +66,19 @@ static tw_value *scratch_window(tw_rewriter *r, const tw_op *access) {
     return tile_view(r, scratch, tw_index(r, 0), tile_type(access));
 }
 
+static void remark_on_strides(const tw_rewriter *r, const tw_op *access) {
+    const tw_value *array = tw_operand(access, 0);
+    tw_type tile = tile_type(access);
+    int inner = tw_inner_axis(&tile);
+    if (inner >= 0 && !array->op && array->block == r->from->body &&
+        r->from->parameters.items[array->index].unit_axis != inner) {
+        tw_remark(r, "the tile's rows are not contiguous in %s, so it goes through a copy",
+                  tw_array_name(r, array));
+    }
+}
+
 tw_window tw_open_window(tw_rewriter *r, const tw_op *access) {
+    remark_on_strides(r, access);
     tw_window window = {.is_direct = fits_directly(r, access)};
     int64_t is_direct = 0;
     if (tw_is_integer(window.is_direct, &is_direct)) {

@@ -69,12 +69,22 @@ static void executable_dealloc(PyObject *self) {
     Py_TYPE(self)->tp_free(self);
 }
 
+static PyObject *take_profile(PyObject *self, PyObject *Py_UNUSED(none)) {
+    const executable *e = (executable *)self;
+    return tw_py_take_profile(PyCapsule_CheckExact(e->program)
+                                  ? tw_profile_of(PyCapsule_GetPointer(e->program, NULL), e->index)
+                                  : NULL);
+}
+
+static PyMethodDef executable_methods[] = {{"take_profile", take_profile, METH_NOARGS}, {0}};
+
 PyTypeObject tw_py_executable_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL)},
     .tp_name = "tilewright._native.Executable",
     .tp_basicsize = sizeof(executable),
     .tp_dealloc = executable_dealloc,
     .tp_call = executable_call,
+    .tp_methods = executable_methods,
 };
 
 static void free_program(PyObject *capsule) {
@@ -146,11 +156,14 @@ static PyObject *compile_program(PyObject *sources, tw_options options) {
 }
 
 PyObject *tw_py_compile(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
-    static char *names[] = {"target", "isa", "timeout", NULL};
+    static char *names[] = {"target", "isa", "timeout", "profiles", NULL};
     tw_options options = {0};
+    int profiles = 0;
     PyObject *none = PyTuple_New(0);
-    bool ok = none && PyArg_ParseTupleAndKeywords(none, keywords, "|zzd", names, &options.target,
-                                                  &options.isa, &options.timeout_seconds);
+    bool ok =
+        none && PyArg_ParseTupleAndKeywords(none, keywords, "|zzdp", names, &options.target,
+                                            &options.isa, &options.timeout_seconds, &profiles);
+    options.profiles = profiles;
     Py_XDECREF(none);
     PyObject *program = ok ? compile_program(arguments, options) : NULL;
     PyObject *list = program ? PyList_New(PyTuple_GET_SIZE(arguments)) : NULL;

@@ -39,6 +39,10 @@ PyObject *tw_py_refuse(const char *format, ...) {
     return tw_py_raise(&error);
 }
 
+PyObject *tw_py_text_or_none(void *text) {
+    return text ? PyUnicode_DecodeFSDefault(text) : Py_NewRef(Py_None);
+}
+
 static PyObject *instruction_sets(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
     PyObject *names = PyList_New(0);
     for (int i = 0; names && tw_host_isa(i); i++) {
@@ -88,7 +92,10 @@ static PyMethodDef functions[] = {
     {"intercept", tw_py_intercept, METH_VARARGS},
     {"load", tw_py_load, METH_VARARGS},
     {"lowering", tw_py_lowering, METH_VARARGS},
+    {"measure_limits", tw_py_measure_limits, METH_NOARGS},
     {"parse", tw_py_parse, METH_O},
+    {"remarks", tw_py_remarks, METH_O},
+    {"settings", tw_py_settings, METH_NOARGS},
     {"set_variant", tw_py_set_variant, METH_O},
     {"shared_loop_count", shared_loop_count, METH_NOARGS},
     {0},

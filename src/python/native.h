@@ -31,6 +31,10 @@ PyObject *tw_py_refuse(const char *format, ...) TW_PRINTF(1);
 
 // A converter for the O& of PyArg_ParseTuple, to a `const tw_function *`.
 int tw_py_finished_function(PyObject *object, void *function);
+// A converter for the O& of Py_BuildValue, from a string or NULL.
+PyObject *tw_py_text_or_none(void *text);
+// Empties the profile, which may be NULL.
+PyObject *tw_py_take_profile(tw_profile *profile);
 // A tw_interrupt for work that runs without the GIL. Its state is the address of the saved thread.
 bool tw_py_signal_raises(void *state);
 // `owners` keeps the arguments' memory alive.
@@ -48,5 +52,8 @@ PyObject *tw_py_export(PyObject *module, PyObject *arguments);
 PyObject *tw_py_intercept(PyObject *module, PyObject *arguments);
 PyObject *tw_py_set_variant(PyObject *module, PyObject *number);
 PyObject *tw_py_load(PyObject *module, PyObject *arguments);
+PyObject *tw_py_remarks(PyObject *module, PyObject *source);
+PyObject *tw_py_settings(PyObject *module, PyObject *none);
+PyObject *tw_py_measure_limits(PyObject *module, PyObject *none);
 
 #endif

@@ -54,6 +54,18 @@ typedef struct tw_worker tw_worker;
 typedef int tw_task(tw_worker *worker, const void *captured, int64_t begin, int64_t end);
 typedef int tw_entry(tw_worker *worker, const tw_argument *arguments);
 
+typedef struct {
+    tw_task *task;
+    int64_t work;  // a rough count of the instructions in one block
+    int has_inner; // whether a block has parallel loops of its own
+    const char *name;
+} tw_parallel_loop;
+
+// What code that is compiled for a profile counts: operations on floats and in matrix products,
+// then the bytes read and the bytes written through each parameter.
+enum { TW_ARITHMETIC_TALLY, TW_TRAFFIC_TALLIES };
+#define TW_TALLY_COUNT(parameters) (TW_TRAFFIC_TALLIES + 2 * (parameters))
+
 // Routines that kernels share, built into the library once for each instruction set.
 typedef struct {
     // to[i] = from[i + origin] where that is inside `from`; elsewhere *padding, if it is given.
@@ -68,10 +80,8 @@ typedef struct {
 struct tw_worker {
     char *scratch;
     const tw_support *support;
-    // `work` is a rough count of the instructions in one block, which may have parallel loops of
-    // its own.
-    int (*parallel)(tw_worker *worker, tw_task *task, const void *captured, int64_t count,
-                    int64_t work, int has_inner);
+    int (*parallel)(tw_worker *worker, const tw_parallel_loop *loop, const void *captured,
+                    int64_t count);
     struct tw_panels *panels;
     // Gives the numbered buffer with room for such an array, or NULL. Its old contents are lost.
     char *(*reserve)(tw_worker *worker, int buffer, const int64_t *dims, int rank,
@@ -80,6 +90,7 @@ struct tw_worker {
     int (*poll)(tw_worker *worker);
     int (*print)(tw_worker *worker, const char *text, const uint64_t *value, int finishes);
     int (*fail)(tw_worker *worker, const char *message, const char *file, int line);
+    int64_t *tallies;
 };
 
 typedef struct {

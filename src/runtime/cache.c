@@ -2,27 +2,17 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/sha256.h"
 #include "base/text.h"
+#include "runtime/cache_directory.h"
 #include "runtime/files.h"
-
-// The value of the variable with a suffix, as a path that no program can take for an option.
-static const char *path_from(tw_context *context, const char *variable, const char *suffix) {
-    const char *value = getenv(variable);
-    return value && *value ? tw_format(context, "%s%s%s", *value == '/' ? "" : "./", value, suffix)
-                           : NULL;
-}
-
-static const char *cache_directory(tw_context *context) {
-    const char *path = path_from(context, "TILEWRIGHT_CACHE_DIR", "");
-    path = path ? path : path_from(context, "XDG_CACHE_HOME", "/tilewright");
-    return path ? path : path_from(context, "HOME", "/.cache/tilewright");
-}
 
 static const char *read_intact(tw_context *context, const char *entry, size_t *size) {
     const char *data = tw_read_file(context, entry, size);
@@ -31,27 +21,29 @@ static const char *read_intact(tw_context *context, const char *entry, size_t *s
     }
     *size -= TW_DIGEST_LENGTH;
     tw_digest digest = tw_sha256(data, *size);
+    utimensat(AT_FDCWD, entry, NULL, 0); // trimming goes by this time
     return memcmp(digest.hex, data + *size, TW_DIGEST_LENGTH) == 0 ? data : NULL;
 }
 
-static const char *entry_path(tw_context *context, const char *key, const char *suffix) {
-    const char *directory = cache_directory(context);
-    tw_digest digest = tw_sha256(key, strlen(key));
-    return directory ? tw_format(context, "%s/%s%s", directory, digest.hex, suffix) : NULL;
+static const char *entry_name(tw_context *context, const char *key, const char *suffix) {
+    return tw_format(context, "%s%s", tw_sha256(key, strlen(key)).hex, suffix);
 }
 
 const char *tw_read_cached(tw_context *context, const char *key, const char *suffix, size_t *size) {
-    const char *entry = entry_path(context, key, suffix);
-    return entry ? read_intact(context, entry, size) : NULL;
+    const char *directory = tw_open_cache(context);
+    const char *name = entry_name(context, key, suffix);
+    return directory ? read_intact(context, tw_format(context, "%s/%s", directory, name), size)
+                     : NULL;
 }
 
 void tw_write_cached(tw_context *context, const char *key, const char *suffix, const char *data,
                      size_t size) {
-    const char *entry = entry_path(context, key, suffix);
-    if (!entry || !tw_make_directories(context, cache_directory(context))) {
+    const char *directory = tw_open_cache(context);
+    if (!directory) {
         return;
     }
-    char *aside = (char *)tw_format(context, "%s-XXXXXX", entry);
+    const char *entry = tw_format(context, "%s/%s", directory, entry_name(context, key, suffix));
+    char *aside = (char *)tw_format(context, "%s/" TW_UNFINISHED "XXXXXX", directory);
     int file = mkstemp(aside);
     tw_digest digest = tw_sha256(data, size);
     if (file >= 0 &&
@@ -59,6 +51,7 @@ void tw_write_cached(tw_context *context, const char *key, const char *suffix, c
          !tw_append_to_file(aside, digest.hex, TW_DIGEST_LENGTH) || rename(aside, entry) != 0)) {
         unlink(aside);
     }
+    tw_trim_cache(context, directory);
 }
 
 typedef struct {
@@ -90,7 +83,7 @@ static void build_and_load(void *argument) {
 
 static tw_status build_under(build *b, const char *parent, const char *name, bool keep,
                              tw_error *error) {
-    char *workplace = (char *)tw_format(b->context, "%s/tilewright-build-XXXXXX", parent);
+    char *workplace = (char *)tw_format(b->context, "%s/" TW_UNFINISHED "XXXXXX", parent);
     b->workplace = workplace;
     if (!tw_make_directories(b->context, parent) || !mkdtemp(workplace)) {
         return tw_set_error(error, TW_ERROR_TOOLCHAIN, TW_NOWHERE,
@@ -104,21 +97,25 @@ static tw_status build_under(build *b, const char *parent, const char *name, boo
 }
 
 void *tw_load_library(tw_context *context, const tw_compiler *compiler, const char *source) {
-    const char *key = tw_format(context, "%s\n%s", compiler->identity, source);
-    tw_digest digest = tw_sha256(key, strlen(key));
-    const char *name = tw_format(context, "%s.so", digest.hex);
-    const char *directory = cache_directory(context);
+    const char *name =
+        entry_name(context, tw_format(context, "%s\n%s", compiler->identity, source), ".so");
+    const char *directory = tw_open_cache(context);
+    (void)tw_cache_limit(context); // a bad setting fails now, while no library is open
     build b = {context, compiler, source};
     tw_error error = {TW_ERROR_TOOLCHAIN};
     if (directory) {
         const char *entry = tw_format(context, "%s/%s", directory, name);
         b.library =
             read_intact(context, entry, &(size_t){0}) ? dlopen(entry, RTLD_NOW | RTLD_LOCAL) : NULL;
-        error.status = b.library ? TW_OK : build_under(&b, directory, name, true, &error);
+        if (b.library) {
+            return b.library;
+        }
+        error.status = build_under(&b, directory, name, true, &error);
+        tw_trim_cache(context, directory);
     }
     // A cache that is read-only, full or mounted noexec costs time, and no more.
     if (error.status == TW_ERROR_TOOLCHAIN) {
-        const char *temporary = path_from(context, "TMPDIR", "");
+        const char *temporary = tw_path_from(context, "TMPDIR", "");
         error.status = build_under(&b, temporary ? temporary : P_tmpdir, name, false, &error);
     }
     if (error.status != TW_OK) {

@@ -41,9 +41,9 @@ typedef struct {
 
 typedef struct {
     launch *launch;
-    tw_task *task;
+    const tw_parallel_loop *loop;
     const void *captured;
-    int64_t least_claim, longest_claim;
+    int64_t count, least_claim, longest_claim;
     int threads;
     atomic_int helpers; // threads other than the caller that are at work
     block_range ranges[TW_MAX_THREADS];
@@ -117,8 +117,8 @@ static thread_state *this_thread(void) {
     return state;
 }
 
-static int run_parallel(tw_worker *worker, tw_task *task, const void *captured, int64_t count,
-                        int64_t work, int has_inner);
+static int run_parallel(tw_worker *worker, const tw_parallel_loop *loop, const void *captured,
+                        int64_t count);
 
 // False if memory ran out.
 static bool join(thread_state *state, launch *l) {
@@ -139,15 +139,40 @@ static bool join(thread_state *state, launch *l) {
                                 poll,
                                 print,
                                 fail};
+    if (l->code->tracer) {
+        state->worker.tallies = calloc((size_t)l->code->tracer->tally_count, sizeof(int64_t));
+        if (!state->worker.tallies) {
+            return false;
+        }
+    }
     state->launch = l;
     tw_forget_panels(&state->panels);
     return true;
 }
 
 static void leave(thread_state *state) {
+    tw_tracer *tracer = state->launch->code->tracer;
+    if (tracer) {
+        for (int i = 0; i < tracer->tally_count; i++) {
+            tracer->tallies[i] += state->worker.tallies[i];
+        }
+        free(state->worker.tallies);
+    }
     tw_release_printer(&state->printer);
     tw_trim_buffers(&state->buffers);
     state->launch = NULL;
+}
+
+static int run_blocks(thread_state *state, const tw_parallel_loop *loop, const void *captured,
+                      tw_stint stint) {
+    tw_tracer *tracer = state->launch->code->tracer;
+    stint.started = tracer ? tw_nanoseconds() : 0;
+    int has_stopped = loop->task(&state->worker, captured, stint.begin, stint.end);
+    if (tracer) {
+        stint.finished = tw_nanoseconds();
+        tracer->note(tracer, &stint);
+    }
+    return has_stopped;
 }
 
 static void drain(job *j, thread_state *state, int first_range) {
@@ -157,8 +182,9 @@ static void drain(job *j, thread_state *state, int first_range) {
             int64_t claim = tw_min(tw_max(left / 8, j->least_claim), j->longest_claim);
             int64_t begin = atomic_fetch_add(&range->next, claim);
             if (begin < range->end) {
-                note_outcome(j->launch, j->task(&state->worker, j->captured, begin,
-                                                tw_min(begin + claim, range->end)));
+                tw_stint stint = {j->loop->name, begin, tw_min(begin + claim, range->end),
+                                  j->count};
+                note_outcome(j->launch, run_blocks(state, j->loop, j->captured, stint));
             }
         }
     }
@@ -185,12 +211,14 @@ static void take_share(void *argument, int thread) {
     }
 }
 
-static __attribute__((noinline)) int share_out(launch *l, tw_task *task, const void *captured,
-                                               int64_t count, int64_t work) {
+static __attribute__((noinline)) int share_out(launch *l, const tw_parallel_loop *loop,
+                                               const void *captured, int64_t count) {
+    int64_t work = tw_max(loop->work, 1);
     job j; // not zeroed: most of its ranges are never used
     j.launch = l;
-    j.task = task;
+    j.loop = loop;
     j.captured = captured;
+    j.count = count;
     j.least_claim = LEAST_CLAIM / work + 1;
     j.longest_claim = LONGEST_CLAIM / work + 1;
     j.threads = l->code->threads;
@@ -208,19 +236,22 @@ static __attribute__((noinline)) int share_out(launch *l, tw_task *task, const v
     return l->status != TW_OK;
 }
 
-static int run_parallel(tw_worker *worker, tw_task *task, const void *captured, int64_t count,
-                        int64_t work, int has_inner) {
+static int run_parallel(tw_worker *worker, const tw_parallel_loop *loop, const void *captured,
+                        int64_t count) {
     if (count <= 0) {
         return 0;
     }
-    launch *l = ((thread_state *)worker)->launch;
-    work = tw_max(work, 1);
-    bool is_too_few = count == 1 || (has_inner && count < l->code->threads);
-    if (l->is_shared || is_too_few || (double)count * (double)work < SHARED_WORK) {
-        return task(worker, captured, 0, count);
+    thread_state *state = (thread_state *)worker;
+    launch *l = state->launch;
+    if (l->is_shared) {
+        return loop->task(worker, captured, 0, count);
+    }
+    bool is_too_few = count == 1 || (loop->has_inner && count < l->code->threads);
+    if (is_too_few || (double)count * (double)tw_max(loop->work, 1) < SHARED_WORK) {
+        return run_blocks(state, loop, captured, (tw_stint){loop->name, 0, count, count});
     }
     l->is_shared = true;
-    int has_stopped = share_out(l, task, captured, count, work);
+    int has_stopped = share_out(l, loop, captured, count);
     l->is_shared = false;
     return has_stopped;
 }

@@ -64,7 +64,7 @@ static void watch_forks(void) {
     pthread_atfork(NULL, NULL, forget_threads);
 }
 
-static int64_t nanoseconds(void) {
+int64_t tw_nanoseconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
@@ -82,8 +82,8 @@ void tw_spin_once(unsigned turn) {
 }
 
 static void await_next(unsigned generation) {
-    int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
-    for (unsigned turn = 1; turn % 64 || nanoseconds() < deadline; turn++) {
+    int64_t deadline = tw_nanoseconds() + SPIN_NANOSECONDS;
+    for (unsigned turn = 1; turn % 64 || tw_nanoseconds() < deadline; turn++) {
         if (pool.generation != generation) {
             return;
         }

@@ -2,6 +2,8 @@
 #ifndef TW_RUNTIME_POOL_H
 #define TW_RUNTIME_POOL_H
 
+#include <stdint.h>
+
 #include "base/error.h"
 
 enum { TW_MAX_THREADS = 512 };
@@ -19,5 +21,8 @@ void tw_spin_once(unsigned turn);
 // If the process has loaded GNU OpenMP, as PyTorch does, later jobs run on its threads. They spin
 // for milliseconds after each of its loops, and would keep ours off the cores.
 void tw_look_for_openmp(void);
+
+// On the monotonic clock.
+int64_t tw_nanoseconds(void);
 
 #endif

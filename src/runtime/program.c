@@ -16,6 +16,7 @@
 typedef struct {
     const tw_function *function;
     tw_machine_code code;
+    tw_profile *profile;
 } kernel;
 
 struct tw_program {
@@ -45,8 +46,8 @@ static void compile_for_cpu(void *argument) {
     for (int i = 0; i < program->count; i++) {
         tw_function borrowed = *program->kernels[i].function;
         borrowed.context = &c->context;
-        const tw_function *lowered =
-            tw_lower_for_cpu(&borrowed, &(tw_machine_model){c->isa->lanes}, NULL);
+        tw_machine_model model = {c->isa->lanes, .counts_work = c->options.profiles};
+        const tw_function *lowered = tw_lower_for_cpu(&borrowed, &model, NULL);
         tw_emit_c(&source, lowered, i);
         program->kernels[i].code =
             (tw_machine_code){NULL, &c->isa->support, tw_scratch_bytes(lowered), c->threads};
@@ -58,6 +59,13 @@ static void compile_for_cpu(void *argument) {
             tw_fail(&c->context, TW_ERROR_TOOLCHAIN, TW_NOWHERE, "%s", dlerror());
         }
         memcpy((void *)&program->kernels[i].code.entry, (void *)&entry, sizeof entry);
+        if (c->options.profiles) {
+            tw_profile *profile = program->kernels[i].profile = malloc(sizeof *profile);
+            if (!profile) {
+                tw_fail(&c->context, TW_ERROR_MEMORY, TW_NOWHERE, "out of memory");
+            }
+            *profile = (tw_profile){PTHREAD_MUTEX_INITIALIZER};
+        }
     }
     tw_look_for_openmp();
 }
@@ -124,12 +132,25 @@ void tw_free_program(tw_program *program) {
     if (program && program->library) {
         dlclose(program->library);
     }
+    for (int i = 0; program && i < program->count; i++) {
+        if (program->kernels[i].profile) {
+            free(program->kernels[i].profile->events);
+            free(program->kernels[i].profile);
+        }
+    }
     free(program);
 }
 
 tw_status tw_launch(const tw_program *program, int function, const tw_argument *arguments,
                     const tw_interrupt *interrupt, tw_error *error) {
     const kernel *k = &program->kernels[function];
+    if (k->profile) {
+        return tw_run_profiled(k->profile, k->function, k->code, arguments, interrupt, error);
+    }
     return program->library ? tw_run_machine_code(&k->code, arguments, interrupt, error)
                             : tw_interpret(k->function, arguments, interrupt, error);
+}
+
+tw_profile *tw_profile_of(const tw_program *program, int function) {
+    return program->kernels[function].profile;
 }

@@ -4,7 +4,7 @@
 
 #include "base/interrupt.h"
 #include "ir/ir.h"
-#include "runtime/launch.h"
+#include "runtime/profile.h"
 
 typedef struct tw_program tw_program;
 
@@ -14,6 +14,7 @@ typedef struct {
     const char *isa;
     double timeout_seconds; // of the C compiler; 0 for ten minutes
     const tw_interrupt *interrupt;
+    bool profiles;
 } tw_options;
 
 // Compiles the functions with one call of the C compiler. They are only read, and must outlive the
@@ -31,5 +32,8 @@ void tw_free_program(tw_program *program);
 TW_MUST_USE tw_status tw_launch(const tw_program *program, int function,
                                 const tw_argument *arguments, const tw_interrupt *interrupt,
                                 tw_error *error);
+
+// NULL unless the function was compiled to machine code with `profiles`.
+tw_profile *tw_profile_of(const tw_program *program, int function);
 
 #endif

@@ -11,6 +11,7 @@ from tilewright._debugger.findings import Finding, Side
 from tilewright._debugger.marks import Program
 from tilewright._debugger.prompt import Prompt
 from tilewright._debugger.session import Hook, Session
+from tilewright._profiler import recording
 
 PROMPT = "(tilewright) "
 _BUFFERS = ("UB", "L1", "L0A", "L0B", "L0C")
@@ -80,7 +81,7 @@ def is_debugging() -> bool:
 def activate(tool: Tool | None) -> None:
     global _active
     _active = tool
-    _native.set_variant((tool is not None) + is_debugging())
+    _native.set_variant((tool is not None) + is_debugging() or recording.variant())
 
 
 def drive(

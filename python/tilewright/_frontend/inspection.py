@@ -17,6 +17,7 @@ from tilewright._frontend.builder import Value, current
 from tilewright._frontend.errors import Mistake, Position
 from tilewright._frontend.language import Symbolic
 from tilewright._frontend.scope import Frame, Unusable
+from tilewright._profiler import recording
 
 
 def is_on() -> bool:
@@ -24,9 +25,14 @@ def is_on() -> bool:
 
 
 def executable(
-    name: str, function: _native.Function, events: list[Any], **options: Any
+    name: str, function: _native.Function, events: list[Any], started: float, **options: Any
 ) -> _native.Executable:
-    """The finished function, compiled with these options or else handed to the tool."""
+    """The finished function, compiled with these options or else handed to the tool.
+
+    `started` is when, by `time.perf_counter`, the front end began on it.
+    """
+    if recording.variant() and not is_on():
+        return recording.executable(name, function, started, **options)
     if not is_on():
         return _native.compile(function, **options)[0]
     return tools.executable(marks.Program(name, function, events))

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -72,9 +73,20 @@ class kernel(_native.Dispatcher):
         return type(self)(self._pyfunc, **(self._hints | hints))
 
     def _specialize(self, arguments: tuple[Any, ...]) -> _native.Executable:
+        started = time.perf_counter()
         name, built = self._pyfunc.__name__, self._build(arguments)
         timeout = _compiler_seconds.get()
-        return inspection.executable(name, built.function, built.marks, timeout=timeout)
+        return inspection.executable(name, built.function, built.marks, started, timeout=timeout)
+
+    def _usual_space(self, args: Any) -> NoReturn:
+        raise TypeError("autotune() needs the values to try for a cuTile kernel's constants")
+
+    def _run_tuned(self, arguments: dict[str, Any], options: dict[str, Any], grid: Any) -> None:
+        if options:
+            raise TypeError(f"{self._pyfunc.__name__}() has no parameter {', '.join(options)}")
+        if grid is None:
+            raise TypeError("autotune() needs the grid of a cuTile kernel")
+        launch(None, grid, self, tuple(arguments.values()))
 
     def _function(self, arguments: tuple[Any, ...]) -> _native.Function:
         return self._build(arguments).function

@@ -1,21 +1,17 @@
 """Finds the fastest of a kernel's settings by trying them."""
 
-import os
-import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from tilewright import _native
-from tilewright._timing import Timing, time_calls
+from tilewright._tuning.arrays import arrays_in, fingerprint, wait_for
+from tilewright._tuning.search import Candidate, search
 from tilewright.cutile._kernel import kernel as _Kernel
 from tilewright.cutile._kernel import launch
 
 __all__ = ["Measurement", "TuningResult", "exhaustive_search"]
 
 _T = TypeVar("_T")
-_DEFAULT_BUDGET_SECONDS = 60
-_MOST_SECONDS_EACH = 0.2
 
 
 @dataclass(frozen=True)
@@ -56,14 +52,6 @@ class TuningResult(Generic[_T]):
         return self.summary()
 
 
-def _fingerprint(argument: Any) -> Hashable:
-    """Equal for arguments that take equally long."""
-    if isinstance(argument, tuple | list):
-        return tuple(map(_fingerprint, argument))
-    [(dtype, is_array, shape, strides, *_)] = _native.describe((argument,), False)
-    return (dtype, shape, strides) if is_array else repr(argument)
-
-
 def exhaustive_search(
     search_space: Sequence[_T],
     stream: Any,
@@ -81,51 +69,26 @@ def exhaustive_search(
     No new setting is started after `budget_sec`, which defaults to TILEWRIGHT_TUNE_SECONDS or else
     a minute. A setting whose launch took longer than `single_run_timeout_sec` counts as failed.
     """
-    configs = list(search_space)
-    if not configs:
-        raise ValueError("the search space is empty")
-    if budget_sec is None:
-        budget_sec = float(os.environ.get("TILEWRIGHT_TUNE_SECONDS") or _DEFAULT_BUDGET_SECONDS)
-    deadline = time.monotonic() + budget_sec
-    timings: dict[Hashable, Timing] = {}
-    successes: list[Measurement[_T]] = []
-    failures: list[tuple[_T, type[BaseException], str]] = []
 
-    def measure(config: _T) -> Timing:
+    def prepare(config: _T) -> Candidate:
         chosen = kernel if isinstance(kernel, _Kernel) else kernel(config)
         chosen.replace_hints(**(hints_fn(config) if hints_fn else {}))
         grid, args = grid_fn(config), args_fn(config)
-        key = chosen._pyfunc, grid, _fingerprint(args)
-        if key not in timings:
-            launch(stream, grid, chosen, args)
-            share = min(_MOST_SECONDS_EACH, budget_sec / len(configs))
-            timings[key] = time_calls(lambda: launch(stream, grid, chosen, args), share)
-        if single_run_timeout_sec is not None and timings[key].mean > single_run_timeout_sec:
-            raise TimeoutError(f"a launch took more than {single_run_timeout_sec} seconds")
-        return timings[key]
+        arrays = list(arrays_in(args))
 
-    for config in _with_progress(configs, quiet):
-        if successes and time.monotonic() > deadline:
-            break
-        try:
-            timing = measure(config)
-        except Exception as error:
-            failures.append((config, type(error), str(error)))
-        else:
-            successes.append(
-                Measurement(config, 1e6 * timing.mean, timing.samples, 1e6 * timing.margin)
-            )
-    if not successes:
-        config, kind, text = failures[0]
-        raise ValueError(f"no setting works; the first, {config}, gave {kind.__name__}: {text}")
+        def run() -> None:
+            launch(stream, grid, chosen, args)
+            wait_for(arrays)
+
+        return Candidate(run, run, (chosen._pyfunc, grid, fingerprint(args)))
+
+    timed, failed, untried = search(
+        list(search_space), prepare, budget_sec, quiet, single_run_timeout_sec
+    )
+    successes = [Measurement(c, 1e6 * t.mean, t.samples, 1e6 * t.margin) for c, t in timed]
     best = min(successes, key=lambda measurement: measurement.mean_us)
-    result = TuningResult(best, successes, failures, configs[len(successes) + len(failures) :])
+    failures = [(config, type(error), str(error)) for config, error in failed]
+    result = TuningResult(best, successes, failures, untried)
     if not quiet:
         print(result)
     return result
-
-
-def _with_progress(configs: list[_T], quiet: bool) -> Any:
-    from rich.progress import track
-
-    return track(configs, "Tuning", auto_refresh=False, transient=True, disable=quiet)

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import sys
+import time
 from collections.abc import Sequence
 from enum import Enum
 from types import FunctionType, MethodType
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 from tilewright import _native
 from tilewright._frontend import builder, calls, inspection, source
 from tilewright._frontend.errors import LaunchMistake, Mistake, Position, as_mistake
-from tilewright.pypto import config
+from tilewright.pypto import _tuning, config
 from tilewright.pypto._binding import Binding, Getter, Parameter
 from tilewright.pypto._context import KernelBuilder, Lessons, StartAgain, kernel_builder
 from tilewright.pypto._errors import NeedsConstants, ProgramError, translated
@@ -124,10 +125,11 @@ class Kernel(_native.Dispatcher):
                 self._forget_versions()
 
     def _specialize(self, arguments: tuple[Any, ...]) -> Any:
+        started = time.perf_counter()
         function, marks, getters, results = self._build(arguments)
         if self._run_mode is RunMode.NPU:
             _say_no_npu()
-        executable = inspection.executable(self._pyfunc.__name__, function, marks)
+        executable = inspection.executable(self._pyfunc.__name__, function, marks, started)
         if results.is_empty:
             return executable
 
@@ -138,6 +140,15 @@ class Kernel(_native.Dispatcher):
             return results.filled(arrays)
 
         return run
+
+    def _usual_space(self, args: Any) -> list[dict[str, Any]]:
+        return _tuning.USUAL_SPACE
+
+    def _run_tuned(self, arguments: dict[str, Any], options: dict[str, Any], grid: Any) -> Any:
+        if grid is not None:
+            raise TypeError("a PyPTO kernel has no grid")
+        with _tuning.scope(**options):
+            return self(**arguments)
 
     def _build(self, arguments: tuple[Any, ...]) -> _Built:
         while True:

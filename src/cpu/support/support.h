@@ -14,6 +14,8 @@
 #define tw_copy TW_SUFFIXED(tw_copy, TW_ISA)
 #define tw_gemm TW_SUFFIXED(tw_gemm, TW_ISA)
 #define tw_directed TW_SUFFIXED(tw_directed, TW_ISA)
+#define tw_spin_arithmetic TW_SUFFIXED(tw_spin_arithmetic, TW_ISA)
+#define tw_sweep_memory TW_SUFFIXED(tw_sweep_memory, TW_ISA)
 #define tw_pack TW_SUFFIXED(tw_pack, TW_ISA)
 #define tw_multiply_strip TW_SUFFIXED(tw_multiply_strip, TW_ISA)
 
@@ -26,6 +28,10 @@ void tw_copy(char *to, const char *from, const tw_copy_axis *axes, int rank, int
              const void *padding);
 int tw_gemm(tw_worker *worker, const tw_product *product);
 double tw_directed(int opcode, int rounding, int dtype, double a, double b, double c);
+
+// See tw_isa.
+double tw_spin_arithmetic(int64_t rounds);
+double tw_sweep_memory(char *data, int64_t bytes);
 
 // The indices i in [0, count) for which 0 <= origin + i < extent. Any origin is safe.
 typedef struct {

@@ -13,6 +13,8 @@ if find_spec("tilewright"):
     import_module("tilewright._host.tracebacks").install()
     if "TILEWRIGHT_TOOL" in os.environ:
         import_module("tilewright._debugger.command").start(os.environ["TILEWRIGHT_TOOL"])
+    elif "TILEWRIGHT_PROFILE" in os.environ:
+        import_module("tilewright._profiler.command").start(os.environ["TILEWRIGHT_PROFILE"])
 
 # Hand over to the sitecustomize that this one hides. If there is none, `site` ignores the error.
 del sys.modules["sitecustomize"]

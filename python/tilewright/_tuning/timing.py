@@ -23,11 +23,15 @@ def _summary(samples: list[float]) -> Timing:
     return Timing(statistics.fmean(samples), len(samples), 2 * spread / math.sqrt(len(samples)))
 
 
-def time_calls(run: Callable[[], object], seconds: float) -> Timing:
-    """Call it at least once, and again until its time is known or `seconds` are spent."""
+def time_calls(run: Callable[[], object], seconds: float, reset: Callable[[], object]) -> Timing:
+    """Call it at least once, and again until its time is known or `seconds` are spent.
+
+    `reset` is called before each call, and is not timed.
+    """
     samples: list[float] = []
     deadline = time.perf_counter() + seconds
     while True:
+        reset()
         start = time.perf_counter()
         run()
         end = time.perf_counter()
