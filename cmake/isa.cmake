@@ -12,7 +12,9 @@ function(tilewright_add_isa isa)
             string(APPEND source "${text}")
         endif()
     endforeach()
-    string(HEX "${source}" digits)
+    # Generated code and the runtime know each other by the prelude alone.
+    string(SHA256 digest "${source}")
+    string(HEX "#define TW_PRELUDE_DIGEST \"${digest}\"\n${source}" digits)
     string(REGEX REPLACE "(..)" "0x\\1," bytes "${digits}")
     file(CONFIGURE OUTPUT ${isa}/prelude.inc CONTENT "${bytes}0\n")
 

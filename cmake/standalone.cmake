@@ -8,8 +8,7 @@ function(tilewright_embed_standalone)
         OUTPUT ${object}
         COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -u tw_call_exported
                 $<TARGET_FILE:standalone_parts> -o ${object}
-        COMMAND ${CMAKE_OBJCOPY} --strip-debug --wildcard --weaken-symbol=tw_*
-                --weaken-symbol=tilewright_* ${object}
+        COMMAND ${CMAKE_OBJCOPY} --strip-debug --wildcard --weaken-symbol=tw_* ${object}
         DEPENDS standalone_parts
         VERBATIM)
     set(source ${PROJECT_BINARY_DIR}/standalone_bytes.c)

@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from tilewright._debugger.findings import Finding
     from tilewright._debugger.session import Stop
     from tilewright._debugger.tools import check, debug
-    from tilewright._export import load
+    from tilewright._exports.kernels import export
+    from tilewright._exports.loading import load
     from tilewright._housekeeping import clear_cache, info
     from tilewright._profiler.recording import profile
     from tilewright._profiler.results import KernelProfile, Profile
@@ -27,6 +28,7 @@ __all__ = [
     "check",
     "clear_cache",
     "debug",
+    "export",
     "info",
     "install",
     "load",
@@ -39,7 +41,8 @@ _HOMES = {
     "Stop": "_debugger.session",
     "check": "_debugger.tools",
     "debug": "_debugger.tools",
-    "load": "_export",
+    "export": "_exports.kernels",
+    "load": "_exports.loading",
     "clear_cache": "_housekeeping",
     "info": "_housekeeping",
     "profile": "_profiler.recording",

@@ -113,9 +113,18 @@ def set_variant(number: int, /) -> None:
     """Dispatchers keep apart what they specialise under each number. The usual one is 0."""
 
 def export(
-    function: Function, directory: PathLike[str], stem: str, symbol: str, isa: str | None = None, /
+    function: Function,
+    shapes: list[tuple[tuple[int, ...], bool]],
+    directory: PathLike[str],
+    stem: str,
+    symbol: str,
+    isa: str | None,
+    /,
 ) -> str | None:
-    """Write STEM.c, .h, .o and .so and give their instruction set, or None with no compiler."""
+    """Write STEM.c, .h, .o and .so and give their instruction set, or None with no compiler.
+
+    `shapes` has a tw_required_shape for each parameter: see src/cpu/emit_interface.h.
+    """
 
 def load(function: Function, library: PathLike[str], symbol: str, /) -> Executable:
     """What `export` made of this function."""

@@ -1,15 +1,14 @@
 #include "api/error.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 struct tilewright_error {
     tilewright_error_kind kind;
-    char *message;
+    tw_message message;
 };
 
 // Needs no memory of its own, and is never freed.
-static tilewright_error out_of_memory = {TILEWRIGHT_ERROR_MEMORY, "out of memory"};
+static tilewright_error out_of_memory = {TILEWRIGHT_ERROR_MEMORY, {"out of memory"}};
 
 static tilewright_error_kind kind_of(tw_status status) {
     switch (status) {
@@ -38,14 +37,7 @@ tilewright_error *tw_public_error(tw_status status, const tw_error *error) {
     if (!made) {
         return &out_of_memory;
     }
-    made->kind = kind_of(status);
-    int length = error->line ? asprintf(&made->message, "%s:%d: %s", error->file, error->line,
-                                        error->message)
-                             : asprintf(&made->message, "%s", error->message);
-    if (length < 0) {
-        free(made);
-        return &out_of_memory;
-    }
+    *made = (tilewright_error){kind_of(status), tw_describe_error(error)};
     return made;
 }
 
@@ -54,12 +46,11 @@ tilewright_error_kind tilewright_error_kind_of(const tilewright_error *error) {
 }
 
 const char *tilewright_error_message(const tilewright_error *error) {
-    return error->message;
+    return error->message.text;
 }
 
 void tilewright_error_free(tilewright_error *error) {
-    if (error && error != &out_of_memory) {
-        free(error->message);
+    if (error != &out_of_memory) {
         free(error);
     }
 }

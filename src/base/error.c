@@ -23,3 +23,10 @@ tw_status tw_set_error(tw_error *error, tw_status status, tw_location where, con
 tw_status tw_out_of_memory(tw_error *error) {
     return tw_set_error(error, TW_ERROR_MEMORY, TW_NOWHERE, "out of memory");
 }
+
+tw_message tw_describe_error(const tw_error *error) {
+    tw_message message;
+    int used = error->line ? sprintf(message.text, "%s:%d: ", error->file, error->line) : 0;
+    (void)sprintf(message.text + used, "%s", error->message);
+    return message;
+}

@@ -45,4 +45,11 @@ tw_status tw_set_error_list(tw_error *error, tw_status status, tw_location where
 
 tw_status tw_out_of_memory(tw_error *error);
 
+typedef struct {
+    char text[sizeof(tw_error) + 16];
+} tw_message;
+
+// The message, after "file:line: " if there is a location.
+tw_message tw_describe_error(const tw_error *error);
+
 #endif

@@ -21,5 +21,7 @@ const tw_isa *tw_host_isa(int index);
 
 // With no name, the one in TILEWRIGHT_ISA, or else the best.
 TW_MUST_USE tw_status tw_find_isa(const char *name, const tw_isa **isa, tw_error *error);
+// Also finds those that this processor lacks.
+TW_MUST_USE tw_status tw_find_built_isa(const char *name, const tw_isa **isa, tw_error *error);
 
 #endif

@@ -1,15 +1,47 @@
 // _native.export and _native.load.
-#include "runtime/export.h"
 #include "python/native.h"
+
+#include "runtime/export.h"
+
+// NULL, with an exception set, unless the list has an entry to suit each parameter.
+static tw_required_shape *read_shapes(PyObject *list, const tw_values *parameters) {
+    tw_required_shape *shapes = PyMem_Calloc((size_t)parameters->count, sizeof *shapes);
+    if (!shapes) {
+        return (void *)PyErr_NoMemory();
+    }
+    for (int i = 0; i < parameters->count && !PyErr_Occurred(); i++) {
+        PyObject *entry = PyList_GetItem(list, i);
+        PyObject *extents = NULL;
+        int is_narrow = 0;
+        bool ok = entry && PyArg_ParseTuple(entry, "Op", &extents, &is_narrow);
+        for (int axis = 0; ok && axis < parameters->items[i]->type.rank; axis++) {
+            PyObject *extent = PyTuple_GetItem(extents, axis);
+            shapes[i].extents[axis] = extent ? PyLong_AsLongLong(extent) : 0;
+            ok = !PyErr_Occurred();
+        }
+        shapes[i].is_narrow = is_narrow;
+    }
+    if (PyErr_Occurred()) {
+        PyMem_Free(shapes);
+        return NULL;
+    }
+    return shapes;
+}
 
 PyObject *tw_py_export(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const tw_function *function = NULL;
+    PyObject *list = NULL;
     PyObject *directory = NULL;
     tw_export_names names = {0};
     tw_options options = {0};
-    if (!PyArg_ParseTuple(arguments, "O&O&ss|z", tw_py_finished_function, &function,
+    if (!PyArg_ParseTuple(arguments, "O&OO&ssz", tw_py_finished_function, &function, &list,
                           PyUnicode_FSConverter, &directory, &names.stem, &names.symbol,
                           &options.isa)) {
+        return NULL;
+    }
+    tw_required_shape *shapes = read_shapes(list, &function->body->arguments);
+    if (!shapes) {
+        Py_DECREF(directory);
         return NULL;
     }
     names.directory = PyBytes_AS_STRING(directory);
@@ -17,8 +49,9 @@ PyObject *tw_py_export(PyObject *Py_UNUSED(module), PyObject *arguments) {
     tw_error error;
     PyThreadState *thread = PyEval_SaveThread();
     options.interrupt = &(tw_interrupt){tw_py_signal_raises, (void *)&thread};
-    tw_status status = tw_export(function, names, options, &isa, &error);
+    tw_status status = tw_export(function, shapes, names, options, &isa, &error);
     PyEval_RestoreThread(thread);
+    PyMem_Free(shapes);
     Py_DECREF(directory);
     if (status == TW_ERROR_NO_COMPILER) {
         Py_RETURN_NONE;

@@ -94,9 +94,12 @@ struct tw_worker {
 };
 
 typedef struct {
+    const char *name;
     int rank; // -1 for a scalar
     int bytes;
     int is_written;
+    int is_narrow;             // its extents, and its strides in elements, must fit 32 bits
+    int64_t dim[TW_VIEW_RANK]; // the extents that it must have, or -1
 } tw_exported_parameter;
 
 // A kernel in a file of its own. Every version starts with the same two fields.
@@ -109,9 +112,8 @@ typedef struct {
     const tw_exported_parameter *parameters;
 } tw_exported;
 
-// These are in runtime/standalone.c. The first two return 0, or nonzero if the kernel cannot run.
-int tw_check_exported(const tw_exported *exported);
-int tw_call_exported(const tw_exported *exported, const tw_argument *arguments);
+// These are in runtime/standalone.c. The first fills in the strides, and gives NULL or a message.
+const char *tw_call_exported(const tw_exported *exported, tw_argument *arguments);
 // Whether an array that is written shares memory with another.
 int tw_arguments_overlap(const tw_exported *exported, const tw_argument *arguments);
 

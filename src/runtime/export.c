@@ -5,9 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/sha256.h"
 #include "cpu/emit.h"
-#include "cpu/emit_interface.h"
 #include "cpu/isa.h"
 #include "passes/passes.h"
 #include "runtime/files.h"
@@ -21,15 +19,11 @@ extern const char tw_standalone_start[], tw_standalone_end[];
 typedef struct {
     tw_context context;
     const tw_function *function;
+    const tw_required_shape *shapes;
     tw_export_names names;
     tw_options options;
     const tw_isa *isa;
 } exporting;
-
-// Generated code and the runtime know each other by the prelude alone.
-static tw_digest abi_of(const tw_isa *isa) {
-    return tw_sha256(isa->prelude, strlen(isa->prelude));
-}
 
 static const char *path_of(exporting *e, const char *suffix) {
     return tw_format(&e->context, "%s/%s%s", e->names.directory, e->names.stem, suffix);
@@ -76,7 +70,7 @@ static bool pays_to_keep_both(const tw_function *apart, const tw_function *overl
                                     strcmp(c_text_of(apart, 0), c_text_of(overlapping, 0)) != 0);
 }
 
-static const char *write_source(exporting *e, const tw_function *function) {
+static const char *write_source(exporting *e, const tw_interface *interface) {
     const tw_function *lowered[] = {lower(e, true), lower(e, false)};
     bool keeps_both = pays_to_keep_both(lowered[1], lowered[0]);
     tw_text source = {.context = &e->context};
@@ -85,15 +79,9 @@ static const char *write_source(exporting *e, const tw_function *function) {
         tw_write(&source, "\nstatic tw_entry %s;\n%s", tw_entry_name(&e->context, i),
                  c_text_of(lowered[i], i));
     }
-    tw_digest abi = abi_of(e->isa);
-    tw_interface interface = {
-        .symbol = e->names.symbol,
-        .abi = tw_copy_string(&e->context, abi.hex, TW_DIGEST_LENGTH),
-        .isa = e->isa->name,
-        .scratch_bytes = tw_max(tw_scratch_bytes(lowered[0]), tw_scratch_bytes(lowered[1])),
-        .entries = {tw_entry_name(&e->context, keeps_both), tw_entry_name(&e->context, 0)},
-    };
-    tw_emit_interface(&source, function, &interface);
+    tw_entries entries = {tw_entry_name(&e->context, keeps_both), tw_entry_name(&e->context, 0),
+                          tw_max(tw_scratch_bytes(lowered[0]), tw_scratch_bytes(lowered[1]))};
+    tw_emit_interface(&source, interface, &entries);
     return write_file(e, ".c", source.chars, (size_t)source.length);
 }
 
@@ -107,9 +95,11 @@ static void build(exporting *e, const char *source) {
     const char *log = path_of(e, "-log");
     tw_run_compiler(context, &compiler, (const char *[]){"-r", "-nostdlib", source, runtime, NULL},
                     object, log);
-    tw_run_compiler(context, &compiler,
-                    (const char *[]){"-shared", "-pthread", object, "-lm", "-ldl", NULL},
-                    path_of(e, ".so"), log);
+    // The library is never unloaded, since its threads outlive a call.
+    tw_run_compiler(
+        context, &compiler,
+        (const char *[]){"-shared", "-Wl,-z,nodelete", "-pthread", object, "-lm", "-ldl", NULL},
+        path_of(e, ".so"), log);
     (void)remove(runtime);
     (void)remove(log);
 }
@@ -126,19 +116,22 @@ static void write_files(void *argument) {
     tw_function borrowed = *e->function;
     borrowed.context = &e->context;
     tw_text header = {.context = &e->context};
-    tw_emit_header(&header, &borrowed, e->names.symbol, e->isa->name);
+    tw_interface interface = {&borrowed, e->shapes, e->names.symbol, e->isa->name};
+    tw_emit_header(&header, &interface);
     write_file(e, ".h", header.chars, (size_t)header.length);
-    build(e, write_source(e, &borrowed));
+    build(e, write_source(e, &interface));
 }
 
-tw_status tw_export(const tw_function *function, tw_export_names names, tw_options options,
-                    const char **isa, tw_error *error) {
-    exporting e = {.function = function, .names = names, .options = options};
-    if (tw_find_isa(options.isa, &e.isa, error) != TW_OK) {
-        return error->status;
+tw_status tw_export(const tw_function *function, const tw_required_shape *shapes,
+                    tw_export_names names, tw_options options, const char **isa, tw_error *error) {
+    exporting e = {.function = function, .shapes = shapes, .names = names, .options = options};
+    tw_status status = options.isa ? tw_find_built_isa(options.isa, &e.isa, error)
+                                   : tw_find_isa(NULL, &e.isa, error);
+    if (status != TW_OK) {
+        return status;
     }
     *isa = e.isa->name;
-    tw_status status = tw_try(&e.context, error, write_files, &e);
+    status = tw_try(&e.context, error, write_files, &e);
     tw_context_release(&e.context);
     return status;
 }
@@ -154,11 +147,6 @@ static tw_status find_code(void *library, const char *symbol, tw_machine_code *c
     const tw_isa *isa = NULL;
     if (tw_exported_isa(exported, &isa, error) != TW_OK) {
         return error->status;
-    }
-    tw_digest abi = abi_of(isa);
-    if (strncmp(exported->abi, abi.hex, TW_DIGEST_LENGTH) != 0) {
-        return tw_set_error(error, TW_ERROR_ARGUMENT, TW_NOWHERE,
-                            "another version of Tilewright built it; build it again");
     }
     *code = (tw_machine_code){exported->entry, &isa->support, exported->scratch_bytes};
     return tw_thread_count(&code->threads, error);

@@ -3,6 +3,7 @@
 #ifndef TW_RUNTIME_EXPORT_H
 #define TW_RUNTIME_EXPORT_H
 
+#include "cpu/emit_interface.h"
 #include "runtime/program.h"
 
 typedef struct {
@@ -13,9 +14,11 @@ typedef struct {
 
 // Writes STEM.c, .h, .o and .so, and gives the instruction set that they need. With no compiler at
 // hand it writes the first two, and fails with TW_ERROR_NO_COMPILER. The code is right even where
-// arrays overlap, whatever the function's parameters promise.
-TW_MUST_USE tw_status tw_export(const tw_function *function, tw_export_names names,
-                                tw_options options, const char **isa, tw_error *error);
+// arrays overlap, whatever the function's parameters promise. The instruction set may be one that
+// this processor lacks.
+TW_MUST_USE tw_status tw_export(const tw_function *function, const tw_required_shape *shapes,
+                                tw_export_names names, tw_options options, const char **isa,
+                                tw_error *error);
 
 // Opens STEM.so, to be run by this library's threads. The caller closes it with dlclose.
 TW_MUST_USE tw_status tw_open_export(const char *path, const char *symbol, void **library,

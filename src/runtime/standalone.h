@@ -5,11 +5,8 @@
 
 #include "cpu/isa.h"
 
-// Fails if this processor does not run the kernel's instructions.
+// Fails if this processor does not run the kernel's instructions, or another version built it.
 TW_MUST_USE tw_status tw_exported_isa(const tw_exported *exported, const tw_isa **isa,
                                       tw_error *error);
-
-// Why this thread's latest call of a kernel failed.
-__attribute__((visibility("default"))) const char *tilewright_kernel_error(void);
 
 #endif

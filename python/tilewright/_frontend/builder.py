@@ -27,6 +27,17 @@ def array_type(dtype: str, rank: int) -> Type:
     return Type(dtype, (DYNAMIC,) * rank, True)
 
 
+class Declared(NamedTuple):
+    """A parameter, with what the dispatcher ensures of its arguments and an export must check."""
+
+    name: str
+    type: Type
+    extents: Shape = ()  # DYNAMIC where the code suits any
+    is_narrow: bool = False  # its extents and strides are held in 32 bits
+    is_grid: bool = False
+    is_written: bool = False  # known once the function is finished
+
+
 @dataclass(eq=False, slots=True)
 class Block:
     number: int
@@ -95,6 +106,7 @@ class Builder:
         self.block = Block(0, is_open=True)
         self.file = ""
         self.line = 0
+        self.declared: list[Declared] = []
         # For the checker and the debugger: see inspection.py.
         self.marks: list[Any] = []
         self.notes: dict[str, bool] = {}
@@ -108,7 +120,10 @@ class Builder:
         finally:
             _current.reset(token)
 
-    def parameter(self, name: str, type: Type, unit_axis: int = -1, alias_class: int = 0) -> Value:
+    def parameter(
+        self, name: str, type: Type, unit_axis: int = -1, alias_class: int = 0, **assumed: Any
+    ) -> Value:
+        self.declared.append(Declared(name, type, type.shape)._replace(**assumed))
         number = self.function.add_parameter(name, type, unit_axis, alias_class)
         return Value(type, number, self.block)
 

@@ -1,9 +1,10 @@
 """Makes a function's parameters from the run-time arguments of a launch."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tilewright import _native
-from tilewright._frontend.builder import Shape, Type, Value, array_type, current
+from tilewright._frontend.builder import DYNAMIC, Shape, Type, Value, array_type, current
 from tilewright._frontend.errors import LaunchMistake
 
 
@@ -24,6 +25,7 @@ class Parameters:
 
     def __init__(self, arguments: tuple[Any, ...], constants: Any) -> None:
         self._rest = iter(_native.describe(arguments, constants))
+        self._builder = current()
         self._seen: list[tuple[str, Description]] = []
 
     def next(self, name: str) -> Description:
@@ -31,15 +33,22 @@ class Parameters:
         return self._seen[-1][1]
 
     def scalar(self, dtype: str) -> Value:
-        return current().parameter(self._seen[-1][0], Type(dtype))
+        return self._builder.parameter(self._seen[-1][0], Type(dtype))
 
-    def array(self, shape: Shape | None = None) -> Value:
+    def array(self, is_static: Iterable[bool], is_narrow: bool = False) -> Value:
+        """`is_static` says, of each axis, whether the code is right only for this extent."""
         name, found = self._seen[-1]
         type = array_type(str(found.dtype), len(found.shape))
-        type = type if shape is None else type._replace(shape=shape)
-        return current().parameter(name, type, found.unit_axis, found.alias_class)
+        extents = tuple(
+            n if fixed else DYNAMIC for n, fixed in zip(found.shape, is_static, strict=True)
+        )
+        return self._builder.parameter(
+            name, type, found.unit_axis, found.alias_class, extents=extents, is_narrow=is_narrow
+        )
 
     def check_writes(self, written: tuple[bool, ...]) -> None:
+        declared = self._builder.declared
+        declared[:] = (x._replace(is_written=w) for x, w in zip(declared, written, strict=True))
         for (name, found), is_written in zip(self._seen, written, strict=False):
             if found.is_read_only and is_written:
                 raise LaunchMistake(f"the kernel writes to {name}, but that array is read-only")

@@ -62,9 +62,11 @@ class Binding:
                 f"{name} is too large for int32 indices; annotate it IndexedWithInt64"
             )
         strides = [8 * stride // elements.bits(found.dtype) for stride in found.strides]
-        return Array(
-            self._parameters.array(), index_dtype, *hint.array._known(found.shape, strides)
-        )
+        known_shape, known_strides = hint.array._known(found.shape, strides)
+        # In an export, which takes contiguous arrays, a stride fixes the extents after it.
+        is_static = (n is not None or any(known_strides[:i]) for i, n in enumerate(known_shape))
+        value = self._parameters.array(is_static, is_narrow=index_dtype == "i32")
+        return Array(value, index_dtype, known_shape, known_strides)
 
 
 def _array_list(name: str, arrays: list[Any]) -> ArrayList:

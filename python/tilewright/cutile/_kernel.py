@@ -88,6 +88,12 @@ class kernel(_native.Dispatcher):
             raise TypeError("autotune() needs the grid of a cuTile kernel")
         launch(None, grid, self, tuple(arguments.values()))
 
+    def _built_for_export(self, arguments: tuple[Any, ...]) -> KernelBuilder:
+        try:
+            return self._build(arguments)
+        except (Mistake, _native.Error) as error:
+            raise translated(error) from error.__cause__
+
     def _function(self, arguments: tuple[Any, ...]) -> _native.Function:
         return self._build(arguments).function
 
@@ -107,7 +113,9 @@ class kernel(_native.Dispatcher):
         with builder.active():
             parameters = Parameters(arguments, self._constants)
             binding = Binding(_LANGUAGE, parameters, self._parameters, arguments)
-            builder.grid = [builder.parameter(f"grid[{axis}]", Type("i32")) for axis in range(3)]
+            builder.grid = [
+                builder.parameter(f"grid[{axis}]", Type("i32"), is_grid=True) for axis in range(3)
+            ]
             body = builder.new_block()
             # Axis 0 varies fastest.
             indices = [builder.argument(body, Type("i64")) for _ in range(3)][::-1]

@@ -107,7 +107,9 @@ class Binding:
         return Scalar(self.parameters.scalar(found.dtype), None, recipe)
 
     def _tensor(self, parameter: Parameter, found: Description, get: Getter) -> Tensor:
-        array = self.parameters.array()
+        array = self.parameters.array(
+            axis not in parameter._dynamic_axes for axis in range(len(found.shape))
+        )
 
         def dynamic(axis: int) -> Scalar:
             recipe = Recipe(lambda arguments: get(arguments).shape[axis], None)

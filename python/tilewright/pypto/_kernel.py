@@ -4,7 +4,7 @@ import functools
 import inspect
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
@@ -39,6 +39,7 @@ class _Built(NamedTuple):
     marks: list[Any]
     getters: Sequence[Getter]
     results: Results
+    declared: list[builder.Declared]
 
 
 def _annotation(parameter: inspect.Parameter, function: FunctionType) -> Any:
@@ -92,7 +93,7 @@ class Kernel(_native.Dispatcher):
             with config._scoped(self._own_settings):
                 return calls.call(self._pyfunc, args, kwargs, kernel_builder().frame)
         try:
-            return self._run(self._arguments(args, kwargs))
+            return self._settled(self._dispatch, self._arguments(args, kwargs))
         except (Mistake, _native.Error) as error:
             mistake = as_mistake(error)
         if not mistake.trace:
@@ -115,10 +116,17 @@ class Kernel(_native.Dispatcher):
                 args = [*args[:position], float(args[position]), *args[position + 1 :]]
         return *args, config._in_force()
 
-    def _run(self, arguments: tuple[Any, ...]) -> Any:
+    def _built_for_export(self, args: tuple[Any, ...]) -> Any:
+        try:
+            return self._settled(self._build, self._arguments(args, {}))
+        except (Mistake, _native.Error) as error:
+            raise translated(as_mistake(error)) from None
+
+    def _settled(self, action: Callable[[tuple[Any, ...]], Any], arguments: tuple[Any, ...]) -> Any:
+        """Tries again until every scalar that has to be a constant is one."""
         while True:
             try:
-                return self._dispatch(arguments)
+                return action(arguments)
             except NeedsConstants as need:
                 for parameter in self._parameters:
                     parameter.is_constant |= parameter.name in need.names
@@ -126,7 +134,7 @@ class Kernel(_native.Dispatcher):
 
     def _specialize(self, arguments: tuple[Any, ...]) -> Any:
         started = time.perf_counter()
-        function, marks, getters, results = self._build(arguments)
+        function, marks, getters, results, _ = self._build(arguments)
         if self._run_mode is RunMode.NPU:
             _say_no_npu()
         executable = inspection.executable(self._pyfunc.__name__, function, marks, started)
@@ -175,7 +183,9 @@ class Kernel(_native.Dispatcher):
             )
             results = Results(returned, len(binding.getters))
         binding.parameters.check_writes(building.function.finish(False))
-        return _Built(building.function, building.marks, binding.getters, results)
+        return _Built(
+            building.function, building.marks, binding.getters, results, building.declared
+        )
 
 
 def jit(function: Any = None, /, *, runtime_options: dict[str, Any] | None = None) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilewright._frontend import elements, merging, ops
-from tilewright._frontend.builder import Value, array_type
+from tilewright._frontend.builder import DYNAMIC, Value, array_type
 from tilewright._frontend.errors import TypeMistake
 from tilewright._frontend.language import Symbolic
 from tilewright._numpy_types import numpy_type
@@ -59,6 +59,7 @@ class Results:
             f"result {position}",
             array_type(part._element, part.ndim),
             alias_class=self._parameter_count + position,
+            extents=tuple(size if isinstance(size, int) else DYNAMIC for size in part.shape),
         )
         strides: list[Value | int] = [*ops.strides(array)[:-1], elements.bits(part._element) // 8]
         assign(ops.view(array, 0, ops.dims(array) or [1], strides), (), part._read())

@@ -7,8 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from tilewright import _export, _native
+from tilewright import _native
 from tilewright._debugger.marks import Program
+from tilewright._exports import files
+from tilewright._exports.arguments import Argument, Role
 from tilewright._frontend.errors import as_mistake
 from tilewright.tik._call import Call, Family
 from tilewright.tik._definitions import require_name
@@ -47,16 +49,14 @@ class Kernel:
     def parameters(self) -> list[Parameter]:
         return [*self.inputs, *self.outputs, *self.workspaces, *self.flowtable]
 
-    def describe(self, parameter: Parameter, is_written: bool = False) -> _export.Argument:
+    def describe(self, parameter: Parameter, is_written: bool = False) -> Argument:
         if not isinstance(parameter, Buffer):
-            return _export.Argument(parameter.name, "input", parameter._element, None, False)
-        if parameter in self.workspaces:
-            shape = [parameter.room]
-            return _export.Argument(parameter.name, "workspace", parameter.dtype, shape, is_written)
+            return Argument(parameter.name, "input", parameter._element, None, False)
+        role: Role = "output" if parameter in self.outputs else "input"
         shape = [n if isinstance(n, int) and n < ANY_LENGTH else -1 for n in parameter.shape]
-        if parameter in self.outputs:
-            return _export.Argument(parameter.name, "output", parameter.dtype, shape, is_written)
-        return _export.Argument(parameter.name, "input", parameter.dtype, shape, is_written)
+        if parameter in self.workspaces:
+            role, shape = "workspace", [parameter.room]
+        return Argument(parameter.name, role, parameter.dtype, shape, is_written, is_flat=True)
 
     def for_tools(self, recorder: Recorder, is_strict: bool = True) -> Program:
         lowering = MarkedLowering(self.name, recorder.named, is_strict)
@@ -112,7 +112,7 @@ class Building(Family):
         variants = _variants(call, kernel, extend_params or {})
         for variant in variants:
             _write(call, variant, directory, {})
-        listed = [{"kernelName": f"{variant.name}__kernel0"} for variant in variants]
+        listed = [{"kernelName": files.symbol_of(variant.name)} for variant in variants]
         _write(call, kernel, directory, {"kernelList": listed} if listed else {})
         self._kernel = kernel
         return self
@@ -221,9 +221,8 @@ def _write(call: Call, kernel: Kernel, directory: Path, extras: dict[str, Any]) 
         body = compacted(sink_buffers(kernel.body))
         function, written = Lowering(kernel.name).function(kernel.parameters, body)
         arguments = list(map(kernel.describe, kernel.parameters, written))
-        symbol = f"{kernel.name}__kernel0"
         for_tools = partial(kernel.for_tools, call.recorder)
-        _export.export(function, directory, kernel.name, symbol, arguments, extras, for_tools)
+        files.write(function, arguments, for_tools, directory, kernel.name, extras=extras)
     except _native.Error as error:
         raise translated(error) from None
     except OSError as error:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tilewright import _export, _native
+from tilewright import _native
 from tilewright._debugger import tools
 from tilewright._debugger.prompt import Prompt
 from tilewright._debugger.session import Hook
+from tilewright._exports.arguments import checked
 from tilewright._frontend import ops
 from tilewright._frontend.builder import Value
 from tilewright._numpy_types import numpy_type
@@ -106,7 +107,7 @@ def _fed(call: Call, kernel: Kernel, feed_dict: Mapping[str, Any]) -> dict[Param
         if isinstance(parameter, Buffer):
             value = _copy_of(call, parameter, value, _shape_of(call, parameter, values))
         try:
-            _export.checked(kernel.describe(parameter), value)
+            checked(kernel.describe(parameter), value)
         except (TypeError, ValueError) as error:
             call.refuse(f"in feed_dict, {error}")
         values[parameter] = value

@@ -88,8 +88,7 @@ int main(void) {
     if (first__kernel0(x, N, 2, y, N, work, N) || second__kernel0(y, N, 3, z, N - 1, work, N))
         return 1;
     printf("%.0f %.0f %.0f\\n", z[1], z[N - 2], z[N - 1]);
-    int status = first__kernel0(x, -1, 2, y, N, work, N);
-    printf("%d %s\\n", status != 0, tilewright_kernel_error());
+    puts(first__kernel0(x, -1, 2, y, N, work, N));
 }
 """
 
@@ -103,7 +102,7 @@ def test_a_c_program_links_two_objects():
         ["cc", "-Wall", "-Werror", "main.c", *objects, "-lm", "-ldl", "-pthread"], check=True
     )
     printed = subprocess.run("./a.out", check=True, capture_output=True, text=True).stdout
-    assert printed.splitlines() == [f"11 {6 * 65534 + 5} 0", "1 array 1 has a negative extent"]
+    assert printed.splitlines() == [f"11 {6 * 65534 + 5} 0", "x has a negative extent"]
 
 
 def test_shapes_and_tilings_that_are_given_late():

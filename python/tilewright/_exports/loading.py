@@ -1,0 +1,118 @@
+"""`tilewright.load`."""
+
+import functools
+import json
+import math
+import os
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tilewright import _native
+from tilewright._debugger import tools
+from tilewright._debugger.marks import Program
+from tilewright._exports.arguments import Argument, checked
+from tilewright._exports.files import FORMAT, digest_of, programs_for_tools
+from tilewright._frontend.errors import as_mistake
+from tilewright._frontend.parameters import Description
+from tilewright._numpy_types import numpy_type
+from tilewright._profiler import recording
+
+
+class Kernel:
+    """A loaded kernel. Call it with its arguments, and a cuTile kernel also with `grid=`."""
+
+    def __init__(
+        self,
+        name: str,
+        arguments: list[Argument],
+        run: _native.Executable,
+        for_tools: Callable[[], Program],
+    ) -> None:
+        self._run_in_tool = functools.cache(lambda: tools.executable(for_tools()))
+        self._run_profiled = functools.cache(
+            lambda: recording.executable(name, for_tools().function, time.perf_counter())
+        )
+        self._name = name
+        self._arguments = arguments
+        self._given = [x.name for x in arguments if x.role in ("input", "output")]
+        self._grid_axes = sum(x.role == "grid" for x in arguments)
+        self._run = run
+
+    def __repr__(self) -> str:
+        return f"{self._name}({', '.join(self._given + ['grid=...'] * bool(self._grid_axes))})"
+
+    def __call__(self, *values: Any, grid: Sequence[int] = ()) -> None:
+        if len(values) != len(self._given):
+            raise TypeError(f"{self!r} takes {len(self._given)} arguments, not {len(values)}")
+        if not bool(self._grid_axes) <= len(grid) <= self._grid_axes:
+            wanted = f"a grid of 1 to {self._grid_axes} axes" if self._grid_axes else "no grid"
+            raise TypeError(f"{self!r} takes {wanted}")
+        given = iter((*values, *grid))
+        passed = [
+            np.zeros(math.prod(argument.shape or ()), numpy_type(argument.dtype))
+            if argument.role == "workspace"
+            else checked(argument, next(given, 1))
+            for argument in self._arguments
+        ]
+        try:
+            self._executable(passed)(*passed)
+        except _native.Error as error:
+            raise RuntimeError(str(as_mistake(error))) from None
+
+    def _executable(self, passed: list[Any]) -> _native.Executable:
+        if tools.active():
+            return self._run_in_tool()
+        # A profile compiles the IR afresh, and that may take the arrays to be apart.
+        return self._run_profiled() if recording.variant() and _are_apart(passed) else self._run
+
+
+def _are_apart(passed: list[Any]) -> bool:
+    found = (Description(*each) for each in _native.describe(tuple(passed), False))
+    classes = [each.alias_class for each in found if each.is_array]
+    return len(set(classes)) == len(classes)
+
+
+def load(path: str | os.PathLike[str]) -> Kernel:
+    """Load what `export` or TIK's BuildCCE wrote, given its JSON file.
+
+    The result takes contiguous NumPy arrays or PyTorch tensors, and numbers, and fills the outputs
+    among them. It runs the machine code beside the JSON, so load only files that you trust.
+    """
+    path = Path(path).absolute()
+    try:
+        return _loaded(path, json.loads(path.read_bytes()))
+    except (KeyError, TypeError, json.JSONDecodeError, UnicodeDecodeError):
+        raise ValueError(f"{path} does not describe a kernel that Tilewright built") from None
+    except (ValueError, _native.Error) as error:
+        reason = error.args[1] if isinstance(error, _native.Error) else error
+        raise ValueError(f"cannot load {path}: {reason}") from None
+
+
+def _loaded(path: Path, description: Any) -> Kernel:
+    ours = description["tilewright"]
+    if ours["format"] != FORMAT:
+        raise ValueError(f"its format is {ours['format']}, and this version reads {FORMAT}")
+    name, digests = description["binFileName"], ours["sha256"]
+    arguments = [Argument(**argument) for argument in ours["arguments"]]
+    is_interpreted = ours["isa"] is None or os.environ.get("TILEWRIGHT_TARGET") == "interp"
+    text, library = (path.with_name(name + suffix) for suffix in (".tw", ".so"))
+    for file in [text] if is_interpreted else [text, library]:
+        if digest_of(file) != digests[file.suffix]:
+            raise ValueError(f"{file.name} is not the file that it describes")
+    function = _native.parse(text.read_text("utf-8"))
+    # The IR alone does not say what its language allows, so it gets the benefit of the doubt.
+    bare = Program(name, function, saturates=True, judges_at_end=True, usage={})
+    for_tools = programs_for_tools.get(digests[".tw"], lambda: bare)
+    if is_interpreted:
+        return Kernel(name, arguments, _native.compile(function, target="interp")[0], for_tools)
+    with tempfile.TemporaryDirectory() as temporary:
+        # The system's loader goes by name, and would give an older build that is still loaded.
+        link = Path(temporary, digests[".so"])
+        link.symlink_to(library)
+        run = _native.load(function, link, description["kernelName"])
+    return Kernel(name, arguments, run, for_tools)
