@@ -13,7 +13,7 @@ build: .venv/has-dev
 	@cmake --build build/dev
 
 demo: build
-	@for example in examples/*_*.py; do tilewright run $$example || exit; done
+	@for example in examples/cutile_*.py examples/pypto_*.py examples/tik_*.py; do tilewright run $$example || exit; done
 
 test: build
 	ctest --test-dir build/dev --output-on-failure --progress

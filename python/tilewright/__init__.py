@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from tilewright._host import install
 
 if TYPE_CHECKING:
+    from tilewright._custom_op import custom_op
     from tilewright._debugger.findings import Finding
     from tilewright._debugger.session import Stop
     from tilewright._debugger.tools import check, debug
@@ -27,6 +28,7 @@ __all__ = [
     "autotune",
     "check",
     "clear_cache",
+    "custom_op",
     "debug",
     "export",
     "info",
@@ -40,6 +42,7 @@ _HOMES = {
     "Finding": "_debugger.findings",
     "Stop": "_debugger.session",
     "check": "_debugger.tools",
+    "custom_op": "_custom_op",
     "debug": "_debugger.tools",
     "export": "_exports.kernels",
     "load": "_exports.loading",

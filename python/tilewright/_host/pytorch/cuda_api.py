@@ -1,6 +1,7 @@
 """Replacements for the functions and classes of `torch.cuda` and `torch.accelerator`."""
 
 import contextlib
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -124,16 +125,20 @@ _MEMORY_COUNTERS = [
     f"{peak}memory_{kind}" for peak in ("", "max_") for kind in ("allocated", "reserved")
 ]
 
-_COMMON = {
-    "is_available": _always(True),
-    "device_count": _always(1),
-    "current_stream": _announced(lambda device=None: Stream._entered()[-1]),
-    "set_stream": _set_stream,
-    "synchronize": _announced(_select),
-    "empty_cache": do_nothing,
-    "reset_peak_memory_stats": do_nothing,
-    **dict.fromkeys(_MEMORY_COUNTERS, _always(0)),
-}
+
+def _common() -> dict[str, Any]:
+    """Made afresh for each module, since torch.compile tells their functions apart."""
+    return {
+        "is_available": _always(True),
+        "device_count": _always(1),
+        "current_stream": _announced(lambda device=None: Stream._entered()[-1]),
+        "set_stream": _set_stream,
+        "synchronize": _announced(_select),
+        "empty_cache": do_nothing,
+        "reset_peak_memory_stats": do_nothing,
+        **dict.fromkeys(_MEMORY_COUNTERS, _always(0)),
+    }
+
 
 _CUDA = {
     "Event": Event,
@@ -174,7 +179,9 @@ _ACCELERATOR = {
 
 
 def install() -> None:
-    vars(torch.cuda).update(_COMMON | _CUDA)
-    vars(torch.accelerator).update(_COMMON | _ACCELERATOR)
+    # Or else torch.compile would believe in the GPU, and look for its driver.
+    os.environ.setdefault("TORCHINDUCTOR_TRITON_DISABLE_DEVICE_DETECTION", "1")
+    vars(torch.cuda).update(_common() | _CUDA)
+    vars(torch.accelerator).update(_common() | _ACCELERATOR)
     graph: Any = torch.cuda.CUDAGraph
     graph.__new__ = _refuse_graphs

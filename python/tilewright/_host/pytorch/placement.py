@@ -12,6 +12,7 @@ from tilewright._host import device
 
 GPU = torch.device("cuda", 0)
 _MARK = "_tilewright_on_gpu"
+_has_marked = False
 
 
 def names_gpu(where: object) -> bool:
@@ -35,10 +36,13 @@ def memory_of(tensor: torch.Tensor) -> object:
 
 
 def is_marked(memory: object) -> bool:
-    return hasattr(memory, _MARK)
+    # torch.compile cannot trace the second test, so a script with only host tensors is spared it.
+    return _has_marked and hasattr(memory, _MARK)
 
 
 def mark(memory: object) -> None:
+    global _has_marked
+    _has_marked = True
     device.announce()
     setattr(memory, _MARK, True)
 
