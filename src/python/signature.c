@@ -148,6 +148,48 @@ static bool read_value(tw_signature *s, PyObject *object, PyObject *rule, Py_ssi
     return true;
 }
 
+static PyObject *field_values(PyObject *record) {
+    PyObject *module = PyImport_ImportModule("dataclasses");
+    PyObject *fields = module ? PyObject_CallMethod(module, "fields", "(O)", record) : NULL;
+    PyObject *values = fields ? PyTuple_New(PyTuple_Size(fields)) : NULL;
+    for (Py_ssize_t i = 0; values && i < PyTuple_GET_SIZE(values); i++) {
+        PyObject *name = PyObject_GetAttrString(PyTuple_GET_ITEM(fields, i), "name");
+        PyObject *value = name ? PyObject_GetAttr(record, name) : NULL;
+        Py_XDECREF(name);
+        if (!value || PyTuple_SetItem(values, i, value) < 0) {
+            Py_CLEAR(values);
+        }
+    }
+    Py_XDECREF(fields);
+    Py_XDECREF(module);
+    return values;
+}
+
+// Asked last, so that arrays and numbers do not pay for it. Takes back the leaf just read.
+static bool turns_out_a_dataclass(tw_signature *s, PyObject *object) {
+    if (s->leaves[s->count - 1].kind != TW_LEAF_OTHER ||
+        !PyObject_HasAttrString((PyObject *)Py_TYPE(object), "__dataclass_fields__")) {
+        return false;
+    }
+    s->count--;
+    s->argument_count--;
+    return true;
+}
+
+static bool read_tuple(tw_signature *s, PyObject *tuple, PyObject *constants, Py_ssize_t position,
+                       int depth);
+
+// Takes `items`, the contents of a list or a dataclass. The type also selects the compiled kernel.
+static bool read_container(tw_signature *s, PyTypeObject *type, PyObject *items, PyObject *rule,
+                           Py_ssize_t position, int depth) {
+    PyObject *place = items ? Py_BuildValue("iO", s->count, type) : NULL;
+    bool ok = place && keep(&s->owners, items) && keep(&s->objects, place) &&
+              read_tuple(s, items, rule, position, depth + 1);
+    Py_XDECREF(place);
+    Py_XDECREF(items);
+    return ok;
+}
+
 static bool read_tuple(tw_signature *s, PyObject *tuple, PyObject *constants, Py_ssize_t position,
                        int depth) {
     if (depth > MAX_TUPLE_DEPTH) {
@@ -171,12 +213,12 @@ static bool read_tuple(tw_signature *s, PyObject *tuple, PyObject *constants, Py
         } else if (PyTuple_Check(item)) {
             ok = read_tuple(s, item, rule, position, depth + 1);
         } else if (PyList_Check(item) && rule != Py_True) {
-            PyObject *items = PyList_AsTuple(item);
-            ok = items && keep(&s->owners, items) && keep(&s->objects, (PyObject *)&PyList_Type) &&
-                 read_tuple(s, items, rule, position, depth + 1);
-            Py_XDECREF(items);
+            ok = read_container(s, &PyList_Type, PyList_AsTuple(item), rule, position, depth);
         } else {
             ok = rule == Py_True ? read_constant(s, item) : read_value(s, item, rule, position);
+            if (ok && turns_out_a_dataclass(s, item)) {
+                ok = read_container(s, Py_TYPE(item), field_values(item), rule, position, depth);
+            }
         }
     }
     return ok;

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from tilewright import _native
 from tilewright._frontend.builder import DYNAMIC, Shape, Type, Value, array_type, current
 from tilewright._frontend.errors import LaunchMistake
+from tilewright._frontend.merging import is_record
 
 
 class Description(NamedTuple):
@@ -18,6 +19,12 @@ class Description(NamedTuple):
     alias_class: int
     is_read_only: bool
     is_large: bool  # an extent, or a stride in elements, is past 32 bits
+
+
+def is_array(argument: Any) -> bool:
+    return (
+        not is_record(argument) and Description(*_native.describe((argument,), False)[0]).is_array
+    )
 
 
 class Parameters:

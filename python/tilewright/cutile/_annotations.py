@@ -83,6 +83,10 @@ class Hint:
     # For a tuple: a hint for each item, or one for all.
     items: "tuple[Hint, ...] | Hint | None" = None
 
+    @property
+    def has_static_axes(self) -> bool:
+        return bool(self.array.static_shape_dims or self.array.static_stride_dims)
+
     def item(self, position: int) -> "Hint":
         if self.is_constant or self.items is None:
             return self
@@ -90,7 +94,7 @@ class Hint:
 
     def constants(self) -> Any:
         """In the form that the dispatcher takes."""
-        if self.array.static_shape_dims or self.array.static_stride_dims:
+        if self.has_static_axes:
             return self.array._known
         if self.is_constant or self.items is None:
             return self.is_constant

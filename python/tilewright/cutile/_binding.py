@@ -1,13 +1,15 @@
 """Turns the arguments of a launch into the parameters of one compiled version of a kernel."""
 
+import dataclasses
 from typing import Any
 
-from tilewright._frontend import elements
+from tilewright._frontend import elements, merging
 from tilewright._frontend.errors import LaunchMistake, TypeMistake
 from tilewright._frontend.language import Language
-from tilewright._frontend.parameters import Parameters
+from tilewright._frontend.parameters import Parameters, is_array
 from tilewright.cutile._annotations import Hint
 from tilewright.cutile._array import Array, ArrayList
+from tilewright.cutile._records import check_class
 from tilewright.cutile._tile import Tile
 
 
@@ -48,6 +50,10 @@ class Binding:
             return _array_list(
                 name, [self._bind(f"{name}[{i}]", hint, x) for i, x in enumerate(argument)]
             )
+        if hint.has_static_axes and not is_array(argument):
+            raise LaunchMistake(f"{name} is annotated as an array, but is {argument!r}")
+        if merging.is_record(argument):
+            return self._bind_record(name, hint, argument)
         found = self._parameters.next(name)
         if found.dtype is None:
             raise LaunchMistake(
@@ -67,6 +73,12 @@ class Binding:
         is_static = (n is not None or any(known_strides[:i]) for i, n in enumerate(known_shape))
         value = self._parameters.array(is_static, is_narrow=index_dtype == "i32")
         return Array(value, index_dtype, known_shape, known_strides)
+
+    def _bind_record(self, name: str, hint: Hint, record: Any) -> Any:
+        check_class(type(record))
+        fields = [field.name for field in dataclasses.fields(record)]
+        values = [self._bind(f"{name}.{field}", hint, getattr(record, field)) for field in fields]
+        return merging.with_fields(object.__new__(type(record)), fields, values)
 
 
 def _array_list(name: str, arrays: list[Any]) -> ArrayList:
