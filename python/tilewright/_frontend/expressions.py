@@ -39,6 +39,19 @@ _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Is: operator.is_,
     ast.IsNot: operator.is_not,
 }
+# For the nodes that are not named after their keyword.
+_SYNTAX_NAMES: dict[type[ast.AST], str] = {
+    **dict.fromkeys((ast.List, ast.ListComp), "a list"),
+    **dict.fromkeys((ast.Dict, ast.DictComp), "a dict"),
+    **dict.fromkeys((ast.Set, ast.SetComp), "a set"),
+    ast.AsyncFunctionDef: "`async`",
+    ast.ClassDef: "`class`",
+    ast.Delete: "`del`",
+    ast.ImportFrom: "`import`",
+    ast.NamedExpr: "`:=`",
+    ast.TryStar: "`try`",
+    ast.YieldFrom: "`yield from`",
+}
 
 
 class At:
@@ -69,7 +82,8 @@ class At:
 
 
 def unsupported(node: ast.AST) -> SyntaxMistake:
-    return SyntaxMistake(f"unsupported syntax: a kernel cannot use Python's {type(node).__name__}")
+    what = _SYNTAX_NAMES.get(type(node), f"`{type(node).__name__.lower()}`")
+    return SyntaxMistake(f"unsupported syntax: a kernel cannot use {what}")
 
 
 def evaluate(node: ast.expr, frame: Frame) -> Any:

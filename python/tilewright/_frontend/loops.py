@@ -11,8 +11,12 @@ from tilewright._frontend.errors import TypeMistake
 from tilewright._frontend.language import Range, Symbolic
 from tilewright._frontend.scope import Flow, Frame, Unusable
 
-# After a break, stands for what the variable would have been in the next trip.
-_AS_CARRIED = object()
+
+class _AsCarried:
+    """After a break, stands for what the variable would have been in the next trip."""
+
+
+_AS_CARRIED = _AsCarried()
 
 
 def _undefined(name: str) -> Unusable:

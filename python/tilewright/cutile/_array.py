@@ -18,6 +18,10 @@ from tilewright.cutile._tile import Scalar, Tile
 Known = tuple[int | None, ...]
 
 
+def _shown(known: Known) -> str:
+    return f"({', '.join('?' if number is None else str(number) for number in known)})"
+
+
 class Array(Symbolic):
     """A strided view of memory, whose extents are known only at run time."""
 
@@ -62,7 +66,9 @@ class Array(Symbolic):
         )
 
     def __repr__(self) -> str:
-        return f"<array[{self.dtype}, ({', '.join('?' * self.ndim)})]>"
+        has_strides = any(stride is not None for stride in self._known_strides)
+        strides = f", strides {_shown(self._known_strides)}" if has_strides else ""
+        return f"<array[{self.dtype}, {_shown(self._known_shape)}{strides}]>"
 
     def __getitem__(self, key: Any) -> NoReturn:
         raise TypeMistake("an array has no subscripts; use load(), gather() or slice()")

@@ -36,7 +36,7 @@ def atomic_update(
         raise TypeMistake(
             f"atomic_{name}() needs the array's dtype, {dtype_of(dtype)}, not {update!r}"
         )
-    operands = places.fitted("the update", update), places.fitted("expected", expected)
+    operands = places.fitted("the update", update), places.fitted("`expected`", expected)
     with ordered(order, scope, ATOMIC_ORDERS):
         places.check_bounds()
         return Tile(

@@ -13,8 +13,8 @@ from tilewright._frontend.language import Range, Symbolic, Unrolled
 from tilewright._frontend.merging import is_number
 from tilewright.cutile._arguments import plain, signed_scalar
 from tilewright.cutile._array import ArrayList
+from tilewright.cutile._debugging import Text, concatenated, represent, stringify
 from tilewright.cutile._debugging import print as tile_print
-from tilewright.cutile._debugging import represent, stringify
 from tilewright.cutile._elementwise import fold
 from tilewright.cutile._tile import Tile
 
@@ -65,8 +65,8 @@ def _item(owner: Any, key: Any) -> Any:
         raise TypeMistake(f"the subscript of {owner!r} must be known at compile time")
     try:
         return owner[key]
-    except (LookupError, TypeError, ValueError) as error:
-        raise TypeMistake(f"{owner!r} has no item {key!r}: {error}") from None
+    except (LookupError, TypeError, ValueError):
+        raise TypeMistake(f"{owner!r} has no item {key!r}") from None
 
 
 def operate(function: Callable[..., Any], *operands: Any) -> Any:
@@ -92,15 +92,16 @@ def operate(function: Callable[..., Any], *operands: Any) -> Any:
         same = _equal(*operands)
         return same if function is operator.eq else ct.bitwise_xor(same, True)
     kinds = {type(plain(x)) for x in operands}
-    if (function is operator.add and kinds in ({tuple}, {str})) or (
+    if function is operator.add and kinds <= {str, Text}:
+        return concatenated(*operands)
+    if (function is operator.add and kinds == {tuple}) or (
         function is operator.mul and kinds == {tuple, int}
     ):
         return function(*map(plain, operands))
     if function in _ORDERINGS and all(isinstance(x, str | Enum) for x in operands):
         return fold(function, *operands)
-    raise TypeMistake(
-        f"{function.__name__.rstrip('_')} is not defined for {' and '.join(map(repr, operands))}"
-    )
+    name, listed = function.__name__.rstrip("_"), " and ".join(map(repr, operands))
+    raise TypeMistake(f"the operator {name} is not defined for {listed}")
 
 
 def _range(*bounds: Any) -> Range:
@@ -128,13 +129,13 @@ def _tuple(items: Any = (), /) -> tuple[Any, ...]:
     return tuple(items.items) if isinstance(items, Unrolled) else items
 
 
-def _conversion(kind: type) -> Callable[[Any], Any]:
-    def convert(x: Any = 0, /) -> Any:
-        if isinstance(plain(x), Symbolic):
-            raise TypeMistake(f"{kind.__name__}() needs a constant, not {x!r}; use astype()")
-        return fold(kind, plain(x))
-
-    return convert
+def convert(kind: type, *args: Any) -> Any:
+    """Call bool, int, float or an enum."""
+    constants = merging.transform(args, plain)
+    if merging.contains(constants, Symbolic):
+        advice = "" if issubclass(kind, Enum) else "; use astype()"
+        raise TypeMistake(f"{kind.__name__}() needs a constant, not {args[0]!r}{advice}")
+    return fold(kind, *constants)
 
 
 def _extremum(name: str) -> Callable[..., Any]:
@@ -159,7 +160,7 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     abs: lambda x, /: ct.abs(x),
     pow: lambda x, y, /: ct.pow(x, y),
     divmod: lambda x, y, /: ct.divmod(x, y),
-    **{kind: _conversion(kind) for kind in (bool, int, float)},
+    **{kind: functools.partial(convert, kind) for kind in (bool, int, float)},
     **{
         f: functools.partial(operate, f) for f in (getattr(operator, n) for n in _OPERATORS.split())
     },

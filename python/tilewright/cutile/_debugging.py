@@ -92,6 +92,10 @@ def represent(value: Any, /) -> str | Text:
     return _text(_shown(value, True))
 
 
+def concatenated(left: str | Text, right: str | Text) -> str | Text:
+    return _text([*_shown(left), *_shown(right)])
+
+
 def _formatted(value: Any, conversion: int, spec: Sequence[Any]) -> _Pieces:
     if conversion != -1:
         raise SyntaxMistake("an f-string in a kernel cannot use !r, !s or !a; call repr() or str()")

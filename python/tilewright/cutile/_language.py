@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import difflib
 from collections.abc import Callable, Hashable, Sequence
 from enum import Enum, EnumType
 from types import EllipsisType, FunctionType, ModuleType, NoneType
@@ -20,11 +21,17 @@ from tilewright.cutile._arguments import plain
 from tilewright.cutile._context import kernel_builder, refuse_at_compile_time, refuse_in_combiner
 from tilewright.cutile._creation import astype
 from tilewright.cutile._datatype import DType, foreign_dtype
-from tilewright.cutile._elementwise import fold
 from tilewright.cutile._promotion import value_of
 from tilewright.cutile._tile import Tile
 
 _CONSTANT_TYPES = (Symbolic, Value, Enum, DType, str, NoneType, EllipsisType, ModuleType, slice)
+
+
+def _missing_attribute(owner: Any, name: str) -> TypeMistake:
+    what = f"the module {owner.__name__}" if isinstance(owner, ModuleType) else repr(owner)
+    similar = difflib.get_close_matches(name, [n for n in dir(owner) if n[0] != "_"], n=1)
+    advice = f"; did you mean {similar[0]}?" if similar else ""
+    return TypeMistake(f"{what} has no attribute {name!r}{advice}")
 
 
 class CuTile(Language):
@@ -62,8 +69,7 @@ class CuTile(Language):
         if isinstance(callee, type) and dataclasses.is_dataclass(callee):
             return _records.construct(callee, args, kwargs, frame)
         if isinstance(callee, EnumType):
-            _static.ensure_constant(tuple(args))
-            return fold(callee, *map(plain, args))
+            return _builtins.convert(callee, *args)
         function = _builtins.BUILTINS.get(callee) if isinstance(callee, Hashable) else None
         function = function or (
             callee if calls.is_ours(callee) or isinstance(callee, DType) else None
@@ -79,7 +85,7 @@ class CuTile(Language):
     def attribute(self, owner: Any, name: str) -> Any:
         subject = Tile(value_of(owner)) if merging.is_number(owner) else owner
         if (isinstance(subject, Symbolic) and name.startswith("_")) or not hasattr(subject, name):
-            raise TypeMistake(f"{owner!r} has no attribute {name!r}")
+            raise _missing_attribute(owner, name)
         if merging.is_number(owner) and name == "astype":
             return lambda dtype, **options: astype(owner, dtype, **options)
         if isinstance(owner, dict) and name == "get":

@@ -88,7 +88,11 @@ def _scaled(factor: Value, scale: Value, axis: int) -> Value:
     if blocks is None:
         raise TypeMistake(f"{dtype_of(factor.dtype)} cannot be scaled by {dtype_of(scale.dtype)}")
     depth = factor.shape[axis]
-    fitting = {replaced(factor.shape, axis, depth // block): block for block in blocks}
+    if depth < blocks[0]:
+        raise TypeMistake(f"one scale covers at least {blocks[0]} elements, but K is {depth}")
+    fitting = {
+        replaced(factor.shape, axis, depth // block): block for block in blocks if block <= depth
+    }
     if scale.shape not in fitting:
         wanted = " or ".join(map(str, fitting))
         raise TypeMistake(

@@ -43,7 +43,7 @@ def ensure_constant(value: Any, /) -> Any:
 
     def check(part: Any) -> Any:
         if isinstance(part, Value) and part.bits is None:
-            raise TypeMistake(f"{value!r} is not known at compile time")
+            raise StaticAssertMistake(f"{value!r} is not known at compile time")
         return part
 
     return merging.transform(value, check)
@@ -136,10 +136,6 @@ def _handle_iter(call: ast.Call, frame: Frame) -> Unrolled:
 def handler_of(callee: Any, is_iterable: bool) -> Callable[[ast.Call, Frame], Any] | None:
     if callee is static_iter:
         return _handle_iter if is_iterable else None
-    return (
-        _handle_eval
-        if callee is static_eval
-        else _handle_assert
-        if callee is static_assert
-        else None
-    )
+    if callee is static_eval:
+        return _handle_eval
+    return _handle_assert if callee is static_assert else None
