@@ -3,6 +3,7 @@
 TILEWRIGHT_TEST_SEEDS=FIRST:LAST runs each random test on those seeds, instead of a few.
 """
 
+import inspect
 import os
 import re
 from collections import Counter
@@ -12,11 +13,16 @@ import pytest
 from differential import cutile_cases, pypto_generator
 from differential.cutile_generator import random_kernel, random_large_product
 from differential.cutile_model import modelled_results
+from differential.cutile_rarer_ops import random_kernel_of_any_ops
 from differential.harness import INSTRUCTION_SETS, check_compiled, check_passes, require_no_fault
 from differential.memory import bind
 from tilewright import _native
+from tilewright import cutile as ct
 
 BATCH = 20  # kernels to a call of the C compiler
+with_both_generators = pytest.mark.parametrize(
+    "generate", [random_kernel, random_kernel_of_any_ops]
+)
 
 
 def batches(usual_count, usual_first=0):
@@ -41,22 +47,25 @@ def op_counts(program, after):
     return Counter(re.findall(r"^ +(?:%[^=\n]* = )?([a-z]\w*)", text, re.MULTILINE))
 
 
+@with_both_generators
 @pytest.mark.parametrize("seeds", batches(200), ids=str)
-def test_interpreter_matches_numpy(seeds):
-    kernels = [random_kernel(seed, modelled=True) for seed in seeds]
+def test_interpreter_matches_numpy(generate, seeds):
+    kernels = [generate(seed, modelled=True) for seed in seeds]
     programs = [kernel.program() for kernel in kernels]
     faults = [p.difference(modelled_results(k)) for p, k in zip(programs, kernels, strict=True)]
     require_no_fault(programs, [fault and f"in NumPy: {fault}" for fault in faults])
 
 
+@with_both_generators
 @pytest.mark.parametrize("seeds", batches(60), ids=str)
-def test_each_pass_keeps_results(seeds):
-    check_passes([random_kernel(seed).program() for seed in seeds])
+def test_each_pass_keeps_results(generate, seeds):
+    check_passes([generate(seed).program() for seed in seeds])
 
 
+@with_both_generators
 @pytest.mark.parametrize(("isa", "seeds"), batches_for_each_isa(20), ids=str)
-def test_compiled_code_matches_interpreter(isa, seeds):
-    check_compiled([random_kernel(seed).program() for seed in seeds], isa)
+def test_compiled_code_matches_interpreter(generate, isa, seeds):
+    check_compiled([generate(seed).program() for seed in seeds], isa)
 
 
 @pytest.mark.parametrize(("isa", "seeds"), batches_for_each_isa(20), ids=str)
@@ -138,6 +147,22 @@ def test_random_kernels_reach_the_optimisations():
     left = [p for p in programs if op_counts(p, "legalize")["mma"]]
     assert len(folded) >= 3 and len(left) >= 3
     assert loops_shared_by([random_large_product(seed).program() for seed in range(BATCH)]) >= 3
+
+
+def test_random_kernels_use_every_op():
+    operators = (
+        "matmul mod floordiv negative equal not_equal less less_equal greater greater_equal "
+        "bitwise_and bitwise_or bitwise_xor bitwise_not bitwise_lshift bitwise_rshift"
+    )
+    compute_nothing = (
+        "launch function compiler_timeout print printf assume_divisible_by ensure_constant "
+        "static_assert static_eval static_iter grid_dependency_control_wait "
+        "grid_dependency_control_launch_dependents"
+    )
+    source = "".join(random_kernel_of_any_ops(seed).source for seed in range(1000))
+    functions = {name for name in ct.__all__ if inspect.isfunction(getattr(ct, name))}
+    unused = functions - set(re.findall(r"ct\.(\w+)\(", source))
+    assert unused == {*operators.split(), *compute_nothing.split()}
 
 
 def test_a_wrong_result_is_reported():

@@ -6,7 +6,7 @@ It shares nothing with Tilewright, so it judges the front end and the interprete
 import itertools
 import math
 import operator
-from functools import partial, partialmethod
+from functools import partial, partialmethod, reduce
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,6 +17,8 @@ from .memory import bind, is_float, numpy_dtype
 
 PADDINGS = {"UNDETERMINED": 0, "ZERO": 0, "NEG_ZERO": -0.0, "NAN": math.nan}
 PADDINGS |= {"POS_INF": math.inf, "NEG_INF": -math.inf}
+MATHS = ["floor", "ceil", "sqrt", "exp", "exp2", "log", "log2", "pow", "atan2"]
+MATHS += ["sin", "cos", "tan", "sinh", "cosh", "tanh"]
 
 
 class Tile:
@@ -83,13 +85,32 @@ class Array:
     def slice(self, axis, start, stop):
         return Array(self.data[(slice(None),) * axis + (slice(start, stop),)])
 
+    def tiled_view(self, shape, traversal_steps):
+        def indices(index):
+            starts = [operator.index(i) * n for i, n in zip(index, traversal_steps, strict=True)]
+            return crossed(map(np.add, starts, map(np.arange, shape)))
 
-def unary(function):
-    return lambda x: Tile(converted(function(x.data.astype(np.float64)), x.data.dtype))
+        return SimpleNamespace(
+            load=lambda index: gather(self, indices(index)),
+            store=lambda index, tile: scatter(self, indices(index), tile),
+        )
+
+
+def crossed(axes):
+    """Index tiles for every combination of these indices."""
+    return [Tile(axis) for axis in np.ix_(*axes)]
+
+
+def in_float64(function):
+    return lambda x, *others: Tile(converted(function(*map(widened, (x, *others))), x.data.dtype))
 
 
 def on_data(function):
     return lambda x, *args: Tile(function(data_of(x), *args))
+
+
+def arange(size, dtype, start=0, step=1):
+    return Tile(converted(np.arange(size) * step + data_of(start), dtype))
 
 
 def astype(x, dtype):
@@ -118,6 +139,16 @@ def accumulate(function, x, *args, **options):
 
 def total(x, **options):
     return accumulate(np.sum, x, initial=-0.0 if is_float(x.data.dtype) else 0, **options)
+
+
+def slices(x, axis):
+    return [Tile(part) for part in np.moveaxis(x.data, axis, 0)]
+
+
+def scan(x, axis, function, identity, reverse):
+    step = -1 if reverse else 1
+    running = [tile.data for tile in itertools.accumulate(slices(x, axis)[::step], function)]
+    return Tile(np.stack(running[::step], axis))
 
 
 def extreme(x, axis=None, keepdims=False, *, greatest, propagate_nan=False):
@@ -160,7 +191,7 @@ def tile_elements(array, index, shape, order):
     data = array.data if order == "C" else array.data.transpose(None if order == "F" else order)
     extents = zip(index, shape or (1,) * data.ndim, strict=True)
     ranges = [operator.index(i) * extent + np.arange(extent) for i, extent in extents]
-    return Array(data), [Tile(axis) for axis in np.ix_(*ranges)]
+    return Array(data), crossed(ranges)
 
 
 def load(array, index, shape, order="C", padding_mode=0):
@@ -191,12 +222,17 @@ def cutile(grid, block):
         store=store,
         gather=gather,
         scatter=scatter,
+        Slice=lambda start, length: arange(length, np.int32, start),
+        load_advanced_indexing=lambda a, axes: gather(a, crossed(map(data_of, axes))),
+        store_advanced_indexing=lambda a, axes, x: scatter(a, crossed(map(data_of, axes)), x),
         extract=lambda x, index, shape: load(Array(x.data), index, shape),
         insert=insert,
         cat=lambda tiles, axis: Tile(np.concatenate([tile.data for tile in tiles], axis)),
         zeros=lambda shape, dtype: Tile(np.zeros(shape, dtype)),
         full=lambda shape, value, dtype: Tile(np.full(shape, data_of(value, dtype))),
-        arange=lambda size, dtype: Tile(converted(np.arange(size), dtype)),
+        ones=lambda shape, dtype: Tile(np.ones(shape, dtype)),
+        astile=lambda rows, dtype: Tile(converted([list(map(data_of, r)) for r in rows], dtype)),
+        arange=arange,
         astype=astype,
         bitcast=on_data(lambda x, dtype: x.view(dtype)),
         reshape=on_data(np.reshape),
@@ -205,14 +241,22 @@ def cutile(grid, block):
         expand_dims=on_data(np.expand_dims),
         broadcast_to=on_data(np.broadcast_to),
         abs=on_data(np.abs),
-        **{f: unary(getattr(np, f)) for f in ("floor", "ceil", "sqrt", "exp", "exp2", "log2")},
+        **{name: in_float64(getattr(np, name)) for name in MATHS},
+        rsqrt=in_float64(lambda x: x**-0.5),
+        isnan=lambda x: x != x,
+        divmod=lambda x, y: (x // y, x % y),
+        pack_to_bytes=on_data(lambda x: x.flatten().view(np.uint8)),
+        unpack_from_bytes=on_data(lambda x, dtype: x.view(dtype)),
         **{f: partial(binary, partial(arithmetic, f)) for f in ("add", "mul", "cdiv")},
         minimum=partial(binary, extremum, greatest=False),
         maximum=partial(binary, extremum, greatest=True),
         where=lambda condition, x, y: Tile(np.where(condition.data, *promoted(x, y))),
         sum=total,
         prod=partial(accumulate, np.prod),
-        cumsum=partial(accumulate, np.cumsum),
+        cumsum=lambda x, axis, reverse=False: scan(x, axis, operator.add, 0, reverse),
+        cumprod=lambda x, axis, reverse: scan(x, axis, operator.mul, 1, reverse),
+        scan=scan,
+        reduce=lambda x, axis, function, identity: reduce(function, slices(x, axis)),
         min=partial(extreme, greatest=False),
         max=partial(extreme, greatest=True),
         argmin=partial(position_of_extreme, greatest=False),
