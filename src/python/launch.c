@@ -193,12 +193,12 @@ PyObject *tw_py_describe(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 static bool add_grid(tw_signature *signature, PyObject *grid) {
-    enum { AXES = 3 };
+    enum { AXES = 3, MAX_EXTENT = (1 << 24) - 1 }; // cuTile's limits
     if (!PyTuple_Check(grid)) {
         return tw_py_refuse("the grid must be a tuple, not %s", Py_TYPE(grid)->tp_name);
     }
-    if (PyTuple_GET_SIZE(grid) < 1 || PyTuple_GET_SIZE(grid) > AXES) {
-        return tw_py_refuse("the grid must have 1 to 3 axes, not %zd", PyTuple_GET_SIZE(grid));
+    if (PyTuple_GET_SIZE(grid) > AXES) {
+        return tw_py_refuse("the grid must have at most 3 axes, not %zd", PyTuple_GET_SIZE(grid));
     }
     double blocks = 1;
     for (int axis = 0; axis < AXES; axis++) {
@@ -211,9 +211,9 @@ static bool add_grid(tw_signature *signature, PyObject *grid) {
         if (extent == -1 && PyErr_Occurred()) {
             return false;
         }
-        if (extent < 0 || extent > INT32_MAX) {
+        if (extent < 0 || extent > MAX_EXTENT) {
             return tw_py_refuse("axis %d of the grid must be from 0 to %d, not %zd", axis,
-                                INT32_MAX, extent);
+                                MAX_EXTENT, extent);
         }
         if (!tw_add_scalar(signature, extent)) {
             return false;
