@@ -42,6 +42,9 @@ class Range(Symbolic):
     step: Value
     attrs: dict[str, Any] = field(default_factory=dict)
 
+    def __repr__(self) -> str:
+        return "<range>"
+
     def _split(self) -> tuple[Hashable, Sequence[Any]]:
         return (), (self.start, self.stop, self.step)
 

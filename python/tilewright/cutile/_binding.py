@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from tilewright._frontend import elements, merging
 from tilewright._frontend.errors import LaunchMistake, TypeMistake
 from tilewright._frontend.language import Language
@@ -41,7 +43,7 @@ class Binding:
             )
         if hint.is_constant:
             try:
-                return self._language.admit(argument)
+                return self._language.admit(_as_python(argument))
             except TypeMistake as mistake:
                 raise LaunchMistake(
                     f"{name} is annotated as Constant, but {mistake.message}"
@@ -79,6 +81,10 @@ class Binding:
         fields = [field.name for field in dataclasses.fields(record)]
         values = [self._bind(f"{name}.{field}", hint, getattr(record, field)) for field in fields]
         return merging.with_fields(object.__new__(type(record)), fields, values)
+
+
+def _as_python(argument: Any) -> Any:
+    return argument.item() if isinstance(argument, np.generic) else argument
 
 
 def _array_list(name: str, arrays: list[Any]) -> ArrayList:

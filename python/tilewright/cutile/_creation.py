@@ -12,7 +12,7 @@ from tilewright.cutile._arguments import DIRECTED, ROUNDINGS, integer, member, t
 from tilewright.cutile._context import kernel_builder, operation
 from tilewright.cutile._datatype import dtype_of, element_of, is_restricted
 from tilewright.cutile._numeric_semantics import RoundingMode
-from tilewright.cutile._promotion import value_of
+from tilewright.cutile._promotion import constant, value_of
 from tilewright.cutile._tile import Scalar, Tile
 
 
@@ -35,7 +35,7 @@ def num_blocks(axis: int) -> Tile:
 
 
 def _cast(x: Any, dtype: str) -> Value:
-    return ops.constant(dtype, x) if is_number(x) else ops.cast(value_of(x), dtype)
+    return constant(dtype, x) if is_number(x) else ops.cast(value_of(x), dtype)
 
 
 def _scalar(what: str, x: Any, dtype: str) -> Value:
@@ -103,9 +103,8 @@ def astile(value: Any, /, *, dtype: Any) -> Tile:
 def astype(x: Scalar, dtype: Any, /, *, rounding_mode: RoundingMode | None = None) -> Tile:
     """Convert the elements. Floats round to nearest even, and truncate on becoming integers."""
     source, target = value_of(x).dtype, element_of(dtype)
-    if rounding_mode is None and (
-        target != "f8e8m0" or source == target or not elements.is_float(source)
-    ):
+    needs_mode = target == "f8e8m0" != source and elements.is_float(source) and not is_number(x)
+    if rounding_mode is None and not needs_mode:
         return Tile(_cast(x, target))
     mode = member("rounding_mode", rounding_mode or RoundingMode.RN, RoundingMode)
     allowed = _cast_roundings(source, target)

@@ -33,6 +33,8 @@ class DType:
         return self.name
 
     def __call__(self, value: Any = 0, /) -> "ct.Tile":
+        if self.bitwidth < 8:
+            raise TypeMistake(f"{self} is less than a byte, and has no scalars; use full()")
         return ct.astype(
             float(value) if isinstance(value, str) and value in _NAMED_FLOATS else value, self
         )

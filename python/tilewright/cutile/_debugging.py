@@ -5,7 +5,7 @@ import re
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, Self
 
-from tilewright._frontend import calls, merging, ops, printing, tiles
+from tilewright._frontend import calls, elements, merging, ops, printing, tiles
 from tilewright._frontend.branches import branch
 from tilewright._frontend.elements import BOOL
 from tilewright._frontend.errors import SyntaxMistake, TypeMistake
@@ -85,7 +85,7 @@ def _shown(value: Any, as_repr: bool = False) -> _Pieces:
 
 
 def stringify(value: Any = "", /) -> str | Text:
-    return _text(_shown(value))
+    return str(value) if type(value) is int else _text(_shown(value))
 
 
 def represent(value: Any, /) -> str | Text:
@@ -124,6 +124,13 @@ def print(*args: Any, sep: str = " ", end: str = "\n") -> None:
     printing.print_message([*_joined(map(_shown, args), _string("sep", sep)), _string("end", end)])
 
 
+def _field(x: Any, options: str, letter: str) -> Field:
+    value = value_of(x)
+    if elements.is_float(value.dtype) == (letter in "diuoxX"):
+        raise TypeMistake(f"%{letter} cannot print {x!r}; use astype()")
+    return Field(value, options, letter)
+
+
 @operation
 def printf(format: str, *args: Any) -> None:
     """Print tiles and scalars with the numeric conversions of C's printf."""
@@ -135,9 +142,9 @@ def printf(format: str, *args: Any) -> None:
         raise TypeMistake(f"the format {format!r} has a conversion that is not numeric")
     if wanted != len(args):
         raise TypeMistake(f"the format {format!r} takes {wanted} values, but there are {len(args)}")
-    values = map(value_of, args)
+    rest = iter(args)
     printing.print_message(
-        [Field(next(values), x[1], x[2]) if x[2] else x[0].replace("%%", "%") for x in parts]
+        [_field(next(rest), x[1], x[2]) if x[2] else x[0].replace("%%", "%") for x in parts]
     )
 
 

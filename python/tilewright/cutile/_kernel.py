@@ -134,11 +134,18 @@ class kernel(_native.Dispatcher):
 
 
 def launch(
-    stream: Any, grid: tuple[int, ...], kernel: kernel, kernel_args: tuple[Any, ...], /
+    stream: Any,
+    grid: tuple[int, ...],
+    kernel: kernel,
+    kernel_args: tuple[Any, ...],
+    /,
+    *,
+    programmatic_dependent_launch: bool = False,
 ) -> None:
-    """Run a kernel once for each block of a grid of 1 to 3 axes.
+    """Run a kernel once for each block of a grid of up to 3 axes.
 
     With arrays in host memory it ignores the stream, and returns when the kernel has finished.
+    `programmatic_dependent_launch` changes nothing: launches on one stream never overlap.
     """
     try:
         if not isinstance(kernel, _native.Dispatcher):

@@ -114,8 +114,10 @@ class CuTile(Language):
             return value
         if dtype := foreign_dtype(value):
             return dtype
-        if isinstance(value, np.number | np.bool_):
-            return value.item()
+        if isinstance(value, float):
+            return float(value)
+        if isinstance(value, np.generic) and (dtype := foreign_dtype(value.dtype)):
+            return Tile(ops.constant(dtype._element, value.item()))
         if isinstance(value, tuple):
             return tuple(map(self.admit, value))
         if merging.is_record(value):

@@ -3,6 +3,7 @@
 A Python number is a loose constant: it takes a tile's dtype unless it is of a higher category.
 """
 
+import math
 from typing import Any
 
 from tilewright._frontend import elements, ops
@@ -64,13 +65,22 @@ def common_dtype(x: Any, y: Any) -> str:
     return found
 
 
+def constant(dtype: str, number: Number) -> Value:
+    """Integers wrap and floats round, but a sign or a NaN is never lost."""
+    if dtype in ("f8e8m0", "f8e5m3") and math.copysign(1, number) < 0:
+        raise ValueMistake(f"{dtype_of(dtype)} has no sign, and so cannot hold {number}")
+    if dtype == "f4e2m1" and math.isnan(number):
+        raise ValueMistake(f"{dtype_of(dtype)} has no NaN")
+    return ops.constant(dtype, number)
+
+
 def converted(x: Any, dtype: str) -> Value:
     """As a promotion converts it: a loose constant keeps all its digits, and must be in range."""
     if not is_number(x):
         return ops.cast(value_of(x), dtype)
     if type(x) is int and elements.is_integer(dtype) and not _fits(x, dtype):
         raise ValueMistake(f"the integer {x} is out of the range of {dtype_of(dtype)}")
-    return ops.constant(dtype, x)
+    return constant(dtype, x)
 
 
 def aligned(dtype: str, *operands: Any) -> list[Value]:

@@ -128,7 +128,7 @@ def test_hints_change_no_result():
         ct.grid_dependency_control_launch_dependents()
 
     x = ramp(4)
-    ct.launch(0, (1,), double, (x,))
+    ct.launch(0, (), double, (x,), programmatic_dependent_launch=True)
     ct.launch(0, (1,), double.replace_hints(num_worker_warps=8), (x,))
     assert_same(x, ramp(4) * 4)
     with pytest.raises(ValueError, match="num_ctas must be a power of two"):
@@ -175,7 +175,7 @@ def test_unfit_argument(function, argument, complaint):
         run(function, argument)
 
 
-@pytest.mark.parametrize("grid", [(), (1, 1, 1, 1), (-1,), (2.0,), 4])
+@pytest.mark.parametrize("grid", [(1, 1, 1, 1), (-1,), (2**24,), (2.0,), 4])
 def test_unfit_grid(grid):
     with pytest.raises((TypeError, ValueError), match="grid"):
         run(takes_anything, 1, grid=grid)

@@ -69,6 +69,9 @@ MISTAKES = {
         for y in (1, 2): pass  # static_iter()
         math.sqrt(2)  # static_eval()
         ct.printf("%d %d", n)  # takes 2 values
+        ct.printf("%f", n)  # %f cannot print
+        ct.printf("%d", t)  # %d cannot print
+        ct.float4_e2m1fn(1.0)  # full()
         ct.printf("%n", n)  # not numeric
         ct.static_assert(n > 0)  # compile time
     """,
@@ -76,6 +79,8 @@ MISTAKES = {
         ct.int8(n) < 128  # range of int8
         ct.uint8(n) + -1  # range of uint8
         n + 2**64  # 64 bits
+        ct.float8_e8m0fnu(-0.0)  # no sign
+        ct.astile((1.0, math.nan), dtype=ct.float4_e2m1fn)  # no NaN
         1 // 0  # by zero
         a, b = 1, 2, 3  # 2 values
         ct.load(x, (0, 0), (4, 4), latency=11)  # 1 to 10

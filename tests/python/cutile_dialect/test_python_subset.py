@@ -173,7 +173,7 @@ def records(a, b):
 @program
 def enums(a, b):
     mode = Mode(2)
-    if mode is Mode.SUM or mode.name != "DIFFERENCE":
+    if mode is Mode.SUM or mode.name + str(mode.value) != "DIFFERENCE2":
         return name_that_does_not_exist  # noqa: F821
     return a - b * mode.value
 

@@ -10,6 +10,7 @@ from tilewright import cutile as ct
 
 from .support import assert_same, called, computed, run
 
+NUMPY_SHORT, NUMPY_DOUBLE = np.int16(3), np.sqrt(2)
 # The dtype of row + column, where there is one.
 PROMOTIONS = """
           bool_    uint8    uint32   int8     int64    float16  bfloat16 float32  tfloat32
@@ -53,6 +54,8 @@ def test_promotion_table():
         (lambda x: x + ct.int32(100), "int8", "int32"),
         (lambda x: x + (2 if ct.bid(0) else 1 + 1), "int8", "int8"),
         (lambda x: x + (1 if ct.bid(0) else 2), "int8", "int32"),
+        (lambda x: x + NUMPY_SHORT, "int8", "int16"),
+        (lambda x: x * NUMPY_DOUBLE, "float16", "float16"),
         (lambda x: x * 0.5, "int64", "float32"),
         (lambda x: x * 0.5, "bfloat16", "bfloat16"),
         (lambda x: x + 1, "bool_", "int32"),
@@ -130,6 +133,7 @@ def test_scales_round_to_powers_of_two(target):
 
     down, up = computed(function, np.array([1, 1.5, 0.3, 1000], np.float32))
     assert (down.tolist(), up.tolist()) == ([1, 1, 0.25, 512], [1, 2, 0.5, 1024])
+    assert called(lambda: ct.float32(ct.float8_e8m0fnu(0.9))) == 1
 
 
 def test_directed_rounding_brackets_the_exact_result(target):
