@@ -14,7 +14,8 @@ function(tilewright_add_isa isa)
     endforeach()
     # Generated code and the runtime know each other by the prelude alone.
     string(SHA256 digest "${source}")
-    string(HEX "#define TW_PRELUDE_DIGEST \"${digest}\"\n${source}" digits)
+    # The #line keeps the source's path from gcc's assembler, which would be given it unquoted.
+    string(HEX "#define TW_PRELUDE_DIGEST \"${digest}\"\n#line 3 \"kernel.c\"\n${source}" digits)
     string(REGEX REPLACE "(..)" "0x\\1," bytes "${digits}")
     file(CONFIGURE OUTPUT ${isa}/prelude.inc CONTENT "${bytes}0\n")
 

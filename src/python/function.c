@@ -65,8 +65,12 @@ static tw_type type_of(const call *c, PyObject *description) {
     tw_type type = {is_array, tw_dtype_named(dtype), (int)tw_min(PyTuple_GET_SIZE(shape), INT_MAX)};
     type.is_tensor = is_tensor;
     for (int axis = 0; axis < type.rank && axis < TW_MAX_RANK; axis++) {
-        long extent = PyLong_AsLong(PyTuple_GET_ITEM(shape, axis));
+        Py_ssize_t extent = PyNumber_AsSsize_t(PyTuple_GET_ITEM(shape, axis), NULL);
         require(c, extent >= TW_DYNAMIC, "extent");
+        if (extent > INT32_MAX && !is_tensor) {
+            tw_fail(&c->self->context, TW_ERROR_LIMIT, TW_NOWHERE,
+                    "the tile has more than %d elements", TW_MAX_TILE_ELEMENTS);
+        }
         type.shape[axis] = (int32_t)tw_min(extent, INT32_MAX);
     }
     return type;
@@ -91,14 +95,16 @@ static int64_t attr_value(const call *c, tw_attr_kind kind, PyObject *value) {
         }
         return sizes->count > 0 ? (intptr_t)sizes : 0;
     }
-    if (PyLong_Check(value) && kind != TW_KIND_TEXT) {
+    if (kind == TW_KIND_TEXT) {
+        require(c, PyBytes_Check(value), "text");
+        return (intptr_t)kept(c, PyBytes_AS_STRING(value));
+    }
+    if (PyLong_Check(value)) {
         return (int64_t)PyLong_AsUnsignedLongLongMask(value);
     }
     const char *name = PyUnicode_AsUTF8(value);
     require(c, name, "attribute");
     switch (kind) {
-    case TW_KIND_TEXT:
-        return (intptr_t)kept(c, name);
     case TW_KIND_ROUNDING:
         return tw_rounding_named(name);
     case TW_KIND_OPCODE:

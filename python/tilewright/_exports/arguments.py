@@ -45,7 +45,9 @@ def checked(argument: Argument, value: Any) -> Any:
     """The number or array as the kernel takes it. Raises TypeError or ValueError if it is unfit."""
     found = description_of(value)
     if not found or not found.dtype or found.is_array != (argument.shape is not None):
-        wanted = "a number" if argument.shape is None else f"a {numpy_type(argument.dtype)} array"
+        wanted = (
+            "a number" if argument.shape is None else f"an array of {numpy_type(argument.dtype)}"
+        )
         given = f" of {value.dtype}" if hasattr(value, "dtype") else ""
         raise TypeError(f"{argument.name} must be {wanted}, not {type(value).__name__}{given}")
     if argument.shape is None:

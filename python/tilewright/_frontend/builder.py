@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 from tilewright import _native
 from tilewright._frontend import elements
-from tilewright._frontend.errors import TypeMistake
+from tilewright._frontend.errors import TypeMistake, Unsupported
 
 Shape = tuple[int, ...]
 DYNAMIC = -1
+MAX_STATEMENTS = 100_000
 _NOTED_OPS = ("load", "store", "gather", "scatter", "assign", "copy", "fence", "if")
 
 
@@ -107,6 +108,7 @@ class Builder:
         self.file = ""
         self.line = 0
         self.declared: list[Declared] = []
+        self._statements = 0
         # For the checker and the debugger: see inspection.py.
         self.marks: list[Any] = []
         self.notes: dict[str, bool] = {}
@@ -119,6 +121,18 @@ class Builder:
             yield
         finally:
             _current.reset(token)
+
+    def count_statement(self) -> None:
+        self._statements += 1
+        self.require_room(0)
+
+    def require_room(self, statements: int) -> None:
+        """Stops a loop that runs at compile time from taking all the time and memory there is."""
+        if self._statements + statements > MAX_STATEMENTS:
+            raise Unsupported(
+                f"the kernel has more than {MAX_STATEMENTS} statements once its compile-time loops "
+                "are unrolled and its calls inlined; use a loop that runs in the kernel"
+            )
 
     def parameter(
         self, name: str, type: Type, unit_axis: int = -1, alias_class: int = 0, **assumed: Any
@@ -177,6 +191,8 @@ class Builder:
         numbers = [self._number(operand) for operand in operands]
         if self.notes and opcode in _NOTED_OPS:
             attrs = self.notes | (attrs or {})
+        if attrs and "text" in attrs:  # It may hold a path, which need not be UTF-8.
+            attrs["text"] = attrs["text"].encode(errors="surrogateescape")
         return self.function.append(
             self.block.number,
             opcode,

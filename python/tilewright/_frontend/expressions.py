@@ -250,6 +250,7 @@ def _combinations(
     if isinstance(over, Range):
         raise SyntaxMistake("a comprehension needs a loop that runs at compile time")
     for item in over.items:
+        current().count_statement()
         statements.assign(clauses[0].target, item, inner)
         for test in clauses[0].ifs:
             passes = condition(test, inner)

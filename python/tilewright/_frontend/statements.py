@@ -29,6 +29,7 @@ def run(body: Sequence[ast.stmt], frame: Frame) -> None:
             branches.if_running(frame, lambda: run(rest, frame))  # noqa: B023
             return
         with expressions.At(statement, frame):
+            current().count_statement()
             inspection.before_statement(statement, frame)
             _run(statement, frame)
 

@@ -1,6 +1,7 @@
 """PyPTO's Python: all of it that can run at compile time does."""
 
 import inspect
+import itertools
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
@@ -9,7 +10,7 @@ from typing import Any
 
 from tilewright import _native, pypto
 from tilewright._frontend import calls, merging, source
-from tilewright._frontend.builder import Value
+from tilewright._frontend.builder import MAX_STATEMENTS, Value
 from tilewright._frontend.elements import BOOL, Number
 from tilewright._frontend.errors import Mistake, Raised, TypeMistake
 from tilewright._frontend.language import Language, Range, Symbolic, Unrolled
@@ -116,7 +117,9 @@ class PyPTO(Language):
         return self.made(found) if isinstance(owner, Tensor) else found
 
     def iterate(self, value: Any) -> Unrolled:
-        return Unrolled(_natively(list, value))
+        items = _natively(lambda: list(itertools.islice(value, MAX_STATEMENTS + 1)))
+        kernel_builder().require_room(len(items))
+        return Unrolled(items)
 
     def unpack(self, value: Any) -> Sequence[Any]:
         items: list[Any] = _natively(list, value)

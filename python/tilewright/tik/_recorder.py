@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tilewright._chips import Chip
+from tilewright._frontend.builder import MAX_STATEMENTS
 from tilewright._frontend.errors import Position
 from tilewright.tik import platform
 from tilewright.tik._dtypes import size_of
@@ -75,6 +76,7 @@ class Recorder:
         # By scope: the most bytes that are in use at once, and the definition that reaches that.
         self.usage: dict[str, tuple[int, Position]] = {}
         self._registers: dict[str, Place] = {}
+        self._statements = 0
 
     @property
     def chip(self) -> Chip:
@@ -105,6 +107,12 @@ class Recorder:
 
     def tail(self) -> list[Statement]:
         """The list that takes the next statement."""
+        self._statements += 1
+        if self._statements > MAX_STATEMENTS:
+            raise TikError(
+                f"the operator has more than {MAX_STATEMENTS} statements; "
+                "use for_range in place of a long Python loop"
+            )
         block = self.block
         block.open_else = None
         if block.may_have_jumped:
