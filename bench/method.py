@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-ROUNDS = 5
 # Long enough for the other side's spinning threads to go to sleep.
 PAUSE_SECONDS = 0.25
 # How long each side runs in a round, after as long again to warm up.
 ROUND_SECONDS = 0.1
+# A call that takes longer is timed once in a round.
+LONG_SECONDS = 1
 
 # Runs the work once and gives its result.
 Side = Callable[[], Any]
@@ -80,6 +81,8 @@ def _round(side: Side) -> float:
     while time.perf_counter() < deadline:
         side()
         calls += 1
+    if time.perf_counter() > deadline + LONG_SECONDS:
+        return time.perf_counter() - (deadline - ROUND_SECONDS)
     # Short work is timed in batches, so that reading the clock counts for nothing.
     batch = max(calls // 100, 1)
     times = []
@@ -91,11 +94,11 @@ def _round(side: Side) -> float:
     return statistics.median(times)
 
 
-def measure(case: Case) -> Figure:
+def measure(case: Case, rounds: int) -> Figure:
     contest = case.prepare()
     _compare(contest)
     sides = {"": contest.ours, **contest.peers}
-    rounds = [{name: _round(side) for name, side in sides.items()} for _ in range(ROUNDS)]
-    medians = {name: statistics.median(times[name] for times in rounds) for name in sides}
+    times = [{name: _round(side) for name, side in sides.items()} for _ in range(rounds)]
+    medians = {name: statistics.median(each[name] for each in times) for name in sides}
     peer = min(contest.peers, key=medians.__getitem__)
     return Figure(case, medians[""], peer, medians[peer], contest.flops, contest.bytes)
