@@ -10,7 +10,8 @@ enum { CACHE_BYTES = 8 << 20, ENTRY_BITS = 12 };
 
 typedef struct {
     tw_matrix matrix;
-    int64_t row, column, rows, row_bytes, dtype, rounded;
+    int64_t row, column, dtype, rounded;
+    tw_panel_shape shape;
 } panel_key;
 
 typedef struct {
@@ -21,9 +22,10 @@ typedef struct {
 
 // Mapped, so that a page costs nothing until it is used.
 struct tw_panel_cache {
-    char buffers[3][TW_PANEL_BUFFER_BYTES];
-    char blocks[CACHE_BYTES];
+    char left[TW_PANEL_BUFFER_BYTES], right[TW_PANEL_BUFFER_BYTES], results[TW_PANEL_BUFFER_BYTES];
+    char staging[2 * TW_PANEL_BUFFER_BYTES];
     entry entries[1 << ENTRY_BITS];
+    char blocks[CACHE_BYTES];
 };
 
 bool tw_reserve_panels(tw_panels *panels) {
@@ -35,8 +37,10 @@ bool tw_reserve_panels(tw_panels *panels) {
     if (cache == MAP_FAILED) {
         return false;
     }
+    // In small pages, a block would fall unevenly on the level-2 cache's sets.
+    madvise(cache, sizeof *cache, MADV_HUGEPAGE);
     *panels =
-        (tw_panels){cache->buffers[0], cache->buffers[1], cache->buffers[2], cache, .epoch = 1};
+        (tw_panels){cache->left, cache->right, cache->results, cache->staging, cache, .epoch = 1};
     return true;
 }
 
@@ -47,21 +51,20 @@ void tw_release_panels(tw_panels *panels) {
     *panels = (tw_panels){0};
 }
 
-bool tw_find_panel(tw_panels *panels, const tw_factor *factor, int64_t rows, int64_t row_bytes,
-                   int64_t size, char **data) {
+bool tw_find_panel(tw_panels *panels, const tw_factor *factor, tw_panel_shape shape, char **data) {
     const uint64_t golden = UINT64_C(0x9e3779b97f4a7c15);
-    panel_key key = {factor->matrix, factor->row,   factor->column, rows,
-                     row_bytes,      factor->dtype, factor->rounded};
+    panel_key key = {factor->matrix, factor->row,     factor->column,
+                     factor->dtype,  factor->rounded, shape};
     uint64_t hash = ((uintptr_t)key.matrix.data * golden + (uint64_t)key.row) * golden;
     hash = ((hash ^ hash >> 32) + (uint64_t)key.column) * golden;
     entry *e = &panels->cache->entries[hash >> (64 - ENTRY_BITS)];
     bool is_there = e->epoch == panels->epoch && memcmp(&e->key, &key, sizeof key) == 0;
     if (!is_there) {
-        if (panels->used_bytes + size > CACHE_BYTES) {
+        if (panels->used_bytes + shape.bytes > CACHE_BYTES) {
             tw_forget_panels(panels);
         }
         *e = (entry){key, panels->epoch, panels->cache->blocks + panels->used_bytes};
-        panels->used_bytes += tw_round_up(size, TW_SCRATCH_ALIGNMENT);
+        panels->used_bytes += tw_round_up(shape.bytes, TW_SCRATCH_ALIGNMENT);
     }
     *data = e->data;
     return is_there;

@@ -90,6 +90,9 @@ struct tw_worker {
     int (*poll)(tw_worker *worker);
     int (*print)(tw_worker *worker, const char *text, const uint64_t *value, int finishes);
     int (*fail)(tw_worker *worker, const char *message, const char *file, int line);
+    // Takes up to so many of the blocks that follow `block` for this thread, and says how many.
+    int64_t (*claim_ahead)(tw_worker *worker, int64_t wanted);
+    int64_t block; // set by blocks that have a matrix product
     int64_t *tallies;
 };
 

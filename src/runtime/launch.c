@@ -23,21 +23,23 @@ typedef struct {
     tw_error *error;
 } launch;
 
-typedef struct thread_state {
-    tw_worker worker; // first, so that generated code's pointer to it leads here
-    launch *launch;   // NULL between launches
-    int64_t scratch_capacity;
-    tw_panels panels;
-    tw_buffers buffers;
-    tw_printer printer;
-} thread_state;
-
 // Each thread starts on a range of its own, which keeps neighbouring blocks together and gives it
 // the same data from launch to launch. It then helps with the others'.
 typedef struct {
     _Alignas(64) _Atomic int64_t next;
     int64_t end;
 } block_range;
+
+typedef struct thread_state {
+    tw_worker worker;   // first, so that generated code's pointer to it leads here
+    launch *launch;     // NULL between launches
+    block_range *range; // that the present blocks come from, or NULL
+    int64_t claimed;    // the end of those that this thread must run
+    int64_t scratch_capacity;
+    tw_panels panels;
+    tw_buffers buffers;
+    tw_printer printer;
+} thread_state;
 
 typedef struct {
     launch *launch;
@@ -91,6 +93,17 @@ static int fail(tw_worker *worker, const char *message, const char *file, int li
                 message);
 }
 
+static int64_t claim_ahead(tw_worker *worker, int64_t wanted) {
+    thread_state *state = (thread_state *)worker;
+    int64_t first = worker->block + 1;
+    int64_t expected = state->claimed;
+    int64_t end = state->range ? tw_min(first + wanted, state->range->end) : 0;
+    if (end > expected && atomic_compare_exchange_strong(&state->range->next, &expected, end)) {
+        state->claimed = end;
+    }
+    return tw_min(wanted, state->claimed - first);
+}
+
 static void free_state(void *argument) {
     thread_state *state = argument;
     tw_release_panels(&state->panels);
@@ -138,7 +151,8 @@ static bool join(thread_state *state, launch *l) {
                                 reserve,
                                 poll,
                                 print,
-                                fail};
+                                fail,
+                                claim_ahead};
     if (l->code->tracer) {
         state->worker.tallies = calloc((size_t)l->code->tracer->tally_count, sizeof(int64_t));
         if (!state->worker.tallies) {
@@ -146,6 +160,7 @@ static bool join(thread_state *state, launch *l) {
         }
     }
     state->launch = l;
+    state->claimed = 0;
     tw_forget_panels(&state->panels);
     return true;
 }
@@ -177,17 +192,20 @@ static int run_blocks(thread_state *state, const tw_parallel_loop *loop, const v
 
 static void drain(job *j, thread_state *state, int first_range) {
     for (int i = 0; i < j->threads; i++) {
-        block_range *range = &j->ranges[(first_range + i) % j->threads];
-        for (int64_t left = 0; (left = range->end - range->next) > 0 && !poll(&state->worker);) {
+        block_range *range = state->range = &j->ranges[(first_range + i) % j->threads];
+        for (int64_t left = 0;
+             (left = range->end - range->next) > 0 && j->launch->status == TW_OK;) {
             int64_t claim = tw_min(tw_max(left / 8, j->least_claim), j->longest_claim);
             int64_t begin = atomic_fetch_add(&range->next, claim);
-            if (begin < range->end) {
-                tw_stint stint = {j->loop->name, begin, tw_min(begin + claim, range->end),
-                                  j->count};
+            state->claimed = tw_min(begin + claim, range->end);
+            while (begin < state->claimed && !poll(&state->worker)) {
+                tw_stint stint = {j->loop->name, begin, state->claimed, j->count};
                 note_outcome(j->launch, run_blocks(state, j->loop, j->captured, stint));
+                begin = stint.end;
             }
         }
     }
+    state->range = NULL;
 }
 
 static void take_share(void *argument, int thread) {
@@ -248,6 +266,7 @@ static int run_parallel(tw_worker *worker, const tw_parallel_loop *loop, const v
     }
     bool is_too_few = count == 1 || (loop->has_inner && count < l->code->threads);
     if (is_too_few || (double)count * (double)tw_max(loop->work, 1) < SHARED_WORK) {
+        state->claimed = count;
         return run_blocks(state, loop, captured, (tw_stint){loop->name, 0, count, count});
     }
     l->is_shared = true;

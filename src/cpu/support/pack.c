@@ -1,7 +1,7 @@
-// Brings part of a factor into the type and layout that the strip kernel reads.
+// Brings part of a factor of floats into the type and layout that the strip kernel reads.
 #include <string.h>
 
-#include "cpu/support/support.h"
+#include "cpu/support/product.h"
 
 TW_INLINE vf32 widen(const char *from, tw_dtype dtype) {
     switch (dtype) {
@@ -9,10 +9,6 @@ TW_INLINE vf32 widen(const char *from, tw_dtype dtype) {
         return tw_widen_vf16(TW_UNALIGNED(vf16, from));
     case TW_BF16:
         return tw_widen_vbf16(TW_UNALIGNED(vbf16, from));
-    case TW_I8:
-        return (vf32)TW_CONVERT(TW_CONVERT(TW_UNALIGNED(vi8, from), vi16), vi32);
-    case TW_U8:
-        return (vf32)TW_CONVERT(TW_CONVERT(TW_UNALIGNED(vu8, from), vi16), vi32);
     default:
         return TW_UNALIGNED(vf32, from);
     }
@@ -31,8 +27,9 @@ TW_INLINE vf32 pass_through(vf32 x, tw_dtype rounded) {
     }
 }
 
-// Writes the matrix as 32-bit elements, in rows `stride` apart.
-static void convert(char *to, int64_t stride, tw_matrix from, tw_dtype dtype, tw_dtype rounded) {
+// Writes the matrix as f32, in rows `stride` apart.
+TW_INLINE void convert_as(char *to, int64_t stride, tw_matrix from, tw_dtype dtype,
+                          tw_dtype rounded) {
     enum { ROWS_AHEAD = 4 };
     int64_t bytes = tw_bytes(dtype);
     int64_t direct = from.column_stride == bytes ? from.columns / TW_LANES * TW_LANES : 0;
@@ -56,26 +53,27 @@ static void convert(char *to, int64_t stride, tw_matrix from, tw_dtype dtype, tw
     }
 }
 
-static tw_matrix transposed(tw_matrix m) {
-    return (tw_matrix){m.data, m.columns, m.rows, m.column_stride, m.row_stride};
+static void convert(char *to, int64_t stride, tw_matrix from, tw_dtype dtype, tw_dtype rounded) {
+    if (dtype == TW_F16 && !rounded) {
+        convert_as(to, stride, from, TW_F16, TW_NO_DTYPE);
+    } else if (dtype == TW_BF16 && !rounded) {
+        convert_as(to, stride, from, TW_BF16, TW_NO_DTYPE);
+    } else {
+        convert_as(to, stride, from, dtype, rounded);
+    }
 }
 
-static void copy_padded(const tw_matrix *to, const tw_matrix *from, int64_t row, int64_t column) {
-    static const int64_t zero = 0;
-    tw_copy_axis axes[] = {
-        {to->rows, to->row_stride, from->rows, from->row_stride, row},
-        {to->columns, to->column_stride, from->columns, from->column_stride, column},
-    };
-    tw_copy(to->data, from->data, axes, 2, (int)to->column_stride, &zero);
-}
-
-void tw_pack(const tw_matrix *to, tw_dtype dtype, const tw_factor *from, char *staging) {
+void tw_pack(const tw_matrix *to, const tw_factor *from, char *staging) {
     tw_dtype source = (tw_dtype)from->dtype;
     tw_matrix part = from->matrix;
     tw_range rows = tw_clip(from->row, to->rows, part.rows);
     tw_range columns = tw_clip(from->column, to->columns, part.columns);
-    if ((tw_bytes(source) == tw_bytes(dtype) && !from->rounded) || !rows.end || !columns.end) {
-        copy_padded(to, &part, from->row, from->column);
+    if (tw_bytes(source) == to->column_stride && !from->rounded) {
+        tw_copy_factor(to, from);
+        return;
+    }
+    if (!rows.end || !columns.end) {
+        tw_copy_factor(to, &(tw_factor){.dtype = TW_F32});
         return;
     }
     part.data += (from->row + rows.begin) * part.row_stride +
@@ -88,9 +86,9 @@ void tw_pack(const tw_matrix *to, tw_dtype dtype, const tw_factor *from, char *s
         return;
     }
     // Conversion runs along the source's contiguous axis, and the copy transposes and pads.
-    part = is_turned ? transposed(part) : part;
+    part = is_turned ? tw_transposed(part) : part;
     tw_matrix wide = {staging, part.rows, part.columns, 4 * part.columns, 4};
     convert(staging, wide.row_stride, part, source, (tw_dtype)from->rounded);
-    wide = is_turned ? transposed(wide) : wide;
-    copy_padded(to, &wide, -rows.begin, -columns.begin);
+    wide = is_turned ? tw_transposed(wide) : wide;
+    tw_copy_factor(to, &(tw_factor){wide, -rows.begin, -columns.begin, TW_F32});
 }

@@ -16,12 +16,15 @@
 #define tw_directed TW_SUFFIXED(tw_directed, TW_ISA)
 #define tw_spin_arithmetic TW_SUFFIXED(tw_spin_arithmetic, TW_ISA)
 #define tw_sweep_memory TW_SUFFIXED(tw_sweep_memory, TW_ISA)
-#define tw_pack TW_SUFFIXED(tw_pack, TW_ISA)
-#define tw_multiply_strip TW_SUFFIXED(tw_multiply_strip, TW_ISA)
 
 #define TW_UNROLL _Pragma("GCC unroll 16")
 
 enum { TW_VECTOR_BYTES = 4 * TW_LANES, TW_CACHE_LINE = 64 };
+
+// Into the level-2 cache. The address may be anything.
+TW_INLINE void tw_prefetch_far(uintptr_t address) {
+    __builtin_prefetch((const char *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
+}
 
 // See tw_support.
 void tw_copy(char *to, const char *from, const tw_copy_axis *axes, int rank, int element_bytes,
@@ -45,28 +48,5 @@ static inline tw_range tw_clip(int64_t origin, int64_t count, int64_t extent) {
     int64_t begin = tw_max(-origin, 0);
     return (tw_range){begin, begin + tw_min(count - begin, extent - (origin + begin))};
 }
-
-// Fills `to`, whose rows are contiguous and whose elements are of type `dtype`, with the start of
-// the factor. `staging` has room for as many elements.
-void tw_pack(const tw_matrix *to, tw_dtype dtype, const tw_factor *from, char *staging);
-
-// The accumulators of a strip fill the registers, less one row of B and one element of A.
-enum { TW_STRIP_ROWS = 6, TW_STRIP_VECTORS = TW_REGISTERS / 8 };
-
-// c = (accumulate ? c : 0) + a b, with all three of type f32, f64 or i32, and their rows
-// contiguous. Rows of b are read up to a whole vector; nothing outside c is touched.
-typedef struct {
-    char *c;
-    const char *a, *b;
-    int64_t c_stride, a_stride, b_stride;
-    int64_t depth;
-    int64_t run;   // so many products are summed before they are added to c
-    int rows;      // at most TW_STRIP_ROWS
-    int row_bytes; // of c; at most TW_STRIP_VECTORS vectors
-    tw_dtype dtype;
-    bool accumulate;
-} tw_strip;
-
-void tw_multiply_strip(const tw_strip *strip);
 
 #endif

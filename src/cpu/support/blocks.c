@@ -1,0 +1,267 @@
+// The blocking of a matrix product. A block of B stays in the level-2 cache while strips of A, read
+// where they lie if possible, pass over it. Meanwhile the next strip and the next block are
+// fetched.
+#include "cpu/support/dots.h"
+#include "cpu/support/product.h"
+
+enum {
+    BLOCK_ROW_BYTES = 1024,
+    BLOCK_BYTES = TW_LANES == 16 ? 256 << 10 : 128 << 10,
+    STRIP_ROW_BYTES = 2048, // so that a strip stays in the level-1 cache from panel to panel
+    // A GPU's tensor cores sum float16 products in groups, and scripts' tolerances expect an error
+    // as small. Runs of this length have a third of the error of one long sum.
+    HALF_RUN = 32,
+    BAND_ROWS = 48,     // of A transposed at once: whole strips, and whole squares
+    STREAMED_LANES = 8, // a core's prefetcher follows this many rows of B well
+};
+
+_Static_assert(BLOCK_BYTES + BLOCK_ROW_BYTES <= TW_PANEL_BUFFER_BYTES &&
+                   BAND_ROWS * 2 * STRIP_ROW_BYTES <= TW_PANEL_BUFFER_BYTES,
+               "a block of B and a band of A each fit a buffer");
+
+typedef struct {
+    tw_panels *panels;
+    const tw_product *whole;
+    tw_lane lane;
+    uint32_t flip; // turns the bytes of A into the type that the instruction takes
+    bool streams;
+    int64_t width, depth; // of a block, in elements
+    int64_t column, k;    // where the present one starts
+} plan;
+
+// Rows of B in panels TW_PANEL_BYTES wide.
+typedef struct {
+    const char *data;
+    int64_t lanes, row_stride, panel_stride;
+    const char *next; // likely the block after it, or NULL
+    int64_t next_bytes;
+} block;
+
+static int64_t at_most(int64_t size, int wish) {
+    return wish ? tw_min(size, wish) : size;
+}
+
+static int64_t divide_up(int64_t a, int64_t b) {
+    return (a + b - 1) / b;
+}
+
+static tw_lane choose_lane(const tw_product *p, tw_dots dots) {
+    if (p->dtype == TW_I32) {
+        return dots.bytes && p->b.dtype == TW_I8 ? TW_FOUR_BYTES : TW_TWO_I16;
+    }
+    bool is_bf16 = p->a.dtype == TW_BF16 && p->b.dtype == TW_BF16 && !p->a.rounded && !p->b.rounded;
+    return p->dtype == TW_F64 ? TW_ONE_F64 : is_bf16 && dots.bf16 ? TW_TWO_BF16 : TW_ONE_F32;
+}
+
+// Flipping adds a constant to each byte of A, and so this to each sum. It goes after the panel.
+static void find_excess(const tw_matrix *panel) {
+    for (int64_t at = 0; at < 4 * panel->columns; at += TW_VECTOR_BYTES) {
+        vu32 sums = {0};
+        for (int64_t row = 0; row < panel->rows; row++) {
+            sums =
+                tw_dot_four_bytes(sums, TW_SPLAT(vu32, 0x80808080U),
+                                  TW_UNALIGNED(vu32, panel->data + row * panel->row_stride + at));
+        }
+        TW_UNALIGNED(vu32, panel->data + panel->rows * panel->row_stride + at) = sums;
+    }
+}
+
+static void pack_block(const plan *p, const tw_product *part, const block *b, char *data,
+                       int64_t row_bytes) {
+    int64_t bytes = tw_lane_bytes(p->lane);
+    for (int64_t done = 0; done < row_bytes; done += b->row_stride, data += b->panel_stride) {
+        tw_matrix panel = {data, b->lanes, tw_min(b->row_stride, row_bytes - done) / bytes,
+                           b->row_stride, bytes};
+        tw_factor source = tw_shifted(part->b, 0, done / bytes);
+        if (tw_lane_elements(p->lane) == 1) {
+            tw_pack(&panel, &source, p->panels->staging);
+            continue;
+        }
+        tw_matrix turned = tw_transposed(panel);
+        source = tw_transposed_factor(source);
+        tw_pack_groups(&turned, p->lane, &source, part->depth, 0, p->panels->staging);
+        if (p->lane == TW_FOUR_BYTES) {
+            find_excess(&panel);
+        }
+    }
+}
+
+static block block_of_b(const plan *p, const tw_product *part) {
+    int bytes = tw_lane_bytes(p->lane);
+    int64_t row_bytes = tw_round_up(part->c.columns * bytes, TW_VECTOR_BYTES);
+    int64_t stride = part->b.matrix.row_stride;
+    const char *direct = tw_in_place(&part->b, part->depth, row_bytes / bytes, bytes);
+    bool is_as_good_as_packed = stride <= TW_NEAR_ROW_BYTES &&
+                                ((uintptr_t)direct | (uintptr_t)stride) % TW_VECTOR_BYTES == 0;
+    if (direct &&
+        (is_as_good_as_packed || p->streams || part->c.rows <= tw_strip_rows(row_bytes))) {
+        return (block){direct, part->depth, stride, TW_PANEL_BYTES};
+    }
+    block b = {.lanes = divide_up(part->depth, tw_lane_elements(p->lane)),
+               .row_stride = tw_min(row_bytes, TW_PANEL_BYTES)};
+    b.panel_stride = b.row_stride * (b.lanes + (p->lane == TW_FOUR_BYTES));
+    int64_t size = divide_up(row_bytes, b.row_stride) * b.panel_stride;
+    char *data = p->panels->right;
+    tw_panel_shape shape = {part->depth, row_bytes, p->lane, size};
+    if (!part->b.constant || p->streams || !tw_find_panel(p->panels, &part->b, shape, &data)) {
+        pack_block(p, part, &b, data, row_bytes);
+    } else if (p->whole->depth > p->depth) {
+        // Blocks lie in the order in which they were packed, and the next tile starts again.
+        bool is_last = p->k + p->depth >= p->whole->depth;
+        b.next = is_last ? p->panels->first_block : data + size;
+        b.next_bytes = size;
+    }
+    p->panels->first_block = p->k == 0 ? data : p->panels->first_block;
+    b.data = data;
+    return b;
+}
+
+// Aims at the rows of A that are needed after `row`: further down, or at the top of the next block,
+// or in the tile below.
+static void aim_at_a(const plan *p, int64_t row, tw_prefetch *ahead) {
+    const tw_factor *a = &p->whole->a;
+    int64_t k = p->k;
+    if (row >= p->whole->c.rows) {
+        k = k + p->depth < p->whole->depth ? k + p->depth : 0;
+        row -= k ? p->whole->c.rows : 0;
+    }
+    ahead->a = (uintptr_t)a->matrix.data +
+               ((uintptr_t)a->row + (uintptr_t)row) * (uintptr_t)a->matrix.row_stride +
+               ((uintptr_t)a->column + (uintptr_t)k) * (uintptr_t)a->matrix.column_stride;
+}
+
+static void place_a(const plan *p, const tw_factor *a, int rows, int64_t depth, tw_strip *strip) {
+    int64_t count = tw_lane_elements(p->lane);
+    int bytes = tw_lane_bytes(p->lane);
+    strip->a = depth % count || p->flip ? NULL : tw_in_place(a, rows, depth, bytes / (int)count);
+    strip->a_stride = a->matrix.row_stride;
+    if (strip->a) {
+        return;
+    }
+    strip->a = p->panels->left;
+    // An odd number of lines spreads the rows over the cache's sets.
+    strip->a_stride = (divide_up(strip->depth * bytes, TW_CACHE_LINE) | 1) * TW_CACHE_LINE;
+    tw_matrix band = {p->panels->left, rows, strip->depth, strip->a_stride, bytes};
+    if (count == 1) {
+        tw_pack(&band, a, p->panels->staging);
+    } else {
+        tw_pack_groups(&band, p->lane, a, depth, p->flip, p->panels->staging);
+    }
+}
+
+static void multiply_strip(const block *b, const plan *p, char *c, int64_t row_bytes,
+                           tw_strip *strip) {
+    int64_t fetched = strip->depth * tw_lane_bytes(p->lane) / TW_CACHE_LINE * strip->ahead.b_step;
+    strip->b = b->data;
+    for (int64_t done = 0; done < row_bytes; done += TW_PANEL_BYTES, strip->b += b->panel_stride) {
+        strip->c = c + done;
+        strip->row_bytes = (int)tw_min(row_bytes - done, TW_PANEL_BYTES);
+        strip->excess = p->flip ? strip->b + b->lanes * b->row_stride : NULL;
+        tw_multiply_strip(strip);
+        strip->ahead.b += (uintptr_t)fetched;
+    }
+}
+
+static void multiply_block(const plan *p, const tw_product *part) {
+    block b = block_of_b(p, part);
+    const tw_factor *a = &part->a;
+    int64_t count = tw_lane_elements(p->lane);
+    int64_t row_bytes = part->c.columns * tw_lane_bytes(p->lane);
+    int64_t run = a->dtype == TW_F16 || a->rounded == TW_F16 ? HALF_RUN : part->depth;
+    tw_strip strip = {.c_stride = part->c.row_stride,
+                      .b_stride = b.row_stride,
+                      .depth = b.lanes,
+                      .run = part->dtype == TW_I32 ? b.lanes
+                                                   : divide_up(at_most(run, part->run), count),
+                      .lane = p->lane,
+                      .accumulate = part->accumulate,
+                      .ahead = {.b = (uintptr_t)(b.next ? b.next : b.data)}};
+
+    // Strips of nearly equal height, since a very low one would leave the pipelines idle.
+    int64_t strips = divide_up(part->c.rows, at_most(tw_strip_rows(row_bytes), part->block_rows));
+    int64_t height = part->c.rows / strips;
+    int64_t taller = part->c.rows % strips;
+    int64_t turns = strips * divide_up(row_bytes, TW_PANEL_BYTES) * b.lanes *
+                    tw_lane_bytes(p->lane) / TW_CACHE_LINE;
+    strip.ahead.b_step =
+        tw_min(b.next_bytes / tw_max(turns, 1), (int64_t)TW_B_LINES_AHEAD * TW_CACHE_LINE);
+    bool is_turned = a->matrix.column_stride != tw_bytes((tw_dtype)a->dtype);
+    if (!is_turned) {
+        strip.ahead.a_stride = a->matrix.row_stride;
+        strip.ahead.a_step =
+            TW_CACHE_LINE / tw_lane_bytes(p->lane) * count * a->matrix.column_stride;
+    }
+
+    for (int64_t row = 0, placed = 0; row < part->c.rows; row += strip.rows, taller--) {
+        strip.a =
+            row + height + (taller > 0) <= placed ? strip.a + strip.rows * strip.a_stride : NULL;
+        strip.rows = (int)height + (taller > 0);
+        if (!strip.a) {
+            tw_factor rest = tw_shifted(*a, row, 0);
+            int64_t most = is_turned || p->streams ? BAND_ROWS : strip.rows;
+            placed = tw_min(row + most, part->c.rows);
+            place_a(p, &rest, (int)(placed - row), part->depth, &strip);
+        }
+        aim_at_a(p, row + strip.rows, &strip.ahead);
+        multiply_strip(&b, p, part->c.data + row * strip.c_stride, row_bytes, &strip);
+    }
+}
+
+// Short rows that lie far apart defeat the hardware's prefetcher.
+static void fetch_rows_ahead(const tw_product *part) {
+    const tw_factor *b = &part->b;
+    int64_t row_bytes = part->c.columns * b->matrix.column_stride;
+    uintptr_t row =
+        (uintptr_t)b->matrix.data +
+        ((uintptr_t)b->row + 2 * (uintptr_t)part->depth) * (uintptr_t)b->matrix.row_stride +
+        (uintptr_t)b->column * (uintptr_t)b->matrix.column_stride;
+    for (int64_t i = 0; i < part->depth && row_bytes <= 2 * TW_NEAR_ROW_BYTES; i++) {
+        for (int64_t at = 0; at < row_bytes; at += TW_CACHE_LINE) {
+            tw_prefetch_far(row + (uintptr_t)(i * b->matrix.row_stride + at));
+        }
+    }
+}
+
+static void choose_block(plan *p) {
+    const tw_product *whole = p->whole;
+    int64_t bytes = tw_lane_bytes(p->lane);
+    int64_t lanes = STREAMED_LANES;
+    if (p->streams) {
+        // A ragged end would have the whole block packed, so it is a block of its own.
+        int64_t inside = tw_clip(whole->b.column, whole->c.columns, whole->b.matrix.columns).end;
+        p->width = tw_min(tw_max(inside / TW_LANES, 1) * TW_LANES, TW_STREAMED_ROW_BYTES / bytes);
+        lanes *= whole->c.rows > TW_STRIP_ROWS ? 2 : 1;
+    } else {
+        p->width = at_most(tw_min(whole->c.columns, BLOCK_ROW_BYTES / bytes), whole->block_columns);
+        int64_t panels = divide_up(p->width * bytes, TW_PANEL_BYTES);
+        lanes = tw_min(BLOCK_BYTES / (panels * TW_PANEL_BYTES),
+                       STRIP_ROW_BYTES * (panels == 1 ? 2 : 1) / bytes);
+        // Blocks of nearly equal depth, in whole cache lines.
+        int64_t needed = divide_up(whole->depth, tw_lane_elements(p->lane));
+        lanes = tw_min(tw_round_up(divide_up(needed, divide_up(needed, lanes)), HALF_RUN), lanes);
+    }
+    p->depth = at_most(lanes * tw_lane_elements(p->lane), whole->block_depth);
+}
+
+void tw_multiply_blocks(tw_panels *panels, const tw_product *product, bool streams) {
+    plan p = {panels, product,
+              choose_lane(product, panels->uses_every_dot ? (tw_dots){true, true} : tw_find_dots()),
+              .streams = streams};
+    p.flip = p.lane == TW_FOUR_BYTES && product->a.dtype != TW_DOT_BYTE_A ? 0x80808080 : 0;
+    choose_block(&p);
+    for (p.column = 0; p.column < product->c.columns; p.column += p.width) {
+        for (p.k = 0; p.k < product->depth; p.k += p.depth) {
+            tw_product part = *product;
+            part.a = tw_shifted(part.a, 0, p.k);
+            part.b = tw_shifted(part.b, p.k, p.column);
+            part.c.data += p.column * part.c.column_stride;
+            part.c.columns = tw_min(p.width, part.c.columns - p.column);
+            part.depth = tw_min(p.depth, part.depth - p.k);
+            part.accumulate |= p.k > 0;
+            if (streams) {
+                fetch_rows_ahead(&part);
+            }
+            multiply_block(&p, &part);
+        }
+    }
+}

@@ -1,0 +1,172 @@
+// Products whose A has few rows. Each element of B is used about once, so packing it would cost
+// more than the arithmetic, and what counts is to read B in long runs.
+#include <string.h>
+
+#include "cpu/support/product.h"
+
+enum {
+    THIN_ROWS = 32,
+    DOT_ROWS = TW_REGISTERS / 8,
+    DOT_COLUMNS = 4,
+    DOT_DEPTH = 1024,
+    DEPTH_FOR_EACH_ROW = 32, // with less, adding up the lanes costs more than transposing B
+    LEAST_STREAMED_DEPTH = 128,
+};
+
+_Static_assert((THIN_ROWS + 1) * DOT_DEPTH * 4 <= TW_PANEL_BUFFER_BYTES, "A fits its buffer");
+
+TW_INLINE f32 sum_of_lanes(vf32 x) {
+    TW_UNROLL
+    for (int bit = TW_LANES / 2; bit > 0; bit /= 2) {
+        x += TW_SWAP_LANES(vf32, x, bit);
+    }
+    return x[0];
+}
+
+// Adds to c the dot products of some rows of a with DOT_COLUMNS rows of b, which have whole
+// vectors. Meanwhile it fetches as many rows from `ahead`.
+TW_INLINE void add_dots(const tw_matrix *c, const tw_matrix *a, const tw_matrix *b,
+                        const tw_prefetch *ahead, int rows) {
+    vf32 sums[DOT_ROWS][DOT_COLUMNS] = {0};
+    for (int64_t k = 0; k < a->columns; k += TW_LANES) {
+        TW_UNROLL
+        for (int64_t j = 0; j < DOT_COLUMNS; j++) {
+            tw_prefetch_far(ahead->a + (uintptr_t)(j * ahead->a_stride + k * ahead->a_step));
+            vf32 right = TW_UNALIGNED(vf32, b->data + j * b->row_stride + 4 * k);
+            TW_UNROLL
+            for (int64_t i = 0; i < rows; i++) {
+                vf32 left = TW_UNALIGNED(vf32, a->data + i * a->row_stride + 4 * k);
+                sums[i][j] = tw_mad_vf32(left, right, sums[i][j]);
+            }
+        }
+    }
+    TW_UNROLL
+    for (int64_t i = 0; i < rows; i++) {
+        TW_UNROLL
+        for (int64_t j = 0; j < DOT_COLUMNS; j++) {
+            if (j < c->columns) {
+                TW_UNALIGNED(f32, c->data + i * c->row_stride + 4 * j) += sum_of_lanes(sums[i][j]);
+            }
+        }
+    }
+}
+
+static void add_dots_of_all_rows(tw_matrix c, tw_matrix a, const tw_matrix *b,
+                                 const tw_prefetch *ahead) {
+    for (int64_t left = c.rows, rows = 0; left > 0; left -= rows) {
+        rows = left >= DOT_ROWS ? DOT_ROWS : tw_min(left, 2);
+        if (rows == DOT_ROWS) {
+            add_dots(&c, &a, b, ahead, DOT_ROWS);
+        } else if (rows == 1) {
+            add_dots(&c, &a, b, ahead, 1);
+        } else {
+            add_dots(&c, &a, b, ahead, 2);
+        }
+        c.data += rows * c.row_stride;
+        a.data += rows * a.row_stride;
+    }
+}
+
+// For a B that is contiguous along the depth, as the weights of a linear layer are.
+static void multiply_by_dots(tw_panels *panels, const tw_product *p) {
+    if (!p->accumulate) {
+        tw_copy_factor(&p->c, &(tw_factor){.dtype = TW_F32});
+    }
+    for (int64_t k = 0; k < p->depth; k += DOT_DEPTH) {
+        int64_t depth = tw_min(DOT_DEPTH, p->depth - k);
+        int64_t padded = tw_round_up(depth, TW_LANES);
+        tw_factor left = tw_shifted(p->a, 0, k);
+        tw_factor right = tw_shifted(tw_transposed_factor(p->b), 0, k);
+        left.matrix.columns = tw_min(left.matrix.columns, tw_shifted(left, 0, depth).column);
+        right.matrix.columns = tw_min(right.matrix.columns, tw_shifted(right, 0, depth).column);
+        tw_matrix a = {panels->left, p->c.rows, padded, 4 * padded + TW_CACHE_LINE, 4};
+        tw_pack(&a, &left, panels->staging);
+        for (int64_t column = 0; column < p->c.columns; column += DOT_COLUMNS) {
+            tw_factor part = tw_shifted(right, column, 0);
+            const tw_matrix *m = &part.matrix;
+            tw_matrix b = {(char *)tw_in_place(&part, DOT_COLUMNS, padded, 4), DOT_COLUMNS, padded,
+                           m->row_stride, 4};
+            if (!b.data) {
+                b.data = panels->right;
+                b.row_stride = 4 * padded;
+                tw_pack(&b, &part, panels->staging);
+            }
+            tw_prefetch ahead = {(uintptr_t)m->data +
+                                     ((uintptr_t)part.row + DOT_COLUMNS) *
+                                         (uintptr_t)m->row_stride +
+                                     (uintptr_t)part.column * (uintptr_t)m->column_stride,
+                                 m->row_stride, m->column_stride};
+            tw_matrix c = {p->c.data + 4 * column, p->c.rows, p->c.columns - column,
+                           p->c.row_stride};
+            add_dots_of_all_rows(c, a, &b, &ahead);
+        }
+    }
+}
+
+static bool same_factor(const tw_factor *a, const tw_factor *b) {
+    return memcmp(&a->matrix, &b->matrix, sizeof a->matrix) == 0 && a->row == b->row &&
+           a->dtype == b->dtype && a->rounded == b->rounded;
+}
+
+// Whether the two differ only in where their columns start, and in how many they have.
+static bool lie_side_by_side(const tw_product *p, const tw_product *q) {
+    return same_factor(&p->a, &q->a) && p->a.column == q->a.column && same_factor(&p->b, &q->b) &&
+           p->depth == q->depth && p->c.rows == q->c.rows;
+}
+
+// A tile's columns are short pieces of B's rows. Once a thread has been asked for two tiles side by
+// side, it claims its next blocks and computes their tiles too, in one pass along whole rows. The
+// sums are the same either way.
+static void multiply_in_long_rows(tw_worker *worker, const tw_product *p, int64_t tile_columns) {
+    tw_panels *panels = worker->panels;
+    tw_product *kept = &panels->kept;
+    int64_t bytes = p->c.column_stride;
+    int64_t offset = (int64_t)((uint64_t)p->b.column - (uint64_t)kept->b.column);
+    bool follows = panels->kept_epoch == panels->epoch && lie_side_by_side(p, kept) &&
+                   offset >= 0 && offset <= kept->c.columns;
+    if (!follows || offset + p->c.columns > kept->c.columns) {
+        int64_t room =
+            tw_min(TW_STREAMED_ROW_BYTES, TW_PANEL_BUFFER_BYTES / p->c.rows - 2L * TW_CACHE_LINE) /
+            bytes;
+        int64_t inside = tw_clip(p->b.column, room, p->b.matrix.columns).end;
+        int64_t more = follows ? worker->claim_ahead(worker, inside / tile_columns - 1) : 0;
+        *kept = *p;
+        kept->accumulate = false;
+        kept->c.data = panels->results;
+        kept->c.columns = more > 0 ? (1 + more) * tile_columns : p->c.columns;
+        kept->c.row_stride = tw_round_up(kept->c.columns * bytes, TW_CACHE_LINE) | TW_CACHE_LINE;
+        panels->kept_epoch = panels->epoch;
+        tw_multiply_blocks(panels, kept, true);
+        offset = 0;
+    }
+    for (int64_t row = 0; row < p->c.rows; row++) {
+        memcpy(p->c.data + row * p->c.row_stride,
+               kept->c.data + row * kept->c.row_stride + offset * bytes,
+               (size_t)(p->c.columns * bytes));
+    }
+}
+
+bool tw_multiply_thin(tw_worker *worker, const tw_product *p, int64_t tile_columns) {
+    const tw_matrix *b = &p->b.matrix;
+    int64_t bytes = tw_bytes((tw_dtype)p->b.dtype);
+    // One row more may stand for the padding.
+    if (p->a.matrix.rows > THIN_ROWS || p->c.rows > THIN_ROWS + 1 || p->block_rows) {
+        return false;
+    }
+    if (b->row_stride == bytes && b->column_stride != bytes && p->dtype == TW_F32 &&
+        p->depth >= DEPTH_FOR_EACH_ROW * p->c.rows) {
+        multiply_by_dots(worker->panels, p);
+        return true;
+    }
+    if (b->column_stride != bytes || b->row_stride <= TW_NEAR_ROW_BYTES ||
+        p->depth < LEAST_STREAMED_DEPTH) {
+        return false;
+    }
+    if (p->a.constant && p->b.constant && !p->accumulate &&
+        tile_columns * p->c.column_stride <= TW_STREAMED_ROW_BYTES / 2) {
+        multiply_in_long_rows(worker, p, tile_columns);
+    } else {
+        tw_multiply_blocks(worker->panels, p, true);
+    }
+    return true;
+}

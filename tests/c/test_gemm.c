@@ -1,0 +1,158 @@
+// The shared matrix product of each instruction set, against three plain loops. Elements are small
+// integers, so every order of summing gives the same result.
+#include "check.h"
+#include "cpu/isa.h"
+#include "cpu/panels.h"
+#include "interp/element.h"
+#include "random.h"
+
+typedef struct {
+    tw_context context;
+    uint64_t random;
+} test;
+
+static int64_t pick(test *t, const int64_t *choices, int count) {
+    return choices[random_below(&t->random, count)];
+}
+
+#define PICK(t, ...) \
+    pick(t, (const int64_t[]){__VA_ARGS__}, TW_COUNT(((const int64_t[]){__VA_ARGS__})))
+
+static void put(char *at, tw_dtype dtype, int value) {
+    uint64_t bits = tw_dtype_in(dtype, TW_FLOATS) ? tw_encode(dtype, value) : (uint64_t)value;
+    memcpy(at, &bits, (size_t)tw_bytes(dtype));
+}
+
+static double get(const char *at, tw_dtype dtype) {
+    uint64_t bits = 0;
+    memcpy(&bits, at, (size_t)tw_bytes(dtype));
+    return tw_dtype_in(dtype, TW_FLOATS) ? tw_decode(dtype, bits)
+           : dtype == TW_I8              ? (int8_t)bits
+                                         : (int32_t)bits;
+}
+
+// Has memory of its own, so that a sanitizer sees any read past its end.
+static tw_matrix random_matrix(test *t, tw_dtype dtype, int64_t rows, int64_t columns, int layout) {
+    int64_t bytes = tw_bytes(dtype);
+    int64_t gap = PICK(t, 0, 0, 3, 600);
+    tw_matrix m = {NULL, rows, columns, (columns + gap) * bytes, bytes};
+    if (layout == 1) {
+        m = (tw_matrix){NULL, rows, columns, bytes, (rows + gap) * bytes};
+    } else if (layout == 2) {
+        m = (tw_matrix){NULL, rows, columns, 2 * columns * bytes, 2 * bytes};
+    }
+    m.data =
+        calloc(1, (size_t)((rows - 1) * m.row_stride + (columns - 1) * m.column_stride + bytes));
+    for (int64_t i = 0; m.data && i < rows * columns; i++) {
+        put(m.data + i / columns * m.row_stride + i % columns * m.column_stride, dtype,
+            bytes == 1 ? random_below(&t->random, 256) : random_below(&t->random, 9) - 4);
+    }
+    return m;
+}
+
+static tw_factor random_factor(test *t, tw_dtype dtype, int64_t rows, int64_t columns) {
+    tw_factor f = {
+        .row = PICK(t, 0, 0, 0, 2, -1), .column = PICK(t, 0, 0, 0, 5, -3), .dtype = dtype};
+    f.matrix = random_matrix(t, dtype, tw_max(f.row + rows - PICK(t, 0, 0, 0, 1, 20), 1),
+                             tw_max(f.column + columns - PICK(t, 0, 0, 0, 1, 20), 1),
+                             (int)PICK(t, 0, 0, 0, 1, 1, 2));
+    f.constant = (int)PICK(t, 1, 1, 0);
+    f.rounded = dtype == TW_F32 ? (int)PICK(t, 0, 0, 0, TW_TF32, TW_F16) : 0;
+    return f;
+}
+
+static double *elements_of(test *t, const tw_factor *f, int64_t rows, int64_t columns) {
+    double *all = TW_NEW(&t->context, double, rows *columns);
+    const tw_matrix *m = &f->matrix;
+    for (int64_t i = 0; i < rows * columns; i++) {
+        int64_t row = f->row + i / columns;
+        int64_t column = f->column + i % columns;
+        if (row >= 0 && row < m->rows && column >= 0 && column < m->columns) {
+            all[i] =
+                get(m->data + row * m->row_stride + column * m->column_stride, (tw_dtype)f->dtype);
+        }
+    }
+    return all;
+}
+
+static bool gives_product(test *t, const tw_isa *isa, tw_worker *worker, const tw_product *p) {
+    int64_t rows = p->c.rows;
+    int64_t columns = p->c.columns;
+    const tw_factor c = {p->c, .dtype = p->dtype};
+    const double *a = elements_of(t, &p->a, rows, p->depth);
+    const double *b = elements_of(t, &p->b, p->depth, columns);
+    double *expected = elements_of(t, p->accumulate ? &c : &(tw_factor){0}, rows, columns);
+    for (int64_t i = 0; i < rows * p->depth; i++) {
+        for (int64_t j = 0; j < columns; j++) {
+            expected[i / p->depth * columns + j] += a[i] * b[i % p->depth * columns + j];
+        }
+    }
+    bool is_right = isa->support.gemm(worker, p) == 0;
+    const double *found = elements_of(t, &c, rows, columns);
+    for (int64_t i = 0; i < rows * columns; i++) {
+        is_right &= found[i] == expected[i];
+    }
+    return is_right;
+}
+
+static int claims;
+
+static int64_t grant_two(tw_worker *worker, int64_t wanted) {
+    (void)worker;
+    claims += wanted > 0;
+    return tw_min(wanted, 2);
+}
+
+// Tiles side by side, as a thread's blocks would ask for them, and then the first again.
+static void check_tiles(test *t, const tw_isa *isa, tw_worker *worker, int seed) {
+    enum { TILES = 4 };
+    tw_dtype dtype =
+        (tw_dtype)PICK(t, TW_F32, TW_F32, TW_F64, TW_F16, TW_BF16, TW_I8, TW_I8, TW_U8);
+    tw_dtype sums = tw_bytes(dtype) == 1 ? TW_I32 : dtype == TW_F64 ? TW_F64 : TW_F32;
+    int64_t rows = PICK(t, 1, 2, 3, 7, 8, 16, 17, 32, 53);
+    int64_t columns = PICK(t, 1, 5, 16, 32, 47, 64, 128, 270);
+    int64_t depth = PICK(t, 1, 2, 3, 16, 33, 130, 256, rows * columns < 600 ? 4200 : 530);
+    tw_product p = {
+        random_matrix(t, sums, rows, columns, 0),
+        random_factor(t, sums == TW_I32 ? (tw_dtype)PICK(t, TW_I8, TW_U8) : dtype, rows, depth),
+        random_factor(t, dtype, depth, TILES * columns),
+        depth,
+        sums,
+        (int)PICK(t, 0, 0, 1)};
+    if (PICK(t, 0, 0, 0, 0, 1)) {
+        p.block_rows = (int)PICK(t, 1, 5, 64);
+        p.block_columns = (int)PICK(t, 7, 16, 100);
+        p.block_depth = (int)PICK(t, 7, 64, 10000);
+        p.run = (int)PICK(t, 1, 3, 48);
+    }
+    int64_t first = p.b.column;
+    tw_forget_panels(worker->panels);
+    for (int tile = 0; tile <= TILES; tile++) {
+        p.b.column = first + tile % TILES * columns;
+        CHECK_THAT(gives_product(t, isa, worker, &p), "%s, seed %d, tile %d", isa->name, seed,
+                   tile);
+    }
+    free(p.a.matrix.data);
+    free(p.b.matrix.data);
+    free(p.c.data);
+}
+
+int main(int count, char **arguments) {
+    int seeds = count > 1 ? (int)strtol(arguments[1], NULL, 10) : 150;
+    for (int i = 0; tw_host_isa(i); i++) {
+        const tw_isa *isa = tw_host_isa(i);
+        tw_panels panels = {0};
+        tw_worker worker = {.panels = &panels, .claim_ahead = grant_two};
+        CHECK(tw_reserve_panels(&panels));
+        claims = 0;
+        for (int seed = 0; seed < seeds; seed++) {
+            test t = {.random = (uint64_t)seed + 1000000 * (uint64_t)i};
+            panels.uses_every_dot = strcmp(isa->name, "portable") == 0 && seed % 2;
+            check_tiles(&t, isa, &worker, seed);
+            tw_context_release(&t.context);
+        }
+        CHECK_THAT(claims > 0, "%s computed no tile ahead", isa->name);
+        tw_release_panels(&panels);
+    }
+    return check_status();
+}
