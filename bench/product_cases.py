@@ -87,8 +87,16 @@ CASES = [
     Case("matmul 1000 x 1537 x 777", 0.85, partial(matmul_contest, 1000, 1537, 777)),
     Case("matmul 1 x 4096 x 4096", 1.0, partial(matmul_contest, 1, 4096, 4096)),
     Case("matmul 16 x 4096 x 4096", 1.0, partial(matmul_contest, 16, 4096, 4096)),
-    Case("matmul 1 x 4096 x 4096, B transposed", 1.0, partial(matmul_contest, 1, 4096, 4096, is_transposed=True)),
-    Case("matmul 16 x 4096 x 4096, B transposed", 1.0, partial(matmul_contest, 16, 4096, 4096, is_transposed=True)),
+    Case(
+        "matmul 1 x 4096 x 4096, B transposed",
+        1.0,
+        partial(matmul_contest, 1, 4096, 4096, is_transposed=True),
+    ),
+    Case(
+        "matmul 16 x 4096 x 4096, B transposed",
+        1.0,
+        partial(matmul_contest, 16, 4096, 4096, is_transposed=True),
+    ),
     Case("matmul bfloat16 2048^3", 0.9, bfloat_contest),
     Case("matmul int8 2048^3", 0.9, byte_contest),
     Case("matmul float16 2048^3, against float32", 0.9, half_contest),

@@ -25,6 +25,7 @@ function(tilewright_add_isa isa)
     target_include_directories(support_${isa} PRIVATE src ${PROJECT_BINARY_DIR}/${isa})
     target_compile_definitions(support_${isa} PRIVATE TW_ISA=${isa} TW_ISA_NAME="${isa}"
                                TW_ISA_HEADER="${prelude}" TW_ISA_FLAGS="${flags}")
-    target_compile_options(support_${isa} PRIVATE ${TILEWRIGHT_FLAGS_${isa}} -Wno-psabi)
+    target_compile_options(support_${isa} PRIVATE ${TILEWRIGHT_FLAGS_${isa}} -Wno-psabi
+                           $<$<CONFIG:Release>:-O2> -fno-tree-vectorize)
     target_sources(tilewright PRIVATE $<TARGET_OBJECTS:support_${isa}>)
 endfunction()

@@ -20,7 +20,7 @@ typedef struct tw_panels {
     // A thin product, whose c is in `results`.
     tw_product kept;
     uint64_t kept_epoch;
-    bool uses_every_dot; // lets tests reach the plain forms in support/dots.h
+    bool uses_every_dot; // lets tests reach the plain forms in support/sums.h
 } tw_panels;
 
 // False if memory ran out.

@@ -17,12 +17,6 @@ TW_INLINE hf64 tw_fma_hf64(hf64 a, hf64 b, hf64 c) {
     return c;
 }
 
-#define TW_HAS_SCALAR_FMA
-TW_INLINE vf32 tw_mad_scalar(f32 a, vf32 b, vf32 c) {
-    __asm__("fmla %0.4s, %2.4s, %1.s[0]" : "+w"(c) : "w"(a), "w"(b));
-    return c;
-}
-
 #define TW_HAS_SQRT
 TW_INLINE vf32 tw_sqrt_vf32(vf32 x) {
     __asm__("fsqrt %0.4s, %0.4s" : "+w"(x));

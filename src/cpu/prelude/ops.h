@@ -103,12 +103,6 @@ TW_INLINE hf64 tw_mad_hf64(hf64 a, hf64 b, hf64 c) {
 }
 #endif
 
-#ifndef TW_HAS_SCALAR_FMA
-TW_INLINE vf32 tw_mad_scalar(f32 a, vf32 b, vf32 c) {
-    return tw_mad_vf32(tw_splat_vf32(a), b, c);
-}
-#endif
-
 #ifndef TW_HAS_SQRT
 TW_INLINE vf32 tw_sqrt_vf32(vf32 x) {
     TW_EACH_LANE(i) {

@@ -1,8 +1,8 @@
 // The blocking of a matrix product. A block of B stays in the level-2 cache while strips of A, read
 // where they lie if possible, pass over it. Meanwhile the next strip and the next block are
 // fetched.
-#include "cpu/support/dots.h"
 #include "cpu/support/product.h"
+#include "cpu/support/sums.h"
 
 enum {
     BLOCK_ROW_BYTES = 1024,
@@ -56,13 +56,12 @@ static tw_lane choose_lane(const tw_product *p, tw_dots dots) {
 // Flipping adds a constant to each byte of A, and so this to each sum. It goes after the panel.
 static void find_excess(const tw_matrix *panel) {
     for (int64_t at = 0; at < 4 * panel->columns; at += TW_VECTOR_BYTES) {
-        vu32 sums = {0};
-        for (int64_t row = 0; row < panel->rows; row++) {
-            sums =
-                tw_dot_four_bytes(sums, TW_SPLAT(vu32, 0x80808080U),
-                                  TW_UNALIGNED(vu32, panel->data + row * panel->row_stride + at));
+        vf32 sums = {0};
+        const char *b = panel->data + at;
+        for (int64_t row = 0; row < panel->rows; row++, b += panel->row_stride) {
+            sums = tw_sum_four_bytes(sums, 0x80808080, TW_UNALIGNED(vf32, b));
         }
-        TW_UNALIGNED(vu32, panel->data + panel->rows * panel->row_stride + at) = sums;
+        TW_UNALIGNED(vf32, b) = sums;
     }
 }
 
@@ -151,14 +150,12 @@ static void place_a(const plan *p, const tw_factor *a, int rows, int64_t depth, 
 
 static void multiply_strip(const block *b, const plan *p, char *c, int64_t row_bytes,
                            tw_strip *strip) {
-    int64_t fetched = strip->depth * tw_lane_bytes(p->lane) / TW_CACHE_LINE * strip->ahead.b_step;
     strip->b = b->data;
     for (int64_t done = 0; done < row_bytes; done += TW_PANEL_BYTES, strip->b += b->panel_stride) {
         strip->c = c + done;
         strip->row_bytes = (int)tw_min(row_bytes - done, TW_PANEL_BYTES);
         strip->excess = p->flip ? strip->b + b->lanes * b->row_stride : NULL;
         tw_multiply_strip(strip);
-        strip->ahead.b += (uintptr_t)fetched;
     }
 }
 
@@ -188,8 +185,8 @@ static void multiply_block(const plan *p, const tw_product *part) {
     bool is_turned = a->matrix.column_stride != tw_bytes((tw_dtype)a->dtype);
     if (!is_turned) {
         strip.ahead.a_stride = a->matrix.row_stride;
-        strip.ahead.a_step =
-            TW_CACHE_LINE / tw_lane_bytes(p->lane) * count * a->matrix.column_stride;
+        strip.ahead.a_step = TW_CACHE_LINE / tw_lane_bytes(p->lane) * count *
+                             a->matrix.column_stride / divide_up(row_bytes, TW_PANEL_BYTES);
     }
 
     for (int64_t row = 0, placed = 0; row < part->c.rows; row += strip.rows, taller--) {

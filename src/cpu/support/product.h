@@ -116,7 +116,8 @@ typedef struct {
     tw_prefetch ahead;
 } tw_strip;
 
-void tw_multiply_strip(const tw_strip *strip);
+// Moves the addresses in `ahead` past what it has fetched.
+void tw_multiply_strip(tw_strip *strip);
 
 // With `streams`, each part of B is used once, where it lies, in the order that memory likes best.
 void tw_multiply_blocks(tw_panels *panels, const tw_product *product, bool streams);

@@ -1,20 +1,20 @@
 // The micro-kernel of a matrix product. One body is specialised, by inlining, for each kind of lane
 // and each number of rows and vectors. A register holds any of the kinds.
-#include "cpu/support/dots.h"
 #include "cpu/support/product.h"
+#include "cpu/support/sums.h"
 
 TW_INLINE vf32 multiply_add(tw_lane lane, const char *a, vf32 b, vf32 c) {
     switch (lane) {
     case TW_ONE_F64:
-        return (vf32)tw_mad_hf64(TW_SPLAT(hf64, TW_UNALIGNED(f64, a)), (hf64)b, (hf64)c);
+        return tw_sum_one_f64(c, TW_UNALIGNED(f64, a), b);
     case TW_TWO_BF16:
-        return tw_dot_two_bf16(c, TW_SPLAT(vu32, TW_UNALIGNED(u32, a)), (vu32)b);
+        return tw_sum_two_bf16(c, TW_UNALIGNED(u32, a), b);
     case TW_TWO_I16:
-        return (vf32)tw_dot_two_i16((vu32)c, TW_SPLAT(vu32, TW_UNALIGNED(u32, a)), (vu32)b);
+        return tw_sum_two_i16(c, TW_UNALIGNED(u32, a), b);
     case TW_FOUR_BYTES:
-        return (vf32)tw_dot_four_bytes((vu32)c, TW_SPLAT(vu32, TW_UNALIGNED(u32, a)), (vu32)b);
+        return tw_sum_four_bytes(c, TW_UNALIGNED(u32, a), b);
     default:
-        return tw_mad_scalar(TW_UNALIGNED(f32, a), b, c);
+        return tw_sum_one_f32(c, TW_UNALIGNED(f32, a), b);
     }
 }
 
@@ -39,26 +39,34 @@ typedef vf32 accumulators[TW_STRIP_ROWS][TW_STRIP_VECTORS];
 
 TW_INLINE void step(accumulators sums, const char *a, int64_t a_stride, const char *b, tw_lane lane,
                     int rows, int vectors) {
+    vf32 right[TW_STRIP_VECTORS];
+    TW_UNROLL
+    for (int64_t j = 0; j < vectors; j++) {
+        right[j] = TW_UNALIGNED(vf32, b + j * TW_VECTOR_BYTES);
+    }
     EACH_SUM(i, j) {
-        vf32 right = TW_UNALIGNED(vf32, b + j * TW_VECTOR_BYTES);
-        sums[i][j] = multiply_add(lane, a + i * a_stride, right, sums[i][j]);
+        sums[i][j] = multiply_add(lane, a + i * a_stride, right[j], sums[i][j]);
     }
 }
 
-TW_INLINE void fetch_ahead(const tw_prefetch *ahead, int64_t line, int rows) {
-    uintptr_t a = ahead->a + (uintptr_t)(line * ahead->a_step);
+TW_INLINE void fetch_ahead(tw_prefetch *ahead, int rows) {
+    uintptr_t a = ahead->a;
     TW_UNROLL
     for (int i = 0; i < rows; i++, a += (uintptr_t)ahead->a_stride) {
         tw_prefetch_far(a);
     }
     TW_UNROLL
-    for (int64_t i = 0; i < TW_B_LINES_AHEAD; i++) {
-        tw_prefetch_far(ahead->b + (uintptr_t)(line * ahead->b_step + i * TW_CACHE_LINE));
+    for (uintptr_t i = 0; i < TW_B_LINES_AHEAD; i++) {
+        tw_prefetch_far(ahead->b + i * TW_CACHE_LINE);
     }
+    ahead->a += (uintptr_t)ahead->a_step;
+    ahead->b += (uintptr_t)ahead->b_step;
 }
 
-TW_INLINE void multiply(const tw_strip *strip, tw_lane lane, int rows, int vectors) {
-    enum { UNROLLED = 4 }; // else loop control slows a core that issues four instructions a cycle
+TW_INLINE void multiply(tw_strip *strip, tw_lane lane, int rows, int vectors) {
+    // Loop control would slow a core that issues four instructions a cycle. Only the shapes that do
+    // most of the work are worth the code.
+    const int unrolled = rows >= 5 && vectors > 1 && TW_LANES > 4 && lane != TW_TWO_I16 ? 4 : 1;
     const int64_t bytes = tw_lane_bytes(lane);
     const int64_t a_stride = strip->a_stride;
     const int64_t b_stride = strip->b_stride;
@@ -74,18 +82,18 @@ TW_INLINE void multiply(const tw_strip *strip, tw_lane lane, int rows, int vecto
                              : initial;
         }
         const char *end = a + tw_min(left, strip->run) * bytes;
-        while (end - a >= TW_CACHE_LINE) {
-            fetch_ahead(&strip->ahead, (a - strip->a) / TW_CACHE_LINE, rows);
-            const char *stop = a + TW_CACHE_LINE;
-            __asm__("" : "+r"(stop)); // or the compiler would unroll all of it
+        for (const char *whole = end - (end - a) % (unrolled * bytes); a < whole;) {
+            fetch_ahead(&strip->ahead, rows);
+            const char *stop = a + tw_min(whole - a, TW_CACHE_LINE);
             do {
                 TW_UNROLL
-                for (int k = 0; k < UNROLLED; k++, a += bytes, b += b_stride) {
+                for (int k = 0; k < unrolled; k++, a += bytes, b += b_stride) {
+                    __asm__("" : "+r"(b)); // one pointer, and not one for each step
                     step(sums, a, a_stride, b, lane, rows, vectors);
                 }
-            } while (a != stop);
+            } while (a < stop);
         }
-        for (; a < end; a += bytes, b += b_stride) {
+        for (; unrolled > 1 && a < end; a += bytes, b += b_stride) {
             step(sums, a, a_stride, b, lane, rows, vectors);
         }
         char *c = strip->c;
@@ -102,11 +110,11 @@ TW_INLINE void multiply(const tw_strip *strip, tw_lane lane, int rows, int vecto
     }
 }
 
-typedef void kernel(const tw_strip *);
+typedef void kernel(tw_strip *);
 
-#define KERNEL(lane, rows, vectors)                                           \
-    static void multiply_##lane##_##rows##_##vectors(const tw_strip *strip) { \
-        multiply(strip, TW_##lane, rows, vectors);                            \
+#define KERNEL(lane, rows, vectors)                                     \
+    static void multiply_##lane##_##rows##_##vectors(tw_strip *strip) { \
+        multiply(strip, TW_##lane, rows, vectors);                      \
     }
 #define KERNEL_ENTRY(lane, rows, vectors) \
     [TW_##lane][(vectors) - 1][(rows) - 1] = multiply_##lane##_##rows##_##vectors,
@@ -122,9 +130,12 @@ typedef void kernel(const tw_strip *);
 #else
 #define EACH_SHAPE(X, lane) UP_TO_8(X, lane, 1) UP_TO_6(X, lane, 2)
 #endif
-#define EACH_KERNEL(X) \
-    EACH_SHAPE(X, ONE_F32) EACH_SHAPE(X, ONE_F64) EACH_SHAPE(X, TWO_BF16) \
-    EACH_SHAPE(X, TWO_I16) EACH_SHAPE(X, FOUR_BYTES)
+#define EACH_USUAL_KERNEL(X) EACH_SHAPE(X, ONE_F32) EACH_SHAPE(X, ONE_F64) EACH_SHAPE(X, TWO_I16)
+#if TW_LANES == 8 // AVX2 has neither instruction
+#define EACH_KERNEL EACH_USUAL_KERNEL
+#else
+#define EACH_KERNEL(X) EACH_USUAL_KERNEL(X) EACH_SHAPE(X, TWO_BF16) EACH_SHAPE(X, FOUR_BYTES)
+#endif
 // clang-format on
 
 EACH_KERNEL(KERNEL)
@@ -133,7 +144,7 @@ static kernel *const kernels[TW_LANE_KINDS][TW_STRIP_VECTORS][TW_STRIP_ROWS] = {
     EACH_KERNEL(KERNEL_ENTRY)};
 
 // Rows that end inside a vector are summed in a buffer.
-static __attribute__((noinline)) void multiply_ragged(kernel *run, const tw_strip *strip) {
+static __attribute__((noinline)) void multiply_ragged(kernel *run, tw_strip *strip) {
     accumulators buffer = {0};
     tw_strip whole = *strip;
     whole.c = (char *)buffer;
@@ -142,12 +153,13 @@ static __attribute__((noinline)) void multiply_ragged(kernel *run, const tw_stri
         __builtin_memcpy(buffer[i], strip->c + i * strip->c_stride, (size_t)strip->row_bytes);
     }
     run(&whole);
+    strip->ahead = whole.ahead;
     for (int i = 0; i < strip->rows; i++) {
         __builtin_memcpy(strip->c + i * strip->c_stride, buffer[i], (size_t)strip->row_bytes);
     }
 }
 
-void tw_multiply_strip(const tw_strip *strip) {
+void tw_multiply_strip(tw_strip *strip) {
     kernel *run = kernels[strip->lane][(strip->row_bytes - 1) / TW_VECTOR_BYTES][strip->rows - 1];
     if (strip->row_bytes % TW_VECTOR_BYTES) {
         multiply_ragged(run, strip);
