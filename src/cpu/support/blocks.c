@@ -11,8 +11,8 @@ enum {
     // A GPU's tensor cores sum float16 products in groups, and scripts' tolerances expect an error
     // as small. Runs of this length have a third of the error of one long sum.
     HALF_RUN = 32,
-    BAND_ROWS = 48,     // of A transposed at once: whole strips, and whole squares
-    STREAMED_LANES = 8, // a core's prefetcher follows this many rows of B well
+    BAND_ROWS = 48,      // of A transposed at once: whole strips, and whole squares
+    STREAMED_LANES = 16, // a core's prefetcher follows this many rows of B well
 };
 
 _Static_assert(BLOCK_BYTES + BLOCK_ROW_BYTES <= TW_PANEL_BUFFER_BYTES &&
@@ -118,15 +118,12 @@ static block block_of_b(const plan *p, const tw_product *part) {
 // Aims at the rows of A that are needed after `row`: further down, or at the top of the next block,
 // or in the tile below.
 static void aim_at_a(const plan *p, int64_t row, tw_prefetch *ahead) {
-    const tw_factor *a = &p->whole->a;
     int64_t k = p->k;
     if (row >= p->whole->c.rows) {
         k = k + p->depth < p->whole->depth ? k + p->depth : 0;
         row -= k ? p->whole->c.rows : 0;
     }
-    ahead->a = (uintptr_t)a->matrix.data +
-               ((uintptr_t)a->row + (uintptr_t)row) * (uintptr_t)a->matrix.row_stride +
-               ((uintptr_t)a->column + (uintptr_t)k) * (uintptr_t)a->matrix.column_stride;
+    ahead->a = tw_address_in(&p->whole->a, row, k);
 }
 
 static void place_a(const plan *p, const tw_factor *a, int rows, int64_t depth, tw_strip *strip) {
@@ -204,21 +201,6 @@ static void multiply_block(const plan *p, const tw_product *part) {
     }
 }
 
-// Short rows that lie far apart defeat the hardware's prefetcher.
-static void fetch_rows_ahead(const tw_product *part) {
-    const tw_factor *b = &part->b;
-    int64_t row_bytes = part->c.columns * b->matrix.column_stride;
-    uintptr_t row =
-        (uintptr_t)b->matrix.data +
-        ((uintptr_t)b->row + 2 * (uintptr_t)part->depth) * (uintptr_t)b->matrix.row_stride +
-        (uintptr_t)b->column * (uintptr_t)b->matrix.column_stride;
-    for (int64_t i = 0; i < part->depth && row_bytes <= 2 * TW_NEAR_ROW_BYTES; i++) {
-        for (int64_t at = 0; at < row_bytes; at += TW_CACHE_LINE) {
-            tw_prefetch_far(row + (uintptr_t)(i * b->matrix.row_stride + at));
-        }
-    }
-}
-
 static void choose_block(plan *p) {
     const tw_product *whole = p->whole;
     int64_t bytes = tw_lane_bytes(p->lane);
@@ -227,7 +209,6 @@ static void choose_block(plan *p) {
         // A ragged end would have the whole block packed, so it is a block of its own.
         int64_t inside = tw_clip(whole->b.column, whole->c.columns, whole->b.matrix.columns).end;
         p->width = tw_min(tw_max(inside / TW_LANES, 1) * TW_LANES, TW_STREAMED_ROW_BYTES / bytes);
-        lanes *= whole->c.rows > TW_STRIP_ROWS ? 2 : 1;
     } else {
         p->width = at_most(tw_min(whole->c.columns, BLOCK_ROW_BYTES / bytes), whole->block_columns);
         int64_t panels = divide_up(p->width * bytes, TW_PANEL_BYTES);
@@ -256,7 +237,7 @@ void tw_multiply_blocks(tw_panels *panels, const tw_product *product, bool strea
             part.depth = tw_min(p.depth, part.depth - p.k);
             part.accumulate |= p.k > 0;
             if (streams) {
-                fetch_rows_ahead(&part);
+                tw_fetch_short_rows(&part.b, part.depth, part.c.columns);
             }
             multiply_block(&p, &part);
         }

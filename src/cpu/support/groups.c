@@ -59,8 +59,7 @@ void tw_pack_groups(const tw_matrix *to, tw_lane lane, const tw_factor *from, in
     tw_dtype dtype = (tw_dtype)from->dtype;
     int bytes = tw_bytes(dtype);
     int64_t count = tw_lane_elements(lane);
-    tw_factor source = *from;
-    source.matrix.columns = tw_min(source.matrix.columns, tw_shifted(source, 0, depth).column);
+    tw_factor source = tw_cropped(*from, depth);
 
     // Grouping runs along the source's contiguous axis, and a copy transposes what it makes.
     bool is_across = source.matrix.row_stride == bytes && source.matrix.column_stride != bytes;

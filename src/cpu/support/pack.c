@@ -3,17 +3,6 @@
 
 #include "cpu/support/product.h"
 
-TW_INLINE vf32 widen(const char *from, tw_dtype dtype) {
-    switch (dtype) {
-    case TW_F16:
-        return tw_widen_vf16(TW_UNALIGNED(vf16, from));
-    case TW_BF16:
-        return tw_widen_vbf16(TW_UNALIGNED(vbf16, from));
-    default:
-        return TW_UNALIGNED(vf32, from);
-    }
-}
-
 TW_INLINE vf32 pass_through(vf32 x, tw_dtype rounded) {
     switch (rounded) {
     case TW_F16:
@@ -39,7 +28,7 @@ TW_INLINE void convert_as(char *to, int64_t stride, tw_matrix from, tw_dtype dty
         for (int64_t i = 0; i < direct; i += TW_LANES) {
             __builtin_prefetch(ahead + i * bytes);
             TW_UNALIGNED(vf32, to + 4 * i) =
-                pass_through(widen(source + i * bytes, dtype), rounded);
+                pass_through(tw_read_as_f32(source + i * bytes, dtype), rounded);
         }
         for (int64_t i = direct; i < from.columns; i += TW_LANES) {
             char gathered[TW_VECTOR_BYTES] = {0};
@@ -47,7 +36,7 @@ TW_INLINE void convert_as(char *to, int64_t stride, tw_matrix from, tw_dtype dty
             tw_copy(gathered, source,
                     &(tw_copy_axis){count, bytes, from.columns, from.column_stride, i}, 1,
                     (int)bytes, NULL);
-            vf32 wide = pass_through(widen(gathered, dtype), rounded);
+            vf32 wide = pass_through(tw_read_as_f32(gathered, dtype), rounded);
             memcpy(to + 4 * i, &wide, (size_t)(4 * count));
         }
     }

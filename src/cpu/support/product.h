@@ -46,6 +46,19 @@ static inline tw_factor tw_shifted(tw_factor f, int64_t rows, int64_t columns) {
     return f;
 }
 
+// Leaves it no more than so many columns.
+static inline tw_factor tw_cropped(tw_factor f, int64_t columns) {
+    f.matrix.columns = tw_min(f.matrix.columns, tw_shifted(f, 0, columns).column);
+    return f;
+}
+
+// Where an element of the factor is, or would be.
+static inline uintptr_t tw_address_in(const tw_factor *f, int64_t row, int64_t column) {
+    return (uintptr_t)f->matrix.data +
+           ((uintptr_t)f->row + (uintptr_t)row) * (uintptr_t)f->matrix.row_stride +
+           ((uintptr_t)f->column + (uintptr_t)column) * (uintptr_t)f->matrix.column_stride;
+}
+
 // The factor's first element, if so much of it lies in contiguous rows as it is; else NULL.
 static inline const char *tw_in_place(const tw_factor *f, int64_t rows, int64_t columns,
                                       int bytes) {
@@ -55,6 +68,17 @@ static inline const char *tw_in_place(const tw_factor *f, int64_t rows, int64_t 
     bool is_inside = f->row >= 0 && f->row <= m->rows - rows && f->column >= 0 &&
                      f->column <= m->columns - columns;
     return is_plain && is_inside ? m->data + f->row * m->row_stride + f->column * bytes : NULL;
+}
+
+TW_INLINE vf32 tw_read_as_f32(const char *from, tw_dtype dtype) {
+    switch (dtype) {
+    case TW_F16:
+        return tw_widen_vf16(TW_UNALIGNED(vf16, from));
+    case TW_BF16:
+        return tw_widen_vbf16(TW_UNALIGNED(vbf16, from));
+    default:
+        return TW_UNALIGNED(vf32, from);
+    }
 }
 
 // Copies the factor's first elements as they are, with zeros where it has none.
@@ -129,5 +153,16 @@ bool tw_multiply_thin(tw_worker *worker, const tw_product *product, int64_t tile
 enum { TW_NEAR_ROW_BYTES = 1024 };
 // Rows of B as long as this are read at the full speed of memory.
 enum { TW_STREAMED_ROW_BYTES = 8192 };
+
+// If B is being streamed in shorter ones, so many at a time, fetches some that come later.
+static inline void tw_fetch_short_rows(const tw_factor *b, int64_t rows, int64_t columns) {
+    enum { ROWS_AHEAD = 16 };
+    int64_t row_bytes = columns * b->matrix.column_stride;
+    for (int64_t i = 0; i < rows && row_bytes <= TW_NEAR_ROW_BYTES; i++) {
+        for (int64_t at = 0; at < row_bytes; at += TW_CACHE_LINE) {
+            tw_prefetch_far(tw_address_in(b, ROWS_AHEAD + i, 0) + (uintptr_t)at);
+        }
+    }
+}
 
 #endif

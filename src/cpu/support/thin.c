@@ -11,9 +11,14 @@ enum {
     DOT_DEPTH = 1024,
     DEPTH_FOR_EACH_ROW = 32, // with less, adding up the lanes costs more than transposing B
     LEAST_STREAMED_DEPTH = 128,
+    SCALED_ROWS = 5,
+    SCALED_DEPTH = 8,
 };
 
-_Static_assert((THIN_ROWS + 1) * DOT_DEPTH * 4 <= TW_PANEL_BUFFER_BYTES, "A fits its buffer");
+_Static_assert((THIN_ROWS + 1) * (TW_STREAMED_ROW_BYTES + 2 * TW_CACHE_LINE) <=
+                       TW_PANEL_BUFFER_BYTES &&
+                   4 * DOT_DEPTH <= TW_STREAMED_ROW_BYTES,
+               "rows of A and of C fit their buffers");
 
 TW_INLINE f32 sum_of_lanes(vf32 x) {
     TW_UNROLL
@@ -75,10 +80,8 @@ static void multiply_by_dots(tw_panels *panels, const tw_product *p) {
     for (int64_t k = 0; k < p->depth; k += DOT_DEPTH) {
         int64_t depth = tw_min(DOT_DEPTH, p->depth - k);
         int64_t padded = tw_round_up(depth, TW_LANES);
-        tw_factor left = tw_shifted(p->a, 0, k);
-        tw_factor right = tw_shifted(tw_transposed_factor(p->b), 0, k);
-        left.matrix.columns = tw_min(left.matrix.columns, tw_shifted(left, 0, depth).column);
-        right.matrix.columns = tw_min(right.matrix.columns, tw_shifted(right, 0, depth).column);
+        tw_factor left = tw_cropped(tw_shifted(p->a, 0, k), depth);
+        tw_factor right = tw_cropped(tw_shifted(tw_transposed_factor(p->b), 0, k), depth);
         tw_matrix a = {panels->left, p->c.rows, padded, 4 * padded + TW_CACHE_LINE, 4};
         tw_pack(&a, &left, panels->staging);
         for (int64_t column = 0; column < p->c.columns; column += DOT_COLUMNS) {
@@ -91,11 +94,8 @@ static void multiply_by_dots(tw_panels *panels, const tw_product *p) {
                 b.row_stride = 4 * padded;
                 tw_pack(&b, &part, panels->staging);
             }
-            tw_prefetch ahead = {(uintptr_t)m->data +
-                                     ((uintptr_t)part.row + DOT_COLUMNS) *
-                                         (uintptr_t)m->row_stride +
-                                     (uintptr_t)part.column * (uintptr_t)m->column_stride,
-                                 m->row_stride, m->column_stride};
+            tw_prefetch ahead = {tw_address_in(&part, DOT_COLUMNS, 0), m->row_stride,
+                                 m->column_stride};
             tw_matrix c = {p->c.data + 4 * column, p->c.rows, p->c.columns - column,
                            p->c.row_stride};
             add_dots_of_all_rows(c, a, &b, &ahead);
@@ -103,9 +103,81 @@ static void multiply_by_dots(tw_panels *panels, const tw_product *p) {
     }
 }
 
+// Adds to each row of c the rows of b, scaled by a row of a. The rows of b and c have whole
+// vectors.
+TW_INLINE void add_scaled_as(tw_matrix c, const f32 *a, int64_t a_stride, tw_matrix b, int rows,
+                             tw_dtype dtype) {
+    vf32 scales[SCALED_ROWS][SCALED_DEPTH];
+    for (int64_t i = 0; i < (int64_t)rows * SCALED_DEPTH; i++) {
+        scales[i / SCALED_DEPTH][i % SCALED_DEPTH] =
+            tw_splat_vf32(a[i / SCALED_DEPTH * a_stride + i % SCALED_DEPTH]);
+    }
+    for (int64_t j = 0; j < b.columns; j += TW_LANES) {
+        vf32 right[SCALED_DEPTH];
+        TW_UNROLL
+        for (int64_t k = 0; k < SCALED_DEPTH; k++) {
+            right[k] =
+                tw_read_as_f32(b.data + k * b.row_stride + j * (dtype == TW_F32 ? 4 : 2), dtype);
+        }
+        for (int64_t i = 0; i < rows; i++) {
+            vf32 sum = scales[i][0] * right[0];
+            TW_UNROLL
+            for (int64_t k = 1; k < SCALED_DEPTH; k++) {
+                sum = tw_mad_vf32(scales[i][k], right[k], sum);
+            }
+            TW_UNALIGNED(vf32, c.data + i * c.row_stride + 4 * j) += sum;
+        }
+    }
+}
+
+static void add_scaled(tw_panels *panels, tw_matrix c, const f32 *a, int64_t a_stride,
+                       tw_factor b) {
+    int bytes = tw_bytes((tw_dtype)b.dtype);
+    int64_t inside = tw_clip(b.column, c.columns, b.matrix.columns).end / TW_LANES * TW_LANES;
+    // A ragged end would have all of the rows copied, so it is a part of its own.
+    for (int64_t done = 0, width = inside; done < c.columns;
+         done += width, width = c.columns - done) {
+        tw_factor part = tw_shifted(b, 0, done);
+        int64_t columns = tw_round_up(width, TW_LANES);
+        tw_matrix rows = {(char *)tw_in_place(&part, SCALED_DEPTH, columns, bytes), SCALED_DEPTH,
+                          columns, b.matrix.row_stride, bytes};
+        if (!rows.data) {
+            rows.data = panels->right;
+            rows.row_stride = columns * bytes;
+            tw_copy_factor(&rows, &part);
+        }
+        tw_matrix sums = {c.data + 4 * done, .row_stride = c.row_stride};
+        if (b.dtype == TW_F16) {
+            add_scaled_as(sums, a, a_stride, rows, (int)c.rows, TW_F16);
+        } else if (b.dtype == TW_BF16) {
+            add_scaled_as(sums, a, a_stride, rows, (int)c.rows, TW_BF16);
+        } else {
+            add_scaled_as(sums, a, a_stride, rows, (int)c.rows, TW_F32);
+        }
+    }
+}
+
+// With so few rows, calling the micro-kernel would cost as much as waiting for memory. The rows of
+// c have room for whole vectors.
+static void multiply_by_scaling(tw_panels *panels, const tw_product *p) {
+    memset(p->c.data, 0, (size_t)(p->c.rows * p->c.row_stride));
+    tw_factor left = tw_cropped(p->a, p->depth);
+    tw_factor right = tw_transposed_factor(tw_cropped(tw_transposed_factor(p->b), p->depth));
+    for (int64_t first = 0; first < p->depth; first += DOT_DEPTH) {
+        int64_t depth = tw_round_up(tw_min(DOT_DEPTH, p->depth - first), SCALED_DEPTH);
+        tw_factor part = tw_shifted(left, 0, first);
+        tw_pack(&(tw_matrix){panels->left, p->c.rows, depth, 4 * depth, 4}, &part, panels->staging);
+        for (int64_t k = 0; k < depth; k += SCALED_DEPTH) {
+            part = tw_shifted(right, first + k, 0);
+            tw_fetch_short_rows(&part, SCALED_DEPTH, p->c.columns);
+            add_scaled(panels, p->c, (const f32 *)panels->left + k, depth, part);
+        }
+    }
+}
+
 static bool same_factor(const tw_factor *a, const tw_factor *b) {
-    return memcmp(&a->matrix, &b->matrix, sizeof a->matrix) == 0 && a->row == b->row &&
-           a->dtype == b->dtype && a->rounded == b->rounded;
+    return a->constant && b->constant && memcmp(&a->matrix, &b->matrix, sizeof a->matrix) == 0 &&
+           a->row == b->row && a->dtype == b->dtype && a->rounded == b->rounded;
 }
 
 // Whether the two differ only in where their columns start, and in how many they have.
@@ -125,10 +197,8 @@ static void multiply_in_long_rows(tw_worker *worker, const tw_product *p, int64_
     bool follows = panels->kept_epoch == panels->epoch && lie_side_by_side(p, kept) &&
                    offset >= 0 && offset <= kept->c.columns;
     if (!follows || offset + p->c.columns > kept->c.columns) {
-        int64_t room =
-            tw_min(TW_STREAMED_ROW_BYTES, TW_PANEL_BUFFER_BYTES / p->c.rows - 2L * TW_CACHE_LINE) /
-            bytes;
-        int64_t inside = tw_clip(p->b.column, room, p->b.matrix.columns).end;
+        int64_t inside =
+            tw_clip(p->b.column, TW_STREAMED_ROW_BYTES / bytes, p->b.matrix.columns).end;
         int64_t more = follows ? worker->claim_ahead(worker, inside / tile_columns - 1) : 0;
         *kept = *p;
         kept->accumulate = false;
@@ -136,7 +206,11 @@ static void multiply_in_long_rows(tw_worker *worker, const tw_product *p, int64_
         kept->c.columns = more > 0 ? (1 + more) * tile_columns : p->c.columns;
         kept->c.row_stride = tw_round_up(kept->c.columns * bytes, TW_CACHE_LINE) | TW_CACHE_LINE;
         panels->kept_epoch = panels->epoch;
-        tw_multiply_blocks(panels, kept, true);
+        if (p->dtype == TW_F32 && p->c.rows <= SCALED_ROWS && !p->b.rounded) {
+            multiply_by_scaling(panels, kept);
+        } else {
+            tw_multiply_blocks(panels, kept, true);
+        }
         offset = 0;
     }
     for (int64_t row = 0; row < p->c.rows; row++) {
@@ -162,8 +236,7 @@ bool tw_multiply_thin(tw_worker *worker, const tw_product *p, int64_t tile_colum
         p->depth < LEAST_STREAMED_DEPTH) {
         return false;
     }
-    if (p->a.constant && p->b.constant && !p->accumulate &&
-        tile_columns * p->c.column_stride <= TW_STREAMED_ROW_BYTES / 2) {
+    if (!p->accumulate && tile_columns * p->c.column_stride <= TW_STREAMED_ROW_BYTES) {
         multiply_in_long_rows(worker, p, tile_columns);
     } else {
         tw_multiply_blocks(worker->panels, p, true);
