@@ -46,7 +46,7 @@ format: .venv/has-lint
 	ruff check --fix
 
 bench: build .venv/has-bench
-	tilewright run bench '$(CASES)'
+	python bench '$(CASES)'
 
 torch: .venv/has-torch
 

@@ -11,6 +11,11 @@ if os.environ.get("TILEWRIGHT_ISA") == "avx2":
     os.environ["OPENBLAS_CORETYPE"] = "Haswell"
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
 
-from report import main
+import tilewright
+
+# The stand-in for a GPU would slow every call of PyTorch.
+tilewright.install(stand_ins=False)
+
+from report import main  # noqa: E402
 
 main()

@@ -14,15 +14,15 @@ _DIALECTS = {
 _STAND_INS = {"cupy": "tilewright._host.cupy"}
 
 
-def install() -> None:
+def install(*, stand_ins: bool = True) -> None:
     """Answer `import cuda.tile`, `pypto`, `tbe` and `te` with Tilewright, in this process.
 
-    With no NVIDIA GPU present, CuPy and PyTorch's "cuda" device also work, on host memory.
-    Calling it again does nothing.
+    With no NVIDIA GPU present, CuPy and PyTorch's "cuda" device also work, on host memory,
+    unless `stand_ins` is false. Calling it again does nothing.
     """
     if any(isinstance(finder, AliasFinder) for finder in sys.meta_path):
         return
     AliasFinder(_DIALECTS).install()
-    if not gpu_is_present():
+    if stand_ins and not gpu_is_present():
         AliasFinder(_STAND_INS).install()
         after_import("torch", lambda: import_module("tilewright._host.pytorch").install())
