@@ -247,3 +247,9 @@ def test_autocast():
     x = torch.ones(2, 2, device="cuda")
     with torch.autocast("cuda"):
         assert (x @ x).dtype == torch.float16
+
+
+@with_stand_in
+def test_nccl_is_refused():
+    with pytest.raises(NotImplementedError, match="NCCL needs real GPUs"):
+        torch.distributed.init_process_group("nccl")

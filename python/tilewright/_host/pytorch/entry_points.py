@@ -31,6 +31,8 @@ def install() -> None:
     module.Generator = Generator
     module.from_dlpack = module.utils.dlpack.from_dlpack = _keeping_device(module.from_dlpack)
     module.autocast.__init__ = _autocasting_on_cpu(module.autocast.__init__)
+    if module.distributed.is_available():
+        module.distributed.init_process_group = _without_nccl(module.distributed.init_process_group)
     # A lower number goes first, and PyTorch's own handlers start at 10.
     torch.serialization.register_package(0, _location_to_save, _restore_location)
 
@@ -58,6 +60,17 @@ def _autocasting_on_cpu(initialise: Any) -> Any:
         initialise(self, device_type, dtype, *args, **kwargs)
 
     return initialise_for_cpu
+
+
+def _without_nccl(init_process_group: Any) -> Any:
+    @functools.wraps(init_process_group)
+    def init_on_host(backend: str | None = None, *args: Any, **kwargs: Any) -> Any:
+        # PyTorch would abort the process on finding no driver.
+        if "nccl" in str(backend).lower():
+            raise NotImplementedError('NCCL needs real GPUs; without them use the back end "gloo"')
+        return init_process_group(backend or "gloo", *args, **kwargs)
+
+    return init_on_host
 
 
 def _location_to_save(storage: object) -> str | None:
