@@ -47,14 +47,17 @@ class Array(Symbolic):
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements."""
         return dtype_of(self._value.dtype)
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._value.shape)
 
     @property
     def shape(self) -> tuple[Any, ...]:
+        """The extents: run-time scalars, but for those that an ArrayAnnotation compiles in."""
         return self._extents(self._known_shape, ops.dims(self._value))
 
     @property

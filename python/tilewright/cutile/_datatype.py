@@ -24,6 +24,7 @@ class DType:
 
     @property
     def bitwidth(self) -> int:
+        """The size of one element. A bool_ has 8 bits."""
         return elements.bits(self._element)
 
     def __repr__(self) -> str:

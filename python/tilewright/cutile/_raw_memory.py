@@ -29,6 +29,8 @@ def _updating(name: str) -> Callable[..., Tile]:
     ) -> Tile:
         return atomic_update(name, self._places(offset, mask), update, memory_order, memory_scope)
 
+    atomic.__name__ = f"atomic_{name}_offset"
+    atomic.__doc__ = f"As `atomic_{name}`."
     return atomic
 
 
@@ -49,6 +51,7 @@ class RawArrayMemory(Symbolic):
 
     @property
     def dtype(self) -> DType:
+        """The type of the array's elements."""
         return self._array.dtype
 
     def _places(self, offset: Any, mask: Any) -> Places:

@@ -34,14 +34,17 @@ class Tile(Symbolic):
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements."""
         return dtype_of(self._value.dtype)
 
     @property
     def shape(self) -> Shape:
+        """The extents, as constants."""
         return self._value.shape
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     def __repr__(self) -> str:

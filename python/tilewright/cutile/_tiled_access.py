@@ -81,6 +81,7 @@ class TiledView(Symbolic):
 
     @property
     def dtype(self) -> DType:
+        """The type of the array's elements."""
         return self._array.dtype
 
     @operation

@@ -205,5 +205,7 @@ def test_private_names_that_libraries_import():
 
 
 def test_every_public_function_is_documented():
-    public = {name: getattr(ct, name) for name in ct.__all__}
-    assert not [name for name, thing in public.items() if callable(thing) and not thing.__doc__]
+    public = {name: getattr(ct, name) for name in ct.__all__ if callable(getattr(ct, name))}
+    for kind in (ct.Tile, ct.Array, ct.TiledView, ct.DType, ct.kernel):
+        public |= {(kind, name): part for name, part in vars(kind).items() if name[0] != "_"}
+    assert not [name for name, thing in public.items() if not thing.__doc__]
