@@ -1,5 +1,6 @@
 """`tilewright.export`: its files, called from Python and from C."""
 
+import dataclasses
 import json
 import os
 import platform
@@ -93,6 +94,17 @@ def test_a_pypto_kernel_keeps_its_static_extents_and_its_result_is_an_argument()
         loaded(x, 7, out.reshape(4, 50))
     with pytest.raises(TypeError, match="takes no grid"):
         loaded(x, 7, out, grid=(1,))
+
+
+def test_the_fields_of_a_dataclass_become_arguments():
+    @ct.kernel
+    def put(job):
+        ct.scatter(job.out, 1, job.value)
+
+    job = dataclasses.make_dataclass("Job", ["out", "value"], frozen=True)
+    out = np.zeros(2, np.int32)
+    tilewright.load(tilewright.export(put, (job(out, 3),), "put"))(out, 5, grid=(1,))
+    assert out.tolist() == [0, 5]
 
 
 def test_what_is_compiled_in_is_recorded():

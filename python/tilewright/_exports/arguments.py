@@ -7,9 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tilewright import _native
 from tilewright._frontend import elements
-from tilewright._frontend.parameters import Description
+from tilewright._frontend.parameters import Description, description_of
 from tilewright._numpy_types import numpy_type
 
 Role = Literal["input", "output", "workspace", "grid"]
@@ -29,16 +28,6 @@ class Argument:
     is_flat: bool = False
     # The kernel holds the array's extents and strides in 32 bits.
     is_narrow: bool = False
-
-
-def description_of(value: Any) -> Description | None:
-    """None for anything that is not one array or number that a kernel can take."""
-    if isinstance(value, tuple | list):
-        return None
-    try:
-        return Description(*_native.describe((value,), False)[0])
-    except _native.Error:
-        return None
 
 
 def checked(argument: Argument, value: Any) -> Any:

@@ -10,9 +10,10 @@ import numpy as np
 from tilewright import _native
 from tilewright._debugger.marks import Program
 from tilewright._exports import files
-from tilewright._exports.arguments import Argument, Role, description_of
+from tilewright._exports.arguments import Argument, Role
 from tilewright._frontend import merging
 from tilewright._frontend.builder import Declared
+from tilewright._frontend.parameters import description_of
 from tilewright._numpy_types import numpy_type
 
 

@@ -21,10 +21,14 @@ class Description(NamedTuple):
     is_large: bool  # an extent, or a stride in elements, is past 32 bits
 
 
-def is_array(argument: Any) -> bool:
-    return (
-        not is_record(argument) and Description(*_native.describe((argument,), False)[0]).is_array
-    )
+def description_of(value: Any) -> Description | None:
+    """None for anything that is not one array or number that a kernel can take."""
+    if isinstance(value, tuple | list) or is_record(value):
+        return None
+    try:
+        return Description(*_native.describe((value,), False)[0])
+    except _native.Error:
+        return None
 
 
 class Parameters:

@@ -8,7 +8,7 @@ import numpy as np
 from tilewright._frontend import elements, merging
 from tilewright._frontend.errors import LaunchMistake, TypeMistake
 from tilewright._frontend.language import Language
-from tilewright._frontend.parameters import Parameters, is_array
+from tilewright._frontend.parameters import Parameters, description_of
 from tilewright.cutile._annotations import Hint
 from tilewright.cutile._array import Array, ArrayList
 from tilewright.cutile._records import check_class
@@ -52,7 +52,7 @@ class Binding:
             return _array_list(
                 name, [self._bind(f"{name}[{i}]", hint, x) for i, x in enumerate(argument)]
             )
-        if hint.has_static_axes and not is_array(argument):
+        if hint.has_static_axes and not ((found := description_of(argument)) and found.is_array):
             raise LaunchMistake(f"{name} is annotated as an array, but is {argument!r}")
         if merging.is_record(argument):
             return self._bind_record(name, hint, argument)
