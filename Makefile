@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 C_FILES = $(shell find include src tests -name '*.[ch]')
 CONFIGURE = cmake -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BIN)/python
 
-.PHONY: build demo test sanitize fuzz lint format bench torch clean
+.PHONY: build demo test sanitize fuzz lint format bench packages torch clean
 
 build: .venv/has-dev
 	@test -f build/dev/build.ninja || $(CONFIGURE) -B build/dev -DCMAKE_BUILD_TYPE=Release
@@ -47,6 +47,9 @@ format: .venv/has-lint
 
 bench: build .venv/has-bench
 	python bench '$(CASES)'
+
+packages:
+	scripts/try_packages.sh $(PYTHON)
 
 torch: .venv/has-torch
 

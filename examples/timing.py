@@ -8,7 +8,10 @@ import numpy as np
 
 def milliseconds(function):
     time.sleep(0.2)  # lets the other side's threads stop spinning
-    return 1e3 * np.median(timeit.repeat(function, number=1, repeat=9))
+    seconds = []
+    while len(seconds) < 9 and sum(seconds) < 1:  # once is enough under `tilewright check`
+        seconds.append(timeit.timeit(function, number=1))
+    return 1e3 * np.median(seconds)
 
 
 def report(name, kernel, out, reference):

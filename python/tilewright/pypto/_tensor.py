@@ -249,6 +249,7 @@ _METHODS = (
 )
 for _name in _METHODS.split():
     setattr(Tensor, _name, _method(_name))
+    getattr(Tensor, _name).__doc__ = f"`pypto.{_name}`, with this tensor as its first argument."
 
 
 class Annotation:
