@@ -1,5 +1,6 @@
 """Operations on tiles that are made of several ops of the IR."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from tilewright._frontend import elements, ops
@@ -47,6 +48,15 @@ def concatenate(parts: Sequence[Value], axis: int) -> Value:
         ops.store(memory, _along(part, axis, done), part)
         done += part.shape[axis]
     return ops.load(memory, (0,) * len(shape), shape)
+
+
+def reread(x: Value, dtype: str) -> Value:
+    """The tile's bytes, as a flat tile of another type of whole bytes."""
+    flat, size = ops.reshape(x, (math.prod(x.shape),)), elements.bits(dtype) // 8
+    if dtype == x.dtype:
+        return flat
+    count = flat.shape[0] * elements.bits(x.dtype) // 8 // size
+    return ops.load(ops.view(_in_memory(flat), 0, [count], [size], dtype), [0], (count,))
 
 
 def reduce(combiner: str, x: Value, axes: Sequence[int], **attrs: bool) -> Value:

@@ -155,19 +155,15 @@ def bitcast(x: Scalar, /, dtype: Any) -> Tile:
     return Tile(_reinterpreted(value, target))
 
 
-def _regrouped(x: Value, bits: int, new_bits: int) -> Value:
-    """Unsigned fields of one width as fields of another, lowest first."""
-    wide, narrow = max(bits, new_bits), min(bits, new_bits)
-    working, count = f"u{max(wide, 8)}", math.prod(x.shape) * bits // wide
-    shape = (count, wide // narrow)
-    shifts = ops.apply("mul", tiles.positions(working, shape, 1), narrow)
-    if bits < new_bits:
-        return ops.reduce(
-            "add", ops.apply("shl", ops.reshape(ops.cast(x, working), shape), shifts), 1
-        )
-    fields = ops.apply("shr", ops.broadcast(ops.reshape(x, (count, 1)), shape), shifts)
-    fields = ops.cast(ops.apply("and", fields, (1 << narrow) - 1), "u8")
-    return ops.reshape(fields, (math.prod(shape),))
+def _joined_nibbles(x: Value) -> Value:
+    pairs = tiles.reread(x, "u16")
+    return ops.cast(ops.apply("or", pairs, ops.apply("shr", pairs, 4)), "u8")
+
+
+def _split_nibbles(x: Value) -> Value:
+    wide = ops.cast(x, "u16")
+    pairs = ops.apply("and", ops.apply("or", wide, ops.apply("shl", wide, 4)), 0x0F0F)
+    return tiles.reread(pairs, "u8")
 
 
 @operation
@@ -177,7 +173,8 @@ def pack_to_bytes(x: Scalar, /) -> Tile:
     bits = _bits_of("pack_to_bytes", value.dtype)
     if math.prod(value.shape) * bits % 8:
         raise TypeMistake(f"{x!r} is not a whole number of bytes")
-    return Tile(_regrouped(ops.bitcast(value, f"u{max(bits, 8)}"), bits, 8))
+    unsigned = ops.bitcast(value, f"u{max(bits, 8)}")
+    return Tile(_joined_nibbles(unsigned) if bits < 8 else tiles.reread(unsigned, "u8"))
 
 
 @operation
@@ -189,7 +186,8 @@ def unpack_from_bytes(x: Tile, /, dtype: Any) -> Tile:
         raise TypeMistake(f"unpack_from_bytes() needs a flat uint8 tile, not {x!r}")
     if 8 * value.shape[0] % bits:
         raise TypeMistake(f"{value.shape[0]} bytes are no whole number of {dtype_of(target)}")
-    return Tile(_reinterpreted(_regrouped(value, 8, bits), target))
+    unsigned = _split_nibbles(value) if bits < 8 else tiles.reread(value, f"u{bits}")
+    return Tile(_reinterpreted(unsigned, target))
 
 
 @operation

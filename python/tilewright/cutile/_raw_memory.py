@@ -71,7 +71,10 @@ class RawArrayMemory(Symbolic):
             is_filled, ops.apply("add", ops.apply("sub", high, low), 1), ops.index(0)
         )
         flat = ops.view(array, ops.apply("mul", low, size), [count], [size])
-        shifted = ops.apply("sub", ops.index(index), ops.broadcast(low, index.shape))
+        # Widening an int32 offset would hide from the passes that its lanes are adjacent.
+        dtype = "i32" if index.dtype == self._array._index_dtype == "i32" else elements.INDEX
+        shift = ops.broadcast(ops.cast(low, dtype), index.shape)
+        shifted = ops.apply("sub", ops.cast(index, dtype), shift)
         return Places(Array(flat, elements.INDEX), Tile(shifted), mask, check_bounds=False)
 
     def load_offset(
