@@ -79,7 +79,8 @@ static tw_block *clone_region(tw_rewriter *r, const tw_op *op, const tw_block *r
     tw_block *block = tw_open_region(r, op);
     for (int i = 0; tw_is_loop(op) && i < op->results.count; i++) {
         if (tw_result_is_live(&r->live, op, i)) {
-            tw_map(r, tw_carried(op, i), tw_add_argument(r->to, block, tw_carried(op, i)->type));
+            tw_type type = tw_mapped(r, tw_initial(op, i))->type;
+            tw_map(r, tw_carried(op, i), tw_add_argument(r->to, block, type));
         }
     }
     tw_rewrite_ops(r, region);

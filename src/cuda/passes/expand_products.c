@@ -1,0 +1,64 @@
+// Afterwards there is no gemm, and a one-byte float that float16 can hold is multiplied as one.
+#include "cuda/passes/passes.h"
+#include "passes/build.h"
+
+enum { SIDE = 32 };
+
+// A tile of one factor, which is zero past the product's depth.
+static tw_value *load_factor(tw_rewriter *r, const tw_op_spec *gemm, int side, tw_value *row,
+                             tw_value *column) {
+    tw_value *const *x = gemm->operands.items;
+    tw_value *array = x[TW_GEMM_A + side];
+    tw_value *const *start = &x[side ? TW_GEMM_B_ROW : TW_GEMM_A_ROW];
+    tw_value *dims[] = {tw_dim(r, array, 0), tw_dim(r, array, 1)};
+    tw_value *strides[] = {tw_stride(r, array, 0), tw_stride(r, array, 1)};
+    dims[!side] =
+        tw_binary(r, TW_OP_MIN, dims[!side], tw_binary(r, TW_OP_ADD, start[!side], x[TW_GEMM_DEPTH]));
+    tw_value *origin[] = {tw_binary(r, TW_OP_ADD, start[0], row),
+                          tw_binary(r, TW_OP_ADD, start[1], column)};
+    tw_value *tile = tw_load(r, tw_view_of(r, array, tw_index(r, 0), 2, dims, strides), origin,
+                             (tw_type){.dtype = array->type.dtype, 2, {SIDE, SIDE}});
+    tw_dtype rounded = (tw_dtype)gemm->attrs[side ? TW_ATTR_ROUND_B : TW_ATTR_ROUND_A];
+    return rounded ? tw_cast(r, tile, rounded) : tile;
+}
+
+static void expand_gemm(tw_rewriter *r, tw_op_spec gemm) {
+    tw_value *c = gemm.operands.items[TW_GEMM_C];
+    tw_type type = {.dtype = c->type.dtype, 2, {SIDE, SIDE}};
+    tw_value *zero = tw_index(r, 0);
+    tw_loop rows = tw_begin_range(r, zero, tw_dim(r, c, 0), SIDE, TW_NO_VALUES);
+    tw_loop columns = tw_begin_range(r, zero, tw_dim(r, c, 1), SIDE, TW_NO_VALUES);
+    tw_value *origin[] = {rows.index, columns.index};
+    tw_value *initial =
+        gemm.attrs[TW_ATTR_ACCUMULATE] ? tw_load(r, c, origin, type) : tw_const(r, type, 0);
+    tw_loop steps =
+        tw_begin_range(r, zero, gemm.operands.items[TW_GEMM_DEPTH], SIDE, TW_VALUES(initial));
+    tw_value *a = load_factor(r, &gemm, 0, rows.index, steps.index);
+    tw_value *b = load_factor(r, &gemm, 1, steps.index, columns.index);
+    tw_value *sum =
+        tw_make(r, &(tw_op_spec){TW_OP_MMA, TW_VALUES(a, b, steps.carried.items[0]), .type = type});
+    tw_store(r, c, origin, tw_end_loop(r, &steps, TW_VALUES(sum)).items[0]);
+    tw_end_loop(r, &columns, TW_NO_VALUES);
+    tw_end_loop(r, &rows, TW_NO_VALUES);
+}
+
+static void expand(tw_rewriter *r, const tw_op *op) {
+    if (op->opcode == TW_OP_GEMM) {
+        expand_gemm(r, tw_mapped_spec(r, op));
+    } else if (op->opcode == TW_OP_MMA) {
+        tw_op_spec spec = tw_mapped_spec(r, op);
+        for (tw_value **x = spec.operands.items; x < spec.operands.items + 2; x++) {
+            tw_dtype dtype = (*x)->type.dtype;
+            bool fits = dtype == TW_F8E4M3 || dtype == TW_F8E5M2 || dtype == TW_F4E2M1;
+            *x = fits ? tw_cast(r, *x, TW_F16) : *x;
+        }
+        tw_map(r, tw_result(op), tw_make(r, &spec));
+    } else {
+        tw_clone(r, op);
+    }
+}
+
+tw_function *tw_expand_products(const tw_function *function, const tw_machine_model *model) {
+    (void)model;
+    return tw_rewrite(tw_new_rewriter(function, expand, NULL));
+}

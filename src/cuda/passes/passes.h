@@ -1,0 +1,39 @@
+// The passes that bring a function to the form that the GPU's planner takes. Each file says what
+// its pass needs and leaves.
+#ifndef TW_CUDA_PASSES_PASSES_H
+#define TW_CUDA_PASSES_PASSES_H
+
+#include "passes/passes.h"
+#include "passes/rewriter.h"
+
+tw_pass tw_size_products, tw_expand_products, tw_address, tw_pad, tw_flatten, tw_outline;
+
+// Computes an old scalar or array again at the current place, outside the op `scope` or in another
+// trip of it: `from`, if not NULL, has the new value `to`. Gives NULL if the value depends on more
+// than pure ops on what is defined outside the scope.
+tw_value *tw_recompute(tw_rewriter *r, const tw_value *old, const tw_op *scope,
+                       const tw_value *from, tw_value *to);
+
+// Whether the op neither takes nor gives a tile, and is pure.
+bool tw_is_scalar_work(const tw_op *op);
+
+// Whether the op, or any op in its regions, passes the test.
+bool tw_contains(const tw_op *op, bool (*test)(const tw_op *op));
+
+// Whether an if or a loop passes a live tile on, so that it must run inside one block.
+bool tw_carries_tiles(const tw_liveness *live, const tw_op *op);
+
+static inline bool tw_is_parallel(const tw_op *op) {
+    return op->opcode == TW_OP_PARALLEL;
+}
+
+static inline bool tw_is_dynamic_alloc(const tw_op *op) {
+    return op->opcode == TW_OP_ALLOC && op->operands.count > 0;
+}
+
+// The tile or scalar that an access to memory fills or empties.
+static inline tw_value *tw_moved_value(const tw_op *access) {
+    return access->results.count > 0 ? tw_result(access) : tw_last_operand(access);
+}
+
+#endif

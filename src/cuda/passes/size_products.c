@@ -1,0 +1,27 @@
+// Gives a product of tensors, whose author chose no tile, one that suits a block's registers and
+// shared memory. The tiling pass would choose for a CPU's caches.
+#include "cuda/passes/passes.h"
+#include "passes/tiling/tiling.h"
+
+enum { SIDE = 128, DEPTH_BYTES = 128 };
+
+static void size_product(tw_rewriter *r, const tw_op *op) {
+    if (op->opcode != TW_OP_MMA || !tw_involves_tensors(op) || tw_tiling_of(op)) {
+        tw_clone(r, op);
+        return;
+    }
+    int bytes = tw_bytes(tw_operand(op, 0)->type.dtype);
+    int32_t side = bytes == sizeof(double) ? SIDE / 2 : SIDE;
+    int32_t depth = DEPTH_BYTES / bytes;
+    tw_sizes *sizes = TW_NEW(r->context, tw_sizes, 1);
+    *sizes = (tw_sizes){TW_PRODUCT_SIZES, {side, side, depth, depth, side, side}};
+    tw_op_spec spec = tw_mapped_spec(r, op);
+    spec.attrs[TW_ATTR_TILING] = (intptr_t)sizes;
+    spec.attrs[TW_ATTR_SPLIT] = tw_splits_depth(op);
+    tw_map(r, tw_result(op), tw_make(r, &spec));
+}
+
+tw_function *tw_size_products(const tw_function *function, const tw_machine_model *model) {
+    (void)model;
+    return tw_rewrite(tw_new_rewriter(function, size_product, NULL));
+}
