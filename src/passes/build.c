@@ -84,6 +84,16 @@ tw_value *tw_reduce(tw_rewriter *r, tw_value *x, int axis, tw_opcode combiner) {
                                  .attrs = {[TW_ATTR_AXIS] = axis, [TW_ATTR_COMBINER] = combiner}});
 }
 
+tw_value *tw_positions(tw_rewriter *r, tw_dtype dtype, tw_type tile, int axis) {
+    tw_type along = tile;
+    for (int other = 0; other < tile.rank; other++) {
+        along.shape[other] = other == axis ? tile.shape[axis] : 1;
+    }
+    tw_value *iota =
+        tw_make(r, &(tw_op_spec){TW_OP_IOTA, .type = tw_vector_type(dtype, tile.shape[axis])});
+    return tw_broadcast(r, tw_reshape(r, iota, along), tile);
+}
+
 tw_value *tw_in_range(tw_rewriter *r, tw_value *index, tw_value *extent) {
     // One unsigned comparison tests both ends, and 32 bits a lane are enough for most indices.
     bool is_narrow = tw_bytes(index->type.dtype) < 4 || index->type.dtype == TW_I32;

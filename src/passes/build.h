@@ -26,6 +26,8 @@ tw_value *tw_bitcast(tw_rewriter *r, tw_value *x, tw_dtype dtype);
 tw_value *tw_broadcast(tw_rewriter *r, tw_value *x, tw_type like);
 tw_value *tw_reshape(tw_rewriter *r, tw_value *x, tw_type like);
 tw_value *tw_reduce(tw_rewriter *r, tw_value *x, int axis, tw_opcode combiner);
+// Each element's index along one axis of such a tile.
+tw_value *tw_positions(tw_rewriter *r, tw_dtype dtype, tw_type tile, int axis);
 
 // Whether 0 <= index < extent, for an integer index of any type and an i64 scalar extent.
 tw_value *tw_in_range(tw_rewriter *r, tw_value *index, tw_value *extent);

@@ -67,16 +67,6 @@ static bool would_repeat(tw_tiler *t, const tw_value *old, const tw_region *regi
     return false;
 }
 
-static tw_value *positions(tw_rewriter *r, tw_dtype dtype, tw_type tile, int axis) {
-    tw_type along = tile;
-    for (int other = 0; other < tile.rank; other++) {
-        along.shape[other] = other == axis ? tile.shape[axis] : 1;
-    }
-    tw_value *iota =
-        tw_make(r, &(tw_op_spec){TW_OP_IOTA, .type = tw_vector_type(dtype, tile.shape[axis])});
-    return tw_broadcast(r, tw_reshape(r, iota, along), tile);
-}
-
 static tw_value *inside_along(tw_rewriter *r, tw_value *extent, tw_type tile, const tw_span *span,
                               int axis) {
     int64_t known = 0;
@@ -86,7 +76,7 @@ static tw_value *inside_along(tw_rewriter *r, tw_value *extent, tw_type tile, co
     }
     tw_value *left = tw_binary(r, TW_OP_SUB, extent, span->origin);
     left = tw_binary_with(r, TW_OP_MAX, tw_binary_with(r, TW_OP_MIN, left, span->size), 0);
-    return tw_binary(r, TW_OP_LT, positions(r, TW_I32, tile, axis),
+    return tw_binary(r, TW_OP_LT, tw_positions(r, TW_I32, tile, axis),
                      tw_broadcast(r, tw_cast(r, left, TW_I32), tile));
 }
 
@@ -270,7 +260,7 @@ tw_value *tw_compute_tile(tw_tiler *t, const tw_op *op, const tw_region *region)
         return tw_load_region(t, &(tw_place){x[0], x + 1, x + 1 + type.rank}, region);
     }
     case TW_OP_COUNT_UP:
-        return tw_binary(r, TW_OP_ADD, positions(r, type.dtype, type, 0),
+        return tw_binary(r, TW_OP_ADD, tw_positions(r, type.dtype, type, 0),
                          tw_broadcast(r, tw_cast(r, region->axes[0].origin, type.dtype), type));
     case TW_OP_SLICE:
         return sliced_tile(t, op, region);

@@ -1,0 +1,37 @@
+#include "cuda/lower.h"
+
+#include "cuda/passes/passes.h"
+
+typedef struct {
+    const char *name;
+    tw_pass *pass;
+    bool is_for_tensors;
+} step;
+
+static const step steps[] = {
+    {"simplify", tw_simplify},
+    {"parallelize", tw_parallelize},
+    {"size_products", tw_size_products, true},
+    {"tile_tensors", tw_tile_tensors, true},
+    {"simplify_tiles", tw_simplify, true},
+    // Makes casts, and must see one-byte floats before they are widened for a CPU's sake.
+    {"expand_products", tw_expand_products},
+    {"legalize", tw_legalize},
+    // Follows legalize, which makes gathers.
+    {"address", tw_address},
+    {"pad", tw_pad},
+    {"flatten", tw_flatten},
+    {"outline", tw_outline},
+};
+
+const tw_plan *tw_lower_for_gpu(const tw_function *function, const tw_gpu_target *target,
+                                const tw_observer *observer) {
+    tw_machine_model model = {.gpu_capability = target->capability};
+    bool has_tensors = tw_has_tensors(function);
+    for (const step *s = steps; s < steps + TW_COUNT(steps); s++) {
+        if (has_tensors || !s->is_for_tensors) {
+            function = tw_run_pass(s->name, s->pass, function, &model, observer);
+        }
+    }
+    return tw_make_plan(function, target);
+}

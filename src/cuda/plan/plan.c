@@ -1,0 +1,86 @@
+#include "cuda/plan/plan.h"
+
+#include "cuda/passes/passes.h"
+#include "ir/verify.h"
+
+enum { MOST_STAGES = 3 };
+
+static void capture(const tw_plan *plan, tw_kernel_plan *kernel, tw_value *value, int *captors) {
+    int mark = kernel->parallel->id + 1;
+    if (captors[value->id] != mark && !tw_defined_by(value, TW_OP_CONST) &&
+        !tw_defined_inside(value, kernel->parallel)) {
+        captors[value->id] = mark;
+        TW_PUSH(plan->context, &kernel->captured, value);
+    }
+}
+
+// Finds a kernel's ops, which start at this place in the timeline, and what they take from the host.
+static void gather_ops(const tw_plan *plan, tw_kernel_plan *kernel, int first, int *captors) {
+    const tw_timeline *timeline = &plan->timeline;
+    const tw_op *parallel = kernel->parallel;
+    for (int axis = 1; axis <= parallel->operands.count - TW_GRID_AXES; axis++) {
+        capture(plan, kernel, tw_operand(parallel, axis), captors);
+    }
+    for (const tw_op *const *op = &timeline->ops.items[first]; *op != parallel->regions[0]->last;
+         op++) {
+        TW_PUSH(plan->context, &kernel->ops, *op);
+        if (tw_is_dynamic_alloc(*op)) {
+            TW_PUSH(plan->context, &kernel->buffers, tw_result(*op));
+            continue;
+        }
+        for (int i = 0; i < (*op)->operands.count; i++) {
+            if (tw_operand_is_live(&plan->live, *op, i)) {
+                capture(plan, kernel, tw_operand(*op, i), captors);
+            }
+        }
+    }
+}
+
+static tw_plan *attempt(const tw_function *function, const tw_gpu_target *target,
+                        const int *stages) {
+    tw_plan *plan = tw_distribute(function, target, stages);
+    tw_verify(plan->function);
+    plan->live = tw_find_liveness(plan->function);
+    plan->timeline = tw_new_timeline(plan->function, &plan->live);
+    int *until = TW_NEW(plan->context, int, plan->function->value_count);
+    int *captors = TW_NEW(plan->context, int, plan->function->value_count);
+    int count = 0;
+    for (int i = 0, next = 0; i < plan->timeline.ops.count; i++) {
+        if (tw_is_parallel(plan->timeline.ops.items[i])) {
+            while (plan->kernels.items[next].parallel != plan->timeline.ops.items[i]) {
+                next++;
+            }
+            tw_kernel_plan *kernel = &plan->kernels.items[count++];
+            *kernel = plan->kernels.items[next++];
+            gather_ops(plan, kernel, i + 1, captors);
+            tw_plan_storage(plan, kernel, until);
+        }
+    }
+    plan->kernels.count = count;
+    return plan;
+}
+
+// Pipelines are as deep as shared memory allows.
+const tw_plan *tw_make_plan(const tw_function *function, const tw_gpu_target *target) {
+    int *stages = TW_NEW(function->context, int, function->op_count);
+    for (int i = 0; i < function->op_count; i++) {
+        stages[i] = target->capability >= TW_AMPERE ? MOST_STAGES : 1;
+    }
+    tw_plan *plan = NULL;
+    for (bool fits = false; !fits;) {
+        plan = attempt(function, target, stages);
+        fits = true;
+        for (int i = 0; i < plan->kernels.count; i++) {
+            const tw_kernel_plan *kernel = &plan->kernels.items[i];
+            if (kernel->overflows && stages[kernel->source] > 1) {
+                stages[kernel->source]--;
+                fits = false;
+            }
+        }
+    }
+    for (int i = 0; i < plan->kernels.count; i++) {
+        tw_plan_transfers(plan, &plan->kernels.items[i]);
+        tw_plan_barriers(plan, &plan->kernels.items[i]);
+    }
+    return plan;
+}

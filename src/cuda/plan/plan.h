@@ -1,0 +1,125 @@
+// Every decision about how a function runs on a GPU. The emitter only prints it.
+//
+// The plan's function is ordinary IR that the interpreter can run, in which each parallel loop is a
+// kernel. A tile changes its layout, or reaches a product, by way of a staging buffer: an alloc that
+// is stored and loaded whole.
+#ifndef TW_CUDA_PLAN_PLAN_H
+#define TW_CUDA_PLAN_PLAN_H
+
+#include "cuda/plan/product.h"
+#include "passes/timeline.h"
+
+// The last axes of a parallel loop are those of the grid; any others share the grid's last.
+enum { TW_GRID_AXES = 3 };
+
+// The workspace is a block's own part of global memory, for what the chip has no room for.
+typedef enum { TW_IN_REGISTERS, TW_INLINED, TW_IN_SHARED, TW_IN_WORKSPACE } tw_home;
+
+typedef struct {
+    tw_home home;
+    int64_t offset, bytes;
+} tw_storage;
+
+static inline bool tw_overlap(const tw_storage *a, const tw_storage *b) {
+    return a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes;
+}
+
+typedef struct {
+    tw_linear layout;
+    tw_storage storage; // of a tile, or of a static alloc
+    bool is_staging;
+    tw_linear addresses; // of a staging buffer: from an element's index to its bytes' offset
+} tw_value_plan;
+
+typedef enum { TW_BY_VECTORS, TW_BY_MATRICES, TW_BY_TRANSPOSED_MATRICES } tw_instruction;
+
+// How a thread's registers go to or from memory.
+typedef struct {
+    tw_instruction instruction;
+    tw_linear inner, outer; // to a register, from its place in an instruction and from which that is
+    tw_linear threads, registers; // to offsets in a staging buffer
+} tw_transfer;
+
+typedef struct {
+    const tw_op *load;  // of its staging buffer, or NULL if it is in registers
+    tw_linear elements; // from the factor's to the buffer's
+    tw_transfer transfer;
+} tw_factor_source;
+
+typedef struct {
+    tw_product_layout layout;
+    tw_factor_source sources[2];
+} tw_product_plan;
+
+typedef struct {
+    // Before the op, in this order. So many groups of copies may stay under way.
+    bool waits;
+    int groups_left;
+    bool needs_barrier;
+    bool commits; // the copies made in the op are a group
+
+    // Of an access.
+    tw_access_facts facts;
+    tw_transfer transfer;
+    bool is_deferred;    // a load that its user makes
+    const tw_op *copied; // a store that is an asynchronous copy: the load that it copies
+    bool is_ahead;       // such a copy goes to a stage that nothing is using
+
+    tw_product_plan *product;
+    tw_storage partials; // of a reduction across warps
+} tw_op_plan;
+
+typedef struct {
+    const tw_op *parallel;
+    int source; // the id of the op that it was made from
+    int thread_bits;
+    tw_op_list ops;
+    tw_values captured; // what it takes from the host
+    tw_values buffers;  // its dynamic allocs, which follow the static part of the workspace
+    int64_t shared_bytes, workspace_bytes;
+    bool overflows; // some buffer did not fit in shared memory
+} tw_kernel_plan;
+
+typedef struct {
+    tw_context *context;
+    const tw_function *function;
+    int capability;
+    tw_liveness live;
+    tw_timeline timeline;
+    tw_table values, ops;
+    struct {
+        tw_kernel_plan *items;
+        int count, capacity;
+    } kernels;
+} tw_plan;
+
+// The function must have been through the outline pass.
+const tw_plan *tw_make_plan(const tw_function *function, const tw_gpu_target *target);
+// The function's text, with the decisions as comments.
+const char *tw_print_plan(const tw_plan *plan);
+
+static inline tw_value_plan *tw_plan_of(const tw_plan *plan, const tw_value *value) {
+    return tw_table_at(plan->context, (tw_table *)&plan->values, value->id, sizeof(tw_value_plan));
+}
+
+static inline tw_op_plan *tw_op_plan_of(const tw_plan *plan, const tw_op *op) {
+    return tw_table_at(plan->context, (tw_table *)&plan->ops, op->id, sizeof(tw_op_plan));
+}
+
+static inline tw_linear tw_registers_of(const tw_plan *plan, const tw_value *value) {
+    return tw_registers(&value->type, tw_plan_of(plan, value)->layout);
+}
+
+// Whether a thread has too many elements of such a tile to keep them in registers.
+bool tw_is_spilled(const tw_kernel_plan *kernel, int register_bits);
+
+// The bits of the thread's index that a reduction combines, lanes and warps alike.
+uint32_t tw_reduced_threads(const tw_plan *plan, const tw_op *reduce);
+
+// The steps of tw_make_plan. `stages` has an entry for each op id of a parallel loop.
+tw_plan *tw_distribute(const tw_function *function, const tw_gpu_target *target, const int *stages);
+void tw_plan_storage(tw_plan *plan, tw_kernel_plan *kernel, int *until);
+void tw_plan_transfers(tw_plan *plan, const tw_kernel_plan *kernel);
+void tw_plan_barriers(tw_plan *plan, const tw_kernel_plan *kernel);
+
+#endif

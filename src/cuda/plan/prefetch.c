@@ -1,0 +1,137 @@
+// Each load gets a ring of stages in shared memory. A trip waits for its own stage, passes a
+// barrier, and starts the copies into the stage that the trip before it has just finished with.
+#include "cuda/plan/distributor.h"
+#include "passes/memory.h"
+
+enum { MAX_STEP = 1 << 30 };
+
+typedef struct {
+    const tw_function *function;
+    const tw_value *array;
+    bool is_changed;
+} change_search;
+
+static void note_change(tw_op *op, void *state) {
+    change_search *search = state;
+    search->is_changed |= op->opcode == TW_OP_FENCE ||
+                          (tw_ops[op->opcode].op_class == TW_WRITES &&
+                           tw_may_alias(search->function, search->array, tw_operand(op, 0)));
+}
+
+// The load's operands in the trip with this index. False if they cannot be known ahead.
+static bool add_operands(tw_rewriter *r, const tw_op *load, tw_value *index, tw_values *operands) {
+    const tw_op *loop = load->block->owner;
+    for (int i = 0; i < load->operands.count; i++) {
+        tw_value *x = tw_recompute(r, tw_operand(load, i), loop, load->block->arguments.items[0], index);
+        if (!x) {
+            return false;
+        }
+        TW_PUSH(r->context, operands, x);
+    }
+    return true;
+}
+
+static bool can_fetch_ahead(tw_distributor *d, const tw_op *op, tw_value *start) {
+    if (op->opcode != TW_OP_LOAD || !d->r->live.ops[op->id]) {
+        return false;
+    }
+    const tw_access_facts *facts = &d->accesses[op->id];
+    const tw_type *tile = &tw_result(op)->type;
+    if (!tw_tile_facts_of(d, tw_result(op))->becomes_factor || facts->is_on_chip ||
+        tw_bytes(tile->dtype) << facts->vector_bits != TW_VECTOR_BYTES ||
+        tw_elements(tile) * tw_bytes(tile->dtype) > tw_shared_limit(d->plan->capability) ||
+        !tw_is_zero(tw_last_operand(op))) {
+        return false;
+    }
+    change_search search = {d->r->from, tw_operand(op, 0)};
+    tw_walk(op->block, note_change, &search);
+    return !search.is_changed && add_operands(d->r, op, start, &(tw_values){0});
+}
+
+static tw_value *origin_of(tw_rewriter *r, const tw_op *load, tw_value *stage) {
+    return tw_binary_with(r, TW_OP_MUL, tw_cast(r, stage, TW_I64),
+                          tw_elements(&tw_result(load)->type));
+}
+
+static void copy_tile(tw_distributor *d, const tw_op *load, tw_value *index, tw_value *stage,
+                      bool is_ahead) {
+    const tw_access_facts *facts = &d->accesses[load->id];
+    tw_op_spec spec = tw_spec_like(load);
+    d->r->location = load->location;
+    add_operands(d->r, load, index, &spec.operands);
+    tw_value *tile = tw_emit_tile(d, &spec, tw_coalesced(&spec.type, facts, d->thread_bits, true));
+    *tw_op_plan_of(d->plan, tile->op) = (tw_op_plan){.facts = *facts, .is_deferred = true};
+    const tw_op *store = tw_store_staged(d, tw_tile_facts_of(d, tw_result(load))->buffer,
+                                         origin_of(d->r, load, stage), tile);
+    *tw_op_plan_of(d->plan, store) = (tw_op_plan){.copied = tile->op, .is_ahead = is_ahead};
+}
+
+// Starts one group of copies, for the trip that comes so many after the one with this index. The
+// group is empty if the loop ends first.
+static tw_op_plan *copy_trip(tw_distributor *d, const tw_pipeline *p, tw_value *index,
+                             tw_value *trips, tw_value *stage, bool is_ahead) {
+    tw_rewriter *r = d->r;
+    tw_value *end = tw_mapped_operand(r, p->loop, TW_FOR_END);
+    tw_value *distance = tw_binary(r, TW_OP_MUL, tw_cast(r, trips, TW_U64),
+                                   tw_cast(r, tw_mapped_operand(r, p->loop, TW_FOR_STEP), TW_U64));
+    tw_value *room = tw_binary(r, TW_OP_SUB, tw_cast(r, end, TW_U64), tw_cast(r, index, TW_U64));
+    tw_value *exists = tw_binary(r, TW_OP_AND, tw_binary(r, TW_OP_LT, index, end),
+                                 tw_binary(r, TW_OP_LT, distance, room));
+    tw_value *later = tw_binary(r, TW_OP_ADD, index, tw_cast(r, distance, index->type.dtype));
+    tw_op_spec guard = {TW_OP_IF, TW_VALUES(exists)};
+    for (int region = 0; region < 2; region++) {
+        guard.regions[region] = tw_open_block(r);
+        for (int i = 0; region == 0 && i < p->loads.count; i++) {
+            copy_tile(d, p->loads.items[i], later, stage, is_ahead);
+        }
+        tw_close_block(r, TW_NO_VALUES);
+    }
+    tw_op_plan *plan = tw_op_plan_of(d->plan, tw_emit(r, &guard));
+    plan->commits = true;
+    return plan;
+}
+
+tw_pipeline tw_begin_pipeline(tw_distributor *d, const tw_op *loop) {
+    tw_rewriter *r = d->r;
+    int stages = d->stages[d->parallel->id];
+    tw_value *start = tw_mapped_operand(r, loop, TW_FOR_START);
+    tw_pipeline p = {loop};
+    int64_t step = 0;
+    if (stages == 1 || !tw_is_integer(tw_operand(loop, TW_FOR_STEP), &step) || step <= 0 ||
+        step > MAX_STEP) {
+        return p;
+    }
+    TW_FOR_EACH_OP (op, loop->regions[0]) {
+        if (can_fetch_ahead(d, op, start)) {
+            const tw_type *tile = &tw_result(op)->type;
+            TW_PUSH(r->context, &p.loads, op);
+            tw_tile_facts_of(d, tw_result(op))->buffer =
+                tw_new_staging(d, tile, tw_memory_order(tile, &d->accesses[op->id]), stages);
+        }
+    }
+    if (p.loads.count > 0) {
+        tw_loop first = tw_begin_loop(r, stages - 1, 1, TW_NO_VALUES);
+        copy_trip(d, &p, start, first.index, first.index, false);
+        tw_end_loop(r, &first, TW_NO_VALUES);
+    }
+    return p;
+}
+
+tw_value *tw_advance_pipeline(tw_distributor *d, const tw_pipeline *p, tw_value *stage) {
+    tw_rewriter *r = d->r;
+    int stages = d->stages[d->parallel->id];
+    tw_value *first = tw_number(r, stage->type, 0);
+    tw_value *last = tw_number(r, stage->type, stages - 1);
+    tw_value *previous = tw_select(r, tw_binary(r, TW_OP_EQ, stage, first), last,
+                                   tw_binary_with(r, TW_OP_SUB, stage, 1));
+    tw_value *index = tw_mapped(r, p->loop->regions[0]->arguments.items[0]);
+    tw_op_plan *guard = copy_trip(d, p, index, last, previous, true);
+    guard->waits = guard->needs_barrier = true;
+    guard->groups_left = stages - 2;
+    for (int i = 0; i < p->loads.count; i++) {
+        tw_tile_facts_of(d, tw_result(p->loads.items[i]))->origin =
+            origin_of(r, p->loads.items[i], stage);
+    }
+    return tw_select(r, tw_binary(r, TW_OP_EQ, stage, last), first,
+                     tw_binary_with(r, TW_OP_ADD, stage, 1));
+}

@@ -1,0 +1,42 @@
+#include "cuda/target.h"
+
+static uint8_t alignment_of(const tw_type *type, int unit_axis, const tw_view *view) {
+    uint64_t bits = (uintptr_t)view->data;
+    for (int axis = 0; axis < type->rank; axis++) {
+        bits |= axis == unit_axis ? 0 : (uint64_t)view->stride[axis];
+    }
+    int bytes = tw_bytes(type->dtype);
+    // Steps between these two would cost a compilation each, for little.
+    if (unit_axis < 0 || tw_trailing_zeros(bits) < TW_VECTOR_ZEROS) {
+        return (uint8_t)tw_trailing_zeros(bits | (uint64_t)bytes);
+    }
+    bool is_whole = view->dim[unit_axis] % (TW_VECTOR_BYTES / bytes) == 0;
+    return TW_VECTOR_ZEROS + (is_whole ? TW_WHOLE_VECTORS : 0);
+}
+
+void tw_find_alignments(const tw_function *function, const tw_argument *arguments,
+                        uint8_t *alignments) {
+    for (int i = 0; i < function->parameters.count; i++) {
+        const tw_type *type = &function->body->arguments.items[i]->type;
+        int unit_axis = function->parameters.items[i].unit_axis;
+        alignments[i] = type->is_array ? alignment_of(type, unit_axis, &arguments[i].array) : 0;
+    }
+}
+
+// From the table of compute capabilities in the CUDA programming guide.
+int tw_shared_limit(int capability) {
+    switch (capability) {
+    case 75:
+        return 64 << 10;
+    case 80:
+    case 87:
+        return 163 << 10;
+    case 90:
+    case 100:
+    case 103:
+    case 110:
+        return 227 << 10;
+    default:
+        return 99 << 10;
+    }
+}
