@@ -138,6 +138,11 @@ static void distribute_access(tw_distributor *d, const tw_op *op) {
     if (op->results.count > 0 && tile->buffer) {
         return; // a pipeline has fetched it
     }
+    if (op->opcode == TW_OP_ATOMIC && facts->is_misaligned) {
+        tw_fail(d->r->context, TW_ERROR_ARGUMENT, op->location,
+                "on a GPU, the elements of an array that is updated atomically must lie at "
+                "multiples of their size");
+    }
     tw_linear layout = access_layout(d, op);
     tw_op_spec spec = tw_spec_like(op);
     for (int i = 0; i < op->operands.count; i++) {

@@ -228,8 +228,11 @@ static void describe_offsets(const analysis *a, const tw_op *op, tw_access_facts
             tw_add_column(&facts->run, tw_bit(bit));
         }
     }
-    facts->is_misaligned = least(zeros, offsets->promise.zeros) < element_zeros;
-    if (op->opcode != TW_OP_ATOMIC && !facts->is_misaligned) {
+    if (op->opcode == TW_OP_ATOMIC) {
+        facts->is_misaligned = zeros < element_zeros;
+    } else if (least(zeros, offsets->promise.zeros) < element_zeros) {
+        facts->is_misaligned = true;
+    } else {
         facts->vector_bits = least(zeros - element_zeros, facts->run.count);
     }
 }

@@ -1,0 +1,18 @@
+# Adds the CUDA back end to the library, with the text of its prelude. It needs no CUDA to build.
+function(tilewright_add_cuda)
+    set(source "")
+    foreach(name types ptx ops memory block)
+        set(header src/cuda/prelude/${name}.h)
+        set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+        file(READ ${PROJECT_SOURCE_DIR}/${header} text)
+        string(REGEX REPLACE "#include [^\n]*\n\n" "" text "${text}")
+        string(APPEND source "${text}")
+    endforeach()
+    string(HEX "${source}" digits)
+    string(REGEX REPLACE "(..)" "0x\\1," bytes "${digits}")
+    file(CONFIGURE OUTPUT cuda/cuda_prelude.inc CONTENT "${bytes}0\n")
+
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/cuda/*.c)
+    target_sources(tilewright PRIVATE ${sources})
+    target_include_directories(tilewright PRIVATE ${PROJECT_BINARY_DIR}/cuda)
+endfunction()

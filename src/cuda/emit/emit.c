@@ -1,0 +1,299 @@
+// Kernels, control flow and effects.
+#include "cuda/emit/emit.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/printer.h"
+#include "cpu/emitter.h"
+#include "cuda/emit/emitter.h"
+#include "passes/build.h"
+
+static const char prelude[] = {
+#include "cuda_prelude.inc"
+};
+
+static void emit_ops(const tw_emitter *e, const tw_block *block);
+
+static void assign(const tw_emitter *e, const tw_value *variable, const char *element) {
+    if (!tw_is_tile(&variable->type)) {
+        tw_line(e->text, "v%d = %s;", variable->id, element);
+        return;
+    }
+    tw_open_loop_over(e, "r", tw_registers_of(e->plan, variable).count, variable);
+    tw_line(e->text, "%s = %s;", tw_element(e, variable, "r"), element);
+    tw_close_brace(e->text);
+}
+
+// A loop's results hold the carried values between trips, so `a, b = b, a` needs no more care.
+static void emit_region(const tw_emitter *e, const tw_op *op, int region) {
+    for (int i = 0; tw_is_loop(op) && i < op->results.count; i++) {
+        if (tw_result_is_live(&e->plan->live, op, i)) {
+            tw_declare(e, tw_carried(op, i));
+            assign(e, tw_carried(op, i), tw_element(e, op->results.items[i], "r"));
+        }
+    }
+    emit_ops(e, op->regions[region]);
+    for (int i = 0; i < op->results.count; i++) {
+        if (tw_result_is_live(&e->plan->live, op, i)) {
+            assign(e, op->results.items[i], tw_element(e, tw_yielded(op, region, i), "r"));
+        }
+    }
+    if (op->opcode == TW_OP_WHILE) {
+        tw_line(e->text, "if (!%s) break;", tw_scalar(e, tw_operand(op->regions[0]->last, 0)));
+    }
+}
+
+static void begin_for(const tw_emitter *e, const tw_op *op) {
+    const tw_value *index = op->regions[0]->arguments.items[0];
+    const char *start = tw_scalar(e, tw_operand(op, TW_FOR_START));
+    const char *step = tw_scalar(e, tw_operand(op, TW_FOR_STEP));
+    int id = index->id;
+    tw_line(e->text, "auto trips%d = tw_trips(%s, %s, %s);", id, start,
+            tw_scalar(e, tw_operand(op, TW_FOR_END)), step);
+    tw_line(e->text, "#pragma unroll 1");
+    tw_line(e->text, "for (%s v%d = %s; trips%d > 0; trips%d--, v%d = tw_add(v%d, %s))",
+            tw_dtype_of(index), id, start, id, id, id, id, step);
+}
+
+static void emit_control(const tw_emitter *e, const tw_op *op) {
+    for (int i = 0; i < op->results.count; i++) {
+        if (tw_result_is_live(&e->plan->live, op, i)) {
+            tw_declare(e, op->results.items[i]);
+            if (tw_is_loop(op)) {
+                assign(e, op->results.items[i], tw_element(e, tw_initial(op, i), "r"));
+            }
+        }
+    }
+    if (op->opcode == TW_OP_IF) {
+        tw_line(e->text, "if (%s)", tw_scalar(e, tw_operand(op, 0)));
+    } else if (op->opcode == TW_OP_FOR) {
+        begin_for(e, op);
+    } else {
+        tw_line(e->text, "for (;;)");
+    }
+    for (int i = 0; i < op->region_count; i++) {
+        tw_write(e->text, "%s", i > 0 ? " else" : "");
+        tw_open_brace(e->text);
+        emit_region(e, op, i);
+        tw_close_brace(e->text);
+    }
+}
+
+// A GPU's printf has no %F, and needs to be told that an integer is long.
+static const char *conversion_of(const tw_emitter *e, const char *text) {
+    int length = (int)strlen(text) - 1;
+    return tw_format(e->context, "%.*s%s%c", length, text,
+                     tw_conversion_of(text) == TW_PRINTS_FLOAT ? "" : "ll",
+                     text[length] == 'F' ? 'f' : text[length]);
+}
+
+static void emit_print(const tw_emitter *e, const tw_op *op) {
+    tw_line(e->text, "if (thread == 0)");
+    tw_open_brace(e->text);
+    tw_line(e->text, "message.begin();");
+    if (op->operands.count > 0) {
+        tw_line(e->text, "printf(%s, %s);", tw_c_string(e->context, conversion_of(e, tw_text_of(op))),
+                tw_scalar(e, tw_operand(op, 0)));
+    } else if (*tw_text_of(op)) {
+        tw_line(e->text, "printf(\"%%s\", %s);", tw_c_string(e->context, tw_text_of(op)));
+    }
+    if (op->attrs[TW_ATTR_FINISH]) {
+        tw_line(e->text, "message.finish();");
+    }
+    tw_close_brace(e->text);
+}
+
+// The other threads wait, since what follows may rely on the condition.
+static void emit_assert(const tw_emitter *e, const tw_op *op) {
+    tw_line(e->text, "if (!%s)", tw_scalar(e, tw_operand(op, 0)));
+    tw_open_brace(e->text);
+    tw_line(e->text, "if (thread == 0) __assertfail(%s, %s, %d, %s, 1);",
+            tw_c_string(e->context, tw_text_of(op)),
+            tw_c_string(e->context, op->location.file ? op->location.file : ""), op->location.line,
+            tw_c_string(e->context, e->plan->function->name));
+    tw_line(e->text, "__syncthreads();");
+    tw_close_brace(e->text);
+}
+
+static void emit_alloc(const tw_emitter *e, const tw_op *op) {
+    const tw_value *array = tw_result(op);
+    tw_line(e->text, "const tw_array<%d> v%d = {", array->type.rank, array->id);
+    if (tw_is_dynamic_alloc(op)) {
+        tw_write(e->text, "workspace + arguments.v%d};", array->id);
+        return;
+    }
+    tw_write(e->text, "%s", tw_address_of(e, &tw_plan_of(e->plan, array)->storage));
+    for (int axis = 0; axis < array->type.rank; axis++) {
+        tw_write(e->text, ", %d", array->type.shape[axis]);
+    }
+    int64_t stride = tw_alloc_bytes(op);
+    for (int axis = 0; axis < array->type.rank; axis++) {
+        stride /= array->type.shape[axis];
+        tw_write(e->text, ", %" PRId64, stride);
+    }
+    tw_write(e->text, "};");
+}
+
+static void emit_view(const tw_emitter *e, const tw_op *op) {
+    tw_line(e->text, "const tw_array<%d> v%d = {v%d.data + ", tw_result(op)->type.rank,
+            tw_result(op)->id, tw_operand(op, 0)->id);
+    for (int i = 1; i < op->operands.count; i++) {
+        tw_write(e->text, "%s%s", i > 1 ? ", " : "", tw_scalar(e, tw_operand(op, i)));
+    }
+    tw_write(e->text, "};");
+}
+
+static void emit_computation(const tw_emitter *e, const tw_op *op) {
+    const tw_value *result = tw_result(op);
+    if (op->opcode == TW_OP_DIM || op->opcode == TW_OP_STRIDE) {
+        tw_line(e->text, "const i64 v%d = v%d.%s[%d];", result->id, tw_operand(op, 0)->id,
+                tw_ops[op->opcode].name, (int)op->attrs[TW_ATTR_AXIS]);
+    } else if (tw_is_scalar(&result->type)) {
+        tw_line(e->text, "const %s v%d = %s;", tw_dtype_of(result), result->id,
+                tw_computed_element(e, op, "0"));
+    } else {
+        tw_declare(e, result);
+        assign(e, result, tw_computed_element(e, op, "r"));
+    }
+}
+
+static void emit_fence(const tw_emitter *e, const tw_op *op) {
+    (void)op;
+    tw_line(e->text, "tw_fence();");
+}
+
+static void emit_op(const tw_emitter *e, const tw_op *op) {
+    static void (*const special[TW_OP_COUNT])(const tw_emitter *, const tw_op *) = {
+        [TW_OP_ALLOC] = emit_alloc,         [TW_OP_VIEW] = emit_view,
+        [TW_OP_REDUCE] = tw_emit_reduction, [TW_OP_MMA] = tw_emit_product,
+        [TW_OP_FENCE] = emit_fence,         [TW_OP_PRINT] = emit_print,
+        [TW_OP_ASSERT] = emit_assert,
+    };
+    tw_op_class op_class = tw_ops[op->opcode].op_class;
+    if (special[op->opcode]) {
+        special[op->opcode](e, op);
+    } else if (op->region_count > 0) {
+        emit_control(e, op);
+    } else if (op_class == TW_READS || op_class == TW_WRITES) {
+        tw_emit_access(e, op);
+    } else if (tw_is_pure(op->opcode)) {
+        emit_computation(e, op);
+    }
+}
+
+static void emit_ops(const tw_emitter *e, const tw_block *block) {
+    int line = 0;
+    TW_FOR_EACH_OP (op, block) {
+        const tw_op_plan *own = tw_op_plan_of(e->plan, op);
+        if (!e->plan->live.ops[op->id] || op->opcode == TW_OP_CONST ||
+            (op->results.count > 0 &&
+             tw_plan_of(e->plan, tw_result(op))->storage.home == TW_INLINED)) {
+            continue;
+        }
+        if (op->location.line != line && op->opcode != TW_OP_YIELD) {
+            line = op->location.line;
+            tw_line(e->text, "// line %d", line);
+        }
+        if (own->waits) {
+            tw_line(e->text, "tw_wait_for_copies<%d>();", own->groups_left);
+        }
+        if (own->needs_barrier) {
+            tw_line(e->text, "__syncthreads();");
+        }
+        emit_op(e, op);
+        if (own->commits) {
+            tw_line(e->text, "tw_commit_copies();");
+        }
+    }
+}
+
+static const char *type_of(const tw_emitter *e, const tw_value *value) {
+    return value->type.is_array ? tw_format(e->context, "tw_array<%d>", value->type.rank)
+                                : tw_dtype_of(value);
+}
+
+static void emit_arguments(const tw_emitter *e, const char *name) {
+    const tw_kernel_plan *kernel = e->kernel;
+    tw_line(e->text, "struct %s_arguments", name);
+    tw_open_brace(e->text);
+    tw_line(e->text, "tw_launch launch;");
+    for (int i = 0; i < kernel->captured.count; i++) {
+        const tw_value *x = kernel->captured.items[i];
+        tw_line(e->text, "alignas(8) %s v%d;", type_of(e, x), x->id);
+    }
+    for (int i = 0; i < kernel->buffers.count; i++) {
+        tw_line(e->text, "i64 v%d;", kernel->buffers.items[i]->id);
+    }
+    tw_close_brace(e->text);
+    tw_write(e->text, ";\n");
+}
+
+static void emit_indices(const tw_emitter *e) {
+    const tw_op *parallel = e->kernel->parallel;
+    for (int axis = parallel->operands.count - 1, place = 0; axis >= 0; axis--, place++) {
+        int id = parallel->regions[0]->arguments.items[axis]->id;
+        if (place < TW_GRID_AXES) {
+            tw_line(e->text, "%s = arguments.launch.first_block[%d] + blockIdx.%c;",
+                    place == 0 ? "i64 rest" : "rest", place, "xyz"[place]);
+        }
+        tw_line(e->text, "const i64 v%d = rest", id);
+        if (place >= TW_GRID_AXES - 1 && axis > 0) {
+            const char *extent = tw_scalar(e, tw_operand(parallel, axis));
+            tw_write(e->text, " %% %s;", extent);
+            tw_line(e->text, "rest /= %s", extent);
+        }
+        tw_write(e->text, ";");
+    }
+}
+
+static bool is_print(const tw_op *op) {
+    return op->opcode == TW_OP_PRINT;
+}
+
+static void emit_kernel(const tw_emitter *e, const char *name) {
+    const tw_kernel_plan *kernel = e->kernel;
+    bool prints = tw_contains(kernel->parallel, is_print);
+    emit_arguments(e, name);
+    tw_line(e->text, "extern \"C\" __global__ void __launch_bounds__(%d)", 1 << kernel->thread_bits);
+    tw_line(e->text, "%s(const %s_arguments arguments)", name, name);
+    tw_open_brace(e->text);
+    tw_line(e->text, "const int thread = (int)threadIdx.x & %d;", (1 << kernel->thread_bits) - 1);
+    if (kernel->workspace_bytes > 0 || kernel->buffers.count > 0) {
+        tw_line(e->text, "char *workspace = tw_workspace(arguments.launch);");
+    }
+    for (int i = 0; i < kernel->captured.count; i++) {
+        const tw_value *x = kernel->captured.items[i];
+        tw_line(e->text, "const %s v%d = arguments.v%d;", type_of(e, x), x->id, x->id);
+    }
+    emit_indices(e);
+    if (prints) {
+        tw_line(e->text, "tw_message message;");
+    }
+    emit_ops(e, kernel->parallel->regions[0]);
+    if (prints) {
+        tw_line(e->text, "message.finish();");
+    }
+    tw_close_brace(e->text);
+    tw_write(e->text, "\n");
+}
+
+// Profilers show it, so it has what it can of the function's own name.
+const char *tw_kernel_name(const tw_plan *plan, int kernel) {
+    char *name = (char *)tw_format(plan->context, "kernel%d_%.64s", kernel, plan->function->name);
+    for (char *c = name; *c; c++) {
+        bool is_plain = (*c >= 'a' && *c <= 'z') || (*c >= 'A' && *c <= 'Z') || (*c >= '0' && *c <= '9');
+        *c = (char)(is_plain ? *c : '_');
+    }
+    return name;
+}
+
+const char *tw_emit_cuda(const tw_plan *plan) {
+    tw_text text = {.context = plan->context};
+    tw_write(&text, "%s", prelude);
+    for (int i = 0; i < plan->kernels.count; i++) {
+        emit_kernel(&(tw_emitter){plan->context, &text, plan, &plan->kernels.items[i]},
+                    tw_kernel_name(plan, i));
+    }
+    return text.chars;
+}

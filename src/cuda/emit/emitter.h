@@ -1,0 +1,60 @@
+// What the parts of the CUDA emitter share.
+#ifndef TW_CUDA_EMIT_EMITTER_H
+#define TW_CUDA_EMIT_EMITTER_H
+
+#include "base/text.h"
+#include "cuda/passes/passes.h"
+#include "cuda/plan/plan.h"
+
+typedef struct {
+    tw_context *context;
+    tw_text *text;
+    const tw_plan *plan;
+    const tw_kernel_plan *kernel;
+} tw_emitter;
+
+static inline const char *tw_dtype_of(const tw_value *value) {
+    return tw_dtypes[value->type.dtype].name;
+}
+
+// expressions.c
+
+// A map's result for an index that has no more bits than the map has columns.
+const char *tw_mapped_index(const tw_emitter *e, tw_linear map, const char *index);
+// The XOR of two such expressions.
+const char *tw_combined(const tw_emitter *e, const char *a, const char *b);
+// The element in the register that the map gives for the index. A scalar is in every register.
+const char *tw_element_at(const tw_emitter *e, const tw_value *value, tw_linear map,
+                          const char *index);
+const char *tw_element(const tw_emitter *e, const tw_value *value, const char *index);
+// What an elementwise op, or one that makes or rearranges a tile, puts in that register.
+const char *tw_computed_element(const tw_emitter *e, const tw_op *op, const char *index);
+// Whether this thread owns its elements, given the bits of its index in which owners differ.
+const char *tw_is_owner(const tw_emitter *e, uint32_t support);
+const char *tw_address_of(const tw_emitter *e, const tw_storage *storage);
+
+static inline const char *tw_scalar(const tw_emitter *e, const tw_value *value) {
+    return tw_element(e, value, "0");
+}
+
+// Declares a variable for a value that is not inlined.
+void tw_declare(const tw_emitter *e, const tw_value *value);
+// Opens a loop over so many bits, until tw_close_brace.
+void tw_open_loop(const tw_emitter *e, const char *index, int bits, bool is_unrolled);
+// Likewise over some of the bits of a value's registers.
+void tw_open_loop_over(const tw_emitter *e, const char *index, int bits, const tw_value *value);
+
+// accesses.c
+
+void tw_emit_access(const tw_emitter *e, const tw_op *op);
+// Reads the staging buffer of this load into an array. `shift` is more of the offset, and `convert`
+// names a function for each element or is empty.
+void tw_emit_staged_read(const tw_emitter *e, const tw_op *load, const tw_transfer *transfer,
+                         const char *shift, const char *array, const char *convert);
+
+// collectives.c
+
+void tw_emit_reduction(const tw_emitter *e, const tw_op *op);
+void tw_emit_product(const tw_emitter *e, const tw_op *op);
+
+#endif

@@ -1,0 +1,160 @@
+// The elementwise ops that are left after the legalize pass, each named as in the IR.
+#ifndef TW_CUDA_PRELUDE_OPS_H
+#define TW_CUDA_PRELUDE_OPS_H
+
+#include "ptx.h"
+
+// The type in which arithmetic on a T wraps.
+template <class T> using tw_wrapping = tw_either<tw_is_float<T>, T, tw_either<sizeof(T) == 8, u64, u32>>;
+
+#define TW_OPERATOR(name, sign)                                       \
+    template <class T> TW_DEVICE T tw_##name(T a, T b) {              \
+        return (T)((tw_wrapping<T>)a sign(tw_wrapping<T>) b);         \
+    }
+TW_OPERATOR(add, +)
+TW_OPERATOR(sub, -)
+TW_OPERATOR(mul, *)
+TW_OPERATOR(and, &)
+TW_OPERATOR(or, |)
+TW_OPERATOR(xor, ^)
+TW_OPERATOR(shl, <<)
+
+#define TW_RELATION(name, sign)                           \
+    template <class T> TW_DEVICE i1 tw_##name(T a, T b) { \
+        return a sign b;                                  \
+    }
+TW_RELATION(eq, ==)
+TW_RELATION(ne, !=)
+TW_RELATION(lt, <)
+TW_RELATION(le, <=)
+
+template <class T> TW_DEVICE T tw_shr(T a, T b) {
+    return (T)(a >> b);
+}
+
+template <class T> TW_DEVICE T tw_not(T x) {
+    return (T)~x;
+}
+
+TW_DEVICE i1 tw_not(i1 x) {
+    return !x;
+}
+
+template <class T> TW_DEVICE T tw_neg(T x) {
+    return (T)(-(tw_wrapping<T>)x);
+}
+
+template <class T> TW_DEVICE T tw_abs(T x) {
+    return tw_is_signed<T> && x <= 0 ? tw_neg(x) : x;
+}
+
+template <class T> TW_DEVICE T tw_min(T a, T b) {
+    return a < b ? a : b;
+}
+
+template <class T> TW_DEVICE T tw_max(T a, T b) {
+    return a < b ? b : a;
+}
+
+template <class T> TW_DEVICE T tw_select(i1 condition, T a, T b) {
+    return condition ? a : b;
+}
+
+template <class T> TW_DEVICE T tw_div(T a, T b) {
+    bool would_trap = !tw_is_float<T> && (b == 0 || (tw_is_signed<T> && b == (T)-1));
+    return would_trap ? tw_mul(a, b) : (T)(a / b);
+}
+
+TW_DEVICE i32 tw_fma(i32 a, i32 b, i32 c) {
+    return tw_add(tw_mul(a, b), c);
+}
+
+#define TW_FLOAT_FUNCTION(name, single, twice, parameters, arguments) \
+    TW_DEVICE f32 name parameters(f32) {                              \
+        return single arguments;                                      \
+    }                                                                 \
+    TW_DEVICE f64 name parameters(f64) {                              \
+        return twice arguments;                                       \
+    }
+#define TW_ONE(type) (type a)
+#define TW_TWO(type) (type a, type b)
+#define TW_THREE(type) (type a, type b, type c)
+#define TW_UNARY(name) TW_FLOAT_FUNCTION(tw_##name, name##f, name, TW_ONE, (a))
+#define TW_BINARY(name) TW_FLOAT_FUNCTION(tw_##name, name##f, name, TW_TWO, (a, b))
+
+TW_FLOAT_FUNCTION(tw_abs, fabsf, fabs, TW_ONE, (a))
+TW_FLOAT_FUNCTION(tw_fma, fmaf, fma, TW_THREE, (a, b, c))
+TW_UNARY(floor)
+TW_UNARY(ceil)
+TW_UNARY(sqrt)
+TW_UNARY(exp)
+TW_UNARY(exp2)
+TW_UNARY(log)
+TW_UNARY(log2)
+TW_UNARY(sin)
+TW_UNARY(cos)
+TW_UNARY(tan)
+TW_UNARY(sinh)
+TW_UNARY(cosh)
+TW_UNARY(tanh)
+TW_BINARY(pow)
+TW_BINARY(atan2)
+TW_BINARY(fmod)
+TW_BINARY(copysign)
+
+#define TW_DIRECTED(rounding, mode)                                                             \
+    TW_FLOAT_FUNCTION(tw_add_##rounding, __fadd_##mode, __dadd_##mode, TW_TWO, (a, b))          \
+    TW_FLOAT_FUNCTION(tw_sub_##rounding, __fsub_##mode, __dsub_##mode, TW_TWO, (a, b))          \
+    TW_FLOAT_FUNCTION(tw_mul_##rounding, __fmul_##mode, __dmul_##mode, TW_TWO, (a, b))          \
+    TW_FLOAT_FUNCTION(tw_div_##rounding, __fdiv_##mode, __ddiv_##mode, TW_TWO, (a, b))          \
+    TW_FLOAT_FUNCTION(tw_sqrt_##rounding, __fsqrt_##mode, __dsqrt_##mode, TW_ONE, (a))          \
+    TW_FLOAT_FUNCTION(tw_fma_##rounding, __fmaf_##mode, __fma_##mode, TW_THREE, (a, b, c))
+TW_DIRECTED(zero, rz)
+TW_DIRECTED(down, rd)
+TW_DIRECTED(up, ru)
+
+// Of floats, with the divisor's sign.
+template <class T> TW_DEVICE T tw_mod(T a, T b) {
+    T rest = tw_fmod(a, b);
+    bool has_other_sign = (rest < 0) != (b < 0);
+    return rest == 0 ? tw_copysign(rest, b) : has_other_sign ? rest + b : rest;
+}
+
+// Float to integer truncates and saturates; NaN gives 0.
+template <class To, class From> TW_DEVICE To tw_cast(From x) {
+    if constexpr (tw_is_float<From> && !tw_is_float<To>) {
+        constexpr To highest = (To)(~0ULL >> (64 - 8 * sizeof(To) + tw_is_signed<To>));
+        constexpr To lowest = (To)~highest;
+        return x >= (From)highest ? highest : x > (From)lowest ? (To)x : x == x ? lowest : (To)0;
+    } else {
+        return (To)x;
+    }
+}
+
+// The inexact result is the neighbour whose last bit is 1, so that a second rounding is right.
+template <class To, class From> TW_DEVICE To tw_cast_odd(From x) {
+    using bits = tw_bits<sizeof(To)>;
+    To truncated;
+    if constexpr (tw_is_float<From>) {
+        truncated = __double2float_rz(x);
+    } else if constexpr (tw_is_signed<From>) {
+        truncated = __ll2double_rz(x);
+    } else {
+        truncated = __ull2double_rz(x);
+    }
+    return tw_bitcast<To>((bits)(tw_bitcast<bits>(truncated) | ((From)truncated != x)));
+}
+
+TW_DEVICE f32 tw_widen_bf16(bf16 x) {
+    return tw_bitcast<f32>((u32)x << 16);
+}
+
+TW_DEVICE f32 tw_widen_tf32(tf32 x) {
+    return x;
+}
+
+TW_DEVICE tf32 tw_narrow_tf32(f32 x) {
+    return tw_bitcast<f32>(tw_round_mantissa(x, 13) << 13);
+}
+
+#endif
