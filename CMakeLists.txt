@@ -49,6 +49,8 @@ include(cmake/isa.cmake)
 foreach(isa ${TILEWRIGHT_ISAS})
     tilewright_add_isa(${isa})
 endforeach()
+include(cmake/cuda.cmake)
+tilewright_add_cuda()
 include(cmake/standalone.cmake)
 tilewright_embed_standalone()
 

@@ -26,6 +26,12 @@ static const step steps[] = {
 
 const tw_plan *tw_lower_for_gpu(const tw_function *function, const tw_gpu_target *target,
                                 const tw_observer *observer) {
+    if (target->capability < TW_OLDEST_CAPABILITY) {
+        tw_fail(function->context, TW_ERROR_LIMIT, TW_NOWHERE,
+                "the GPU has compute capability %d.%d, and Tilewright needs %d.%d or later",
+                target->capability / 10, target->capability % 10, TW_OLDEST_CAPABILITY / 10,
+                TW_OLDEST_CAPABILITY % 10);
+    }
     tw_machine_model model = {.gpu_capability = target->capability};
     bool has_tensors = tw_has_tensors(function);
     for (const step *s = steps; s < steps + TW_COUNT(steps); s++) {

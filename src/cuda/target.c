@@ -1,6 +1,12 @@
 #include "cuda/target.h"
 
-static uint8_t alignment_of(const tw_type *type, int unit_axis, const tw_view *view) {
+static uint8_t alignment_of(const tw_function *function, const tw_argument *arguments, int index) {
+    const tw_type *type = &function->body->arguments.items[index]->type;
+    const tw_view *view = &arguments[index].array;
+    int unit_axis = function->parameters.items[index].unit_axis;
+    if (!type->is_array) {
+        return 0;
+    }
     uint64_t bits = (uintptr_t)view->data;
     for (int axis = 0; axis < type->rank; axis++) {
         bits |= axis == unit_axis ? 0 : (uint64_t)view->stride[axis];
@@ -17,10 +23,18 @@ static uint8_t alignment_of(const tw_type *type, int unit_axis, const tw_view *v
 void tw_find_alignments(const tw_function *function, const tw_argument *arguments,
                         uint8_t *alignments) {
     for (int i = 0; i < function->parameters.count; i++) {
-        const tw_type *type = &function->body->arguments.items[i]->type;
-        int unit_axis = function->parameters.items[i].unit_axis;
-        alignments[i] = type->is_array ? alignment_of(type, unit_axis, &arguments[i].array) : 0;
+        alignments[i] = alignment_of(function, arguments, i);
     }
+}
+
+bool tw_has_alignments(const tw_function *function, const tw_argument *arguments,
+                       const uint8_t *alignments) {
+    for (int i = 0; i < function->parameters.count; i++) {
+        if (alignments[i] != alignment_of(function, arguments, i)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 // From the table of compute capabilities in the CUDA programming guide.

@@ -8,6 +8,7 @@
 enum {
     TW_OLDEST_CAPABILITY = 75,
     TW_AMPERE = 80, // the first with cp.async, and with bfloat16 and tfloat32 on tensor cores
+    TW_MAX_ARGUMENT_BYTES = 4096,
     TW_VECTOR_ZEROS = 4,
     TW_VECTOR_BYTES = 1 << TW_VECTOR_ZEROS,
 };
@@ -23,6 +24,8 @@ typedef struct {
 
 void tw_find_alignments(const tw_function *function, const tw_argument *arguments,
                         uint8_t *alignments);
+bool tw_has_alignments(const tw_function *function, const tw_argument *arguments,
+                       const uint8_t *alignments);
 
 // The bytes of shared memory that one block may ask for.
 int tw_shared_limit(int capability);

@@ -264,3 +264,9 @@ uint64_t tw_evaluate(const tw_element_op *op, const uint64_t operands[3]) {
                                       (uint64_t)tw_extend(op->from, operands[0]),
                                       (uint64_t)tw_extend(op->from, operands[1])));
 }
+
+uint64_t tw_trip_count(tw_dtype dtype, int64_t start, int64_t end, int64_t step) {
+    bool runs = tw_dtype_in(dtype, TW_SIGNED) ? start < end && step > 0
+                                              : (uint64_t)start < (uint64_t)end && step != 0;
+    return runs ? ((uint64_t)end - (uint64_t)start - 1) / (uint64_t)step + 1 : 0;
+}

@@ -15,6 +15,9 @@ double tw_round_whole(double value, tw_rounding rounding);
 // The bits of a small whole number in any type.
 uint64_t tw_bits_of(tw_dtype dtype, int64_t number);
 
+// How many trips a `for` with an index of this type makes.
+uint64_t tw_trip_count(tw_dtype dtype, int64_t start, int64_t end, int64_t step);
+
 typedef struct {
     tw_opcode opcode;
     const int64_t *attrs;

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "interp/check/watch.h"
+#include "interp/element.h"
 #include "interp/machine.h"
 
 _Static_assert(TW_VIEW_RANK - TW_MAX_RANK == 0, "a view holds an array of any rank");
@@ -71,13 +72,10 @@ static void assign(tw_machine *machine, const tw_value *to, const tw_value *from
 }
 
 static uint64_t count_for_trips(tw_machine *machine, const tw_op *loop) {
-    int64_t start = tw_integer_of(machine, tw_operand(loop, TW_FOR_START));
-    int64_t end = tw_integer_of(machine, tw_operand(loop, TW_FOR_END));
-    int64_t step = tw_integer_of(machine, tw_operand(loop, TW_FOR_STEP));
-    bool runs = tw_dtype_in(tw_operand(loop, 0)->type.dtype, TW_SIGNED)
-                    ? start < end && step > 0
-                    : (uint64_t)start < (uint64_t)end && step != 0;
-    return runs ? ((uint64_t)end - (uint64_t)start - 1) / (uint64_t)step + 1 : 0;
+    return tw_trip_count(tw_operand(loop, TW_FOR_START)->type.dtype,
+                         tw_integer_of(machine, tw_operand(loop, TW_FOR_START)),
+                         tw_integer_of(machine, tw_operand(loop, TW_FOR_END)),
+                         tw_integer_of(machine, tw_operand(loop, TW_FOR_STEP)));
 }
 
 uint64_t tw_count_trips(tw_machine *machine, const tw_op *loop) {

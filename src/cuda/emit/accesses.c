@@ -51,7 +51,8 @@ static void emit_staged_write(const tw_emitter *e, const tw_op *op, const tw_tra
     const tw_value *tile = tw_last_operand(op);
     tw_open_loop_over(e, "g", t->outer.count, tile);
     fill_pack(e, tile, t);
-    tw_line(e->text, "if (%s) x.store(%s);", owns(e, tile), staged_address(e, op, t, t->outer, "0"));
+    tw_line(e->text, "if (%s) x.store(%s);", owns(e, tile),
+            staged_address(e, op, t, t->outer, "0"));
     tw_close_brace(e->text);
 }
 
@@ -59,7 +60,8 @@ static void emit_staged_write(const tw_emitter *e, const tw_op *op, const tw_tra
 static int run_axis(const tw_emitter *e, const tw_op *op) {
     const tw_type *tile = &tw_moved_value(op)->type;
     int axis = tile->rank - 1;
-    while (axis >= 0 && !(tw_axis_bits(tile, axis) & tw_op_plan_of(e->plan, op)->facts.run.columns[0])) {
+    while (axis >= 0 &&
+           !(tw_axis_bits(tile, axis) & tw_op_plan_of(e->plan, op)->facts.run.columns[0])) {
         axis--;
     }
     return axis;
@@ -158,7 +160,8 @@ static void emit_copy(const tw_emitter *e, const tw_op *store, const tw_op *load
     }
     open_windows(e, load);
     open_instructions(e, load, &source->transfer);
-    tw_line(e->text, "if (%s) tw_start_copy(%s, address, inside ? %s : 0);", owns(e, tw_result(load)),
+    tw_line(e->text, "if (%s) tw_start_copy(%s, address, inside ? %s : 0);",
+            owns(e, tw_result(load)),
             staged_address(e, store, &tw_op_plan_of(e->plan, store)->transfer,
                            source->transfer.outer, "0"),
             bytes);

@@ -68,7 +68,8 @@ void tw_emit_reduction(const tw_emitter *e, const tw_op *op) {
 
 static const char *register_at(const tw_emitter *e, const tw_value *tile, tw_linear elements,
                                const char *index) {
-    return tw_mapped_index(e, tw_compose(tw_inverse(tw_registers_of(e->plan, tile)), elements), index);
+    return tw_mapped_index(e, tw_compose(tw_inverse(tw_registers_of(e->plan, tile)), elements),
+                           index);
 }
 
 static void emit_fragment(const tw_emitter *e, const tw_op *op, int side) {
@@ -108,7 +109,8 @@ void tw_emit_product(const tw_emitter *e, const tw_op *op) {
     tw_declare(e, result);
     tw_open_loop_over(e, "pass", layout->passes.count, result);
     tw_line(e->text, "%s sums[%d];", tw_dtype_of(result), sums);
-    tw_line(e->text, "TW_UNROLLED(i, %d) sums[i] = %s;", sums, tw_element(e, tw_operand(op, 2), sum));
+    tw_line(e->text, "TW_UNROLLED(i, %d) sums[i] = %s;", sums,
+            tw_element(e, tw_operand(op, 2), sum));
     tw_open_loop(e, "step", step_bits,
                  layout->on_tensor_cores && step_bits <= MOST_UNROLLED_STEP_BITS);
     emit_fragment(e, op, 0);

@@ -82,7 +82,7 @@ static void emit_control(const tw_emitter *e, const tw_op *op) {
 
 // A GPU's printf has no %F, and needs to be told that an integer is long.
 static const char *conversion_of(const tw_emitter *e, const char *text) {
-    int length = (int)strlen(text) - 1;
+    int length = (int)tw_max((int64_t)strlen(text) - 1, 0);
     return tw_format(e->context, "%.*s%s%c", length, text,
                      tw_conversion_of(text) == TW_PRINTS_FLOAT ? "" : "ll",
                      text[length] == 'F' ? 'f' : text[length]);
@@ -93,7 +93,8 @@ static void emit_print(const tw_emitter *e, const tw_op *op) {
     tw_open_brace(e->text);
     tw_line(e->text, "message.begin();");
     if (op->operands.count > 0) {
-        tw_line(e->text, "printf(%s, %s);", tw_c_string(e->context, conversion_of(e, tw_text_of(op))),
+        tw_line(e->text, "printf(%s, %s);",
+                tw_c_string(e->context, conversion_of(e, tw_text_of(op))),
                 tw_scalar(e, tw_operand(op, 0)));
     } else if (*tw_text_of(op)) {
         tw_line(e->text, "printf(\"%%s\", %s);", tw_c_string(e->context, tw_text_of(op)));
@@ -116,14 +117,26 @@ static void emit_assert(const tw_emitter *e, const tw_op *op) {
     tw_close_brace(e->text);
 }
 
+// Gives its address.
+static const char *emit_table(const tw_emitter *e, const tw_op *op) {
+    tw_line(e->text, "alignas(%d) static const char table%d[] = \"", TW_VECTOR_BYTES, op->id);
+    for (const char *digits = tw_text_of(op); *digits; digits += 2) {
+        tw_write(e->text, "\\x%.2s", digits);
+    }
+    tw_write(e->text, "\";");
+    return tw_format(e->context, "(char *)table%d", op->id);
+}
+
 static void emit_alloc(const tw_emitter *e, const tw_op *op) {
     const tw_value *array = tw_result(op);
+    const char *address = tw_is_table(op) ? emit_table(e, op)
+                                          : tw_address_of(e, &tw_plan_of(e->plan, array)->storage);
     tw_line(e->text, "const tw_array<%d> v%d = {", array->type.rank, array->id);
     if (tw_is_dynamic_alloc(op)) {
-        tw_write(e->text, "workspace + arguments.v%d};", array->id);
+        tw_write(e->text, "tw_rebased(arguments.v%d, workspace)};", array->id);
         return;
     }
-    tw_write(e->text, "%s", tw_address_of(e, &tw_plan_of(e->plan, array)->storage));
+    tw_write(e->text, "%s", address);
     for (int axis = 0; axis < array->type.rank; axis++) {
         tw_write(e->text, ", %d", array->type.shape[axis]);
     }
@@ -223,7 +236,8 @@ static void emit_arguments(const tw_emitter *e, const char *name) {
         tw_line(e->text, "alignas(8) %s v%d;", type_of(e, x), x->id);
     }
     for (int i = 0; i < kernel->buffers.count; i++) {
-        tw_line(e->text, "i64 v%d;", kernel->buffers.items[i]->id);
+        tw_line(e->text, "%s v%d;", type_of(e, kernel->buffers.items[i]),
+                kernel->buffers.items[i]->id);
     }
     tw_close_brace(e->text);
     tw_write(e->text, ";\n");
@@ -255,7 +269,8 @@ static void emit_kernel(const tw_emitter *e, const char *name) {
     const tw_kernel_plan *kernel = e->kernel;
     bool prints = tw_contains(kernel->parallel, is_print);
     emit_arguments(e, name);
-    tw_line(e->text, "extern \"C\" __global__ void __launch_bounds__(%d)", 1 << kernel->thread_bits);
+    tw_line(e->text, "extern \"C\" __global__ void __launch_bounds__(%d)",
+            1 << kernel->thread_bits);
     tw_line(e->text, "%s(const %s_arguments arguments)", name, name);
     tw_open_brace(e->text);
     tw_line(e->text, "const int thread = (int)threadIdx.x & %d;", (1 << kernel->thread_bits) - 1);
@@ -282,7 +297,8 @@ static void emit_kernel(const tw_emitter *e, const char *name) {
 const char *tw_kernel_name(const tw_plan *plan, int kernel) {
     char *name = (char *)tw_format(plan->context, "kernel%d_%.64s", kernel, plan->function->name);
     for (char *c = name; *c; c++) {
-        bool is_plain = (*c >= 'a' && *c <= 'z') || (*c >= 'A' && *c <= 'Z') || (*c >= '0' && *c <= '9');
+        bool is_plain =
+            (*c >= 'a' && *c <= 'z') || (*c >= 'A' && *c <= 'Z') || (*c >= '0' && *c <= '9');
         *c = (char)(is_plain ? *c : '_');
     }
     return name;

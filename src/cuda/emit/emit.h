@@ -7,7 +7,8 @@
 // The prelude, and a kernel for each of the plan's.
 //
 // A kernel takes one struct of 8-byte words: a tw_launch; each captured scalar's bits, or array's
-// address, extents and strides; and the offset in the workspace of each of its buffers.
+// address, extents and strides; and likewise each of its buffers, whose address counts from the
+// start of the block's workspace.
 const char *tw_emit_cuda(const tw_plan *plan);
 
 const char *tw_kernel_name(const tw_plan *plan, int kernel);

@@ -17,7 +17,7 @@ const char *tw_mapped_index(const tw_emitter *e, tw_linear map, const char *inde
     const char *sum = "0";
     for (int shift = 1 - TW_MAX_BITS; shift < TW_MAX_BITS; shift++) {
         uint32_t mask = 0;
-        for (int i = (int)tw_max(-shift, 0); i < map.count && i + shift < TW_MAX_BITS; i++) {
+        for (int i = (int)tw_max(-shift, 0); i < TW_MAX_BITS && i + shift < TW_MAX_BITS; i++) {
             mask |= (map.columns[i] >> (i + shift) & 1) << i;
         }
         if (!mask) {

@@ -1,5 +1,5 @@
 // Afterwards there is no gather, scatter or copy, and every read and write has a mask and an offset
-// for each element.
+// for each element. An alloc with contents is a table, which is only read.
 #include "cuda/passes/passes.h"
 #include "passes/build.h"
 
@@ -21,10 +21,10 @@ static places locate(tw_rewriter *r, tw_value *array, tw_value *const *indices, 
     return p;
 }
 
-static const tw_op *access(tw_rewriter *r, tw_opcode opcode, tw_value *array, places p,
-                           tw_value *last) {
-    return tw_emit(r, &(tw_op_spec){opcode, TW_VALUES(array, p.offsets, p.mask, last),
-                                    .type = last->type});
+static const tw_op *move(tw_rewriter *r, tw_opcode opcode, tw_value *array, places p,
+                         tw_value *last) {
+    return tw_emit(
+        r, &(tw_op_spec){opcode, TW_VALUES(array, p.offsets, p.mask, last), .type = last->type});
 }
 
 static void expand_copy(tw_rewriter *r, tw_values x) {
@@ -32,9 +32,9 @@ static void expand_copy(tw_rewriter *r, tw_values x) {
     tw_value *from = x.items[1];
     int rank = to->type.rank;
     tw_type type = tw_vector_type(to->type.dtype, rank > 0 ? COPY_WIDTH : 1);
-    tw_loop loops[TW_MAX_RANK];
-    tw_value *here[TW_MAX_RANK];
-    tw_value *there[TW_MAX_RANK];
+    tw_loop *loops = TW_NEW(r->context, tw_loop, rank);
+    tw_value **here = TW_NEW(r->context, tw_value *, rank);
+    tw_value **there = TW_NEW(r->context, tw_value *, rank);
     for (int axis = 0; axis < rank; axis++) {
         loops[axis] = tw_begin_range(r, tw_index(r, 0), tw_dim(r, to, axis),
                                      axis == rank - 1 ? COPY_WIDTH : 1, TW_NO_VALUES);
@@ -48,11 +48,25 @@ static void expand_copy(tw_rewriter *r, tw_values x) {
     tw_value *all = tw_const(r, tw_with_dtype(type, TW_I1), true);
     places source = locate(r, from, there, all);
     tw_value *padding = is_padded ? tw_broadcast(r, x.items[2 + rank], type) : tw_const(r, type, 0);
-    tw_value *tile = tw_result(access(r, TW_OP_READ, from, source, padding));
-    access(r, TW_OP_WRITE, to, locate(r, to, here, is_padded ? all : source.mask), tile);
+    tw_value *tile = tw_result(move(r, TW_OP_READ, from, source, padding));
+    move(r, TW_OP_WRITE, to, locate(r, to, here, is_padded ? all : source.mask), tile);
     for (int axis = rank - 1; axis >= 0; axis--) {
         tw_end_loop(r, &loops[axis], TW_NO_VALUES);
     }
+}
+
+static void fill_from_table(tw_rewriter *r, const tw_op *alloc) {
+    tw_op_spec spec = tw_spec_like(alloc);
+    tw_value *table = tw_result(tw_emit(r, &spec));
+    spec.attrs[TW_ATTR_TEXT] = 0;
+    tw_values copy = {0};
+    tw_map(r, tw_result(alloc), tw_result(tw_emit(r, &spec)));
+    TW_PUSH(r->context, &copy, tw_mapped(r, tw_result(alloc)));
+    TW_PUSH(r->context, &copy, table);
+    for (int axis = 0; axis < table->type.rank; axis++) {
+        TW_PUSH(r->context, &copy, tw_index(r, 0));
+    }
+    expand_copy(r, copy);
 }
 
 // Of a read or a write.
@@ -75,20 +89,24 @@ static void address(tw_rewriter *r, const tw_op *op) {
         expand_copy(r, tw_mapped_spec(r, op).operands);
         return;
     }
+    if (tw_is_table(op)) {
+        fill_from_table(r, op);
+        return;
+    }
     if (!is_indexed && op->opcode != TW_OP_READ && op->opcode != TW_OP_WRITE) {
         tw_clone(r, op);
         return;
     }
     tw_values x = tw_mapped_spec(r, op).operands;
     tw_type tile = tw_moved_value(op)->type;
-    places p =
-        is_indexed ? locate(r, x.items[0], x.items + 1, x.items[x.count - 2]) : complete(r, x, tile);
+    places p = is_indexed ? locate(r, x.items[0], x.items + 1, x.items[x.count - 2])
+                          : complete(r, x, tile);
     if (op->results.count == 0) {
-        access(r, TW_OP_WRITE, x.items[0], p, x.items[x.count - 1]);
+        move(r, TW_OP_WRITE, x.items[0], p, x.items[x.count - 1]);
         return;
     }
     tw_value *padding = x.count == 2 ? tw_const(r, tile, 0) : x.items[x.count - 1];
-    tw_map(r, tw_result(op), tw_result(access(r, TW_OP_READ, x.items[0], p, padding)));
+    tw_map(r, tw_result(op), tw_result(move(r, TW_OP_READ, x.items[0], p, padding)));
 }
 
 tw_function *tw_address(const tw_function *function, const tw_machine_model *model) {

@@ -12,8 +12,8 @@ static tw_value *load_factor(tw_rewriter *r, const tw_op_spec *gemm, int side, t
     tw_value *const *start = &x[side ? TW_GEMM_B_ROW : TW_GEMM_A_ROW];
     tw_value *dims[] = {tw_dim(r, array, 0), tw_dim(r, array, 1)};
     tw_value *strides[] = {tw_stride(r, array, 0), tw_stride(r, array, 1)};
-    dims[!side] =
-        tw_binary(r, TW_OP_MIN, dims[!side], tw_binary(r, TW_OP_ADD, start[!side], x[TW_GEMM_DEPTH]));
+    dims[!side] = tw_binary(r, TW_OP_MIN, dims[!side],
+                            tw_binary(r, TW_OP_ADD, start[!side], x[TW_GEMM_DEPTH]));
     tw_value *origin[] = {tw_binary(r, TW_OP_ADD, start[0], row),
                           tw_binary(r, TW_OP_ADD, start[1], column)};
     tw_value *tile = tw_load(r, tw_view_of(r, array, tw_index(r, 0), 2, dims, strides), origin,

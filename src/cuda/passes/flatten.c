@@ -121,7 +121,7 @@ static bool has_few_blocks(tw_values extents) {
 }
 
 static void make_serial(tw_rewriter *r, const tw_op *op) {
-    tw_loop loops[TW_MAX_RANK];
+    tw_loop *loops = TW_NEW(r->context, tw_loop, op->operands.count);
     for (int axis = 0; axis < op->operands.count; axis++) {
         loops[axis] =
             tw_begin_range(r, tw_index(r, 0), tw_mapped_operand(r, op, axis), 1, TW_NO_VALUES);

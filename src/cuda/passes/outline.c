@@ -173,15 +173,17 @@ static bool needs_device(const tw_op *op) {
 static bool suits_host(tw_rewriter *r, const tw_op *op) {
     const outliner *o = r->state;
     if (op->region_count == 0) {
-        return op->opcode == TW_OP_ALLOC || op->opcode == TW_OP_YIELD ||
-               ((tw_is_scalar_work(op) || op->opcode == TW_OP_ASSERT) && are_hosts(o, op->operands));
+        return (op->opcode == TW_OP_ALLOC && !tw_is_table(op)) || op->opcode == TW_OP_YIELD ||
+               ((tw_is_scalar_work(op) || op->opcode == TW_OP_ASSERT) &&
+                are_hosts(o, op->operands));
     }
     bool gives_array = false;
     for (int i = 0; i < op->results.count; i++) {
         gives_array |= op->results.items[i]->type.is_array && tw_result_is_live(&r->live, op, i);
     }
     return !tw_carries_tiles(&r->live, op) &&
-           (gives_array || tw_contains(op, tw_is_parallel) || tw_contains(op, tw_is_dynamic_alloc) ||
+           (gives_array || tw_contains(op, tw_is_parallel) ||
+            tw_contains(op, tw_is_dynamic_alloc) ||
             (!tw_contains(op, needs_device) && are_hosts(o, needs_of(r, op, NULL))));
 }
 
@@ -225,7 +227,7 @@ static void outline(tw_rewriter *r, const tw_op *op) {
         outline_parallel(r, op);
     } else if (suits_host(r, op)) {
         leave_to_host(r, op);
-    } else if (!defer(o, op)) {
+    } else if (!tw_is_table(op) && !defer(o, op)) {
         add_to_group(r, op);
     }
 }

@@ -24,9 +24,9 @@ static bool grows_at_all(const tw_type *type) {
 
 static tw_value *is_real(tw_rewriter *r, const tw_type *type, int axis) {
     tw_type grown = padded(*type);
-    return grows(type, axis)
-               ? tw_binary_with(r, TW_OP_LT, tw_positions(r, TW_I32, grown, axis), type->shape[axis])
-               : tw_const(r, tw_with_dtype(grown, TW_I1), true);
+    return grows(type, axis) ? tw_binary_with(r, TW_OP_LT, tw_positions(r, TW_I32, grown, axis),
+                                              type->shape[axis])
+                             : tw_const(r, tw_with_dtype(grown, TW_I1), true);
 }
 
 static tw_value *filled(tw_rewriter *r, const tw_value *old, int axis, uint64_t bits) {

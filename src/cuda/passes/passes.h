@@ -31,6 +31,10 @@ static inline bool tw_is_dynamic_alloc(const tw_op *op) {
     return op->opcode == TW_OP_ALLOC && op->operands.count > 0;
 }
 
+static inline bool tw_is_table(const tw_op *op) {
+    return op->opcode == TW_OP_ALLOC && *tw_text_of(op);
+}
+
 // The tile or scalar that an access to memory fills or empties.
 static inline tw_value *tw_moved_value(const tw_op *access) {
     return access->results.count > 0 ? tw_result(access) : tw_last_operand(access);

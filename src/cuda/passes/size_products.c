@@ -1,12 +1,12 @@
-// Gives a product of tensors, whose author chose no tile, one that suits a block's registers and
-// shared memory. The tiling pass would choose for a CPU's caches.
+// Gives a product of tensors a tile that suits a block's registers and shared memory, or the
+// author's if that is smaller. The tiling pass would choose for a CPU's caches.
 #include "cuda/passes/passes.h"
 #include "passes/tiling/tiling.h"
 
 enum { SIDE = 128, DEPTH_BYTES = 128 };
 
 static void size_product(tw_rewriter *r, const tw_op *op) {
-    if (op->opcode != TW_OP_MMA || !tw_involves_tensors(op) || tw_tiling_of(op)) {
+    if (op->opcode != TW_OP_MMA || !tw_involves_tensors(op)) {
         tw_clone(r, op);
         return;
     }
@@ -15,6 +15,9 @@ static void size_product(tw_rewriter *r, const tw_op *op) {
     int32_t depth = DEPTH_BYTES / bytes;
     tw_sizes *sizes = TW_NEW(r->context, tw_sizes, 1);
     *sizes = (tw_sizes){TW_PRODUCT_SIZES, {side, side, depth, depth, side, side}};
+    for (int i = 0; tw_tiling_of(op) && i < TW_PRODUCT_SIZES; i++) {
+        sizes->items[i] = (int32_t)tw_min(sizes->items[i], tw_tiling_of(op)->items[i]);
+    }
     tw_op_spec spec = tw_mapped_spec(r, op);
     spec.attrs[TW_ATTR_TILING] = (intptr_t)sizes;
     spec.attrs[TW_ATTR_SPLIT] = tw_splits_depth(op);

@@ -62,44 +62,43 @@ static event access_by(const tw_plan *plan, const tw_op *op) {
                    tw_ops[op->opcode].op_class == TW_WRITES};
 }
 
-static int find_accesses(const tw_plan *plan, const tw_op *op, event found[2]) {
+static events find_accesses(const tw_plan *plan, const tw_op *op) {
     const tw_op_plan *own = tw_op_plan_of(plan, op);
     tw_op_class op_class = tw_ops[op->opcode].op_class;
-    int count = 0;
+    events found = {0};
     if ((op_class == TW_READS || op_class == TW_WRITES) && !own->is_deferred && !own->is_ahead) {
-        found[count++] = access_by(plan, op);
+        add(plan, &found, access_by(plan, op));
     }
     if (own->copied) {
-        found[count++] = access_by(plan, own->copied);
+        add(plan, &found, access_by(plan, own->copied));
     }
     for (int side = 0; own->product && side < 2; side++) {
         if (own->product->sources[side].load) {
-            found[count++] = access_by(plan, own->product->sources[side].load);
+            add(plan, &found, access_by(plan, own->product->sources[side].load));
         }
     }
     if (own->partials.bytes > 0) {
-        found[count++] = (event){NULL, &own->partials, true};
+        add(plan, &found, (event){NULL, &own->partials, true});
     }
-    return count;
+    return found;
 }
 
 static void follow_op(const tw_plan *plan, const tw_op *op, events *recent) {
     tw_op_plan *own = tw_op_plan_of(plan, op);
-    event accesses[2];
-    int count = find_accesses(plan, op, accesses);
-    for (int i = 0; i < count; i++) {
-        own->needs_barrier |= conflicts_with_any(plan, recent, accesses[i]);
+    events accesses = find_accesses(plan, op);
+    for (int i = 0; i < accesses.count; i++) {
+        own->needs_barrier |= conflicts_with_any(plan, recent, accesses.items[i]);
     }
     if (own->needs_barrier || op->opcode == TW_OP_FENCE) {
         recent->count = 0;
     }
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < accesses.count; i++) {
         for (int k = 0; k < recent->count; k++) {
             if (recent->items[k].started) {
-                add(plan, &recent->items[k].started->exposed, accesses[i]);
+                add(plan, &recent->items[k].started->exposed, accesses.items[i]);
             }
         }
-        add(plan, recent, accesses[i]);
+        add(plan, recent, accesses.items[i]);
     }
     // A reduction has a barrier of its own between writing its partial results and reading them.
     if (own->partials.bytes > 0) {

@@ -125,6 +125,7 @@ static void survey(tw_op *op, void *state) {
         return;
     }
     c->d->has_fence |= op->opcode == TW_OP_FENCE;
+    c->d->has_atomic |= op->opcode == TW_OP_ATOMIC;
     if (op_class == TW_CONTROL) {
         survey_control(c, op);
     } else if (op_class == TW_READS || op_class == TW_WRITES) {
@@ -218,7 +219,7 @@ static void follow_accesses(chooser *c, int element_bits) {
 
 void tw_choose_layouts(tw_distributor *d) {
     chooser c = {d};
-    d->has_chain = d->has_fence = false;
+    d->has_chain = d->has_fence = d->has_atomic = false;
     tw_walk(d->parallel->regions[0], survey, &c);
     d->thread_bits = count_thread_bits(&c);
     follow_products(&c);

@@ -2,6 +2,7 @@
 // layouts that it needs.
 #include "cuda/plan/distributor.h"
 #include "cuda/plan/facts.h"
+#include "passes/memory.h"
 
 typedef struct tw_version {
     tw_value *value;
@@ -86,8 +87,8 @@ static bool is_made_on_demand(tw_distributor *d, const tw_value *old) {
 static void stage(tw_distributor *d, const tw_value *old) {
     const tw_tile_facts *facts = tw_tile_facts_of(d, old);
     if (!facts->buffer || !tw_is_in_scope(d->r, facts->buffer)) {
-        tw_value *value =
-            is_made_on_demand(d, old) ? obtain(d, old, tw_own_layout(d, old)) : tw_mapped(d->r, old);
+        tw_value *value = is_made_on_demand(d, old) ? obtain(d, old, tw_own_layout(d, old))
+                                                    : tw_mapped(d->r, old);
         stage_as(d, old, value, tw_spread(tw_all_bits(&old->type)));
     }
 }
@@ -116,7 +117,9 @@ static tw_value *obtain(tw_distributor *d, const tw_value *old, tw_linear layout
         return compute(d, old->op, layout);
     }
     stage(d, old);
-    int depth = step_out_to(d->r, facts->buffer);
+    // A pipeline's buffer holds another tile in each trip.
+    int depth = step_out_to(d->r, tw_defined_by(facts->origin, TW_OP_CONST) ? facts->buffer
+                                                                            : facts->origin);
     tw_value *value = record(d, old, load_staged(d, old, layout));
     d->r->depth = depth;
     return value;
@@ -129,6 +132,13 @@ static tw_linear access_layout(tw_distributor *d, const tw_op *op) {
     return leader && !tw_coalesces_poorly(tile, tw_own_layout(d, leader), facts, d->thread_bits)
                ? tw_own_layout(d, leader)
                : tw_coalesced(tile, facts, d->thread_bits, false);
+}
+
+// Whether another block may be writing what this access reads.
+static bool may_change_meanwhile(const tw_distributor *d, const tw_op *op) {
+    return !d->accesses[op->id].is_on_chip &&
+           (d->has_fence ||
+            (d->has_atomic && !tw_is_constant_array(d->r->from, d->written, tw_operand(op, 0))));
 }
 
 static void distribute_access(tw_distributor *d, const tw_op *op) {
@@ -155,9 +165,9 @@ static void distribute_access(tw_distributor *d, const tw_op *op) {
         return;
     }
     tw_plan_of(d->plan, tw_result(made))->layout = layout;
-    // Threads that hold one element must agree on it, even if another block is writing it.
+    // Threads that hold one element must agree on it, or they might part ways before a barrier.
     bool is_owners_only = tw_support_of(layout) != tw_bits_from(0, d->thread_bits) &&
-                          (op->opcode == TW_OP_ATOMIC || (d->has_fence && !facts->is_on_chip));
+                          (op->opcode == TW_OP_ATOMIC || may_change_meanwhile(d, op));
     if (is_owners_only || tile->is_factor) {
         stage_as(d, old, tw_result(made), tw_memory_order(&old->type, facts));
     }
@@ -242,7 +252,8 @@ static tw_block *distribute_region(tw_distributor *d, const tw_op *op, const tw_
     }
     tw_value *next_stage =
         pipeline->loads.count > 0
-            ? tw_advance_pipeline(d, pipeline, tw_add_argument(r->to, block, tw_scalar_type(TW_I32)))
+            ? tw_advance_pipeline(d, pipeline,
+                                  tw_add_argument(r->to, block, tw_scalar_type(TW_I32)))
             : NULL;
     tw_rewrite_ops(r, old);
     tw_values yielded = passed_on(d, op, old->last);
@@ -280,8 +291,7 @@ static void distribute_kernel(tw_distributor *d, const tw_op *op) {
     d->parallel = op;
     tw_choose_layouts(d);
     const tw_op *made = distribute_control(d, op);
-    TW_PUSH(d->r->context, &d->plan->kernels,
-            (tw_kernel_plan){made, op->id, d->thread_bits});
+    TW_PUSH(d->r->context, &d->plan->kernels, (tw_kernel_plan){made, op->id, d->thread_bits});
     d->parallel = NULL;
 }
 
@@ -310,7 +320,8 @@ tw_plan *tw_distribute(const tw_function *function, const tw_gpu_target *target,
                        const int *stages) {
     tw_plan *plan = TW_NEW(function->context, tw_plan, 1);
     *plan = (tw_plan){function->context, .capability = target->capability};
-    tw_distributor d = {NULL, plan, tw_find_access_facts(function, target), stages};
+    tw_distributor d = {NULL, plan, tw_find_access_facts(function, target), stages,
+                        tw_written_parameters(function)};
     d.r = tw_new_rewriter(function, distribute, &d);
     plan->function = tw_rewrite(d.r);
     return plan;

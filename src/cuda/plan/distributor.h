@@ -24,12 +24,13 @@ typedef struct {
     tw_plan *plan;
     const tw_access_facts *accesses; // by old op id
     const int *stages;
+    const bool *written; // by parameter
     tw_table tiles;
 
     // Of the present kernel.
     const tw_op *parallel;
     int thread_bits;
-    bool has_chain, has_fence;
+    bool has_chain, has_fence, has_atomic;
 } tw_distributor;
 
 static inline tw_tile_facts *tw_tile_facts_of(tw_distributor *d, const tw_value *old) {

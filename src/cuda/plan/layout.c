@@ -46,11 +46,7 @@ tw_linear tw_coalesced(const tw_type *tile, const tw_access_facts *facts, int th
     if (!keeps_vectors) {
         first = (int)tw_min(first, tw_max(order.count - thread_bits, 0));
     }
-    tw_linear layout = {0};
-    while (layout.count < thread_bits) {
-        tw_add_column(&layout, order.columns[first + layout.count]);
-    }
-    return layout;
+    return tw_compose(order, tw_spread(tw_bits_from(first, thread_bits)));
 }
 
 int tw_vector_bits(tw_linear layout, const tw_access_facts *facts) {

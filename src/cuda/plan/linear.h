@@ -20,7 +20,7 @@ static inline uint32_t tw_bit(int position) {
 
 // `count` bits in a row.
 static inline uint32_t tw_bits_from(int first, int count) {
-    return (tw_bit(count) - 1) << first;
+    return (uint32_t)(((UINT64_C(1) << count) - 1) << first);
 }
 
 static inline void tw_add_column(tw_linear *map, uint32_t column) {

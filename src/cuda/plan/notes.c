@@ -33,11 +33,12 @@ static void write_transfer(tw_text *text, const tw_transfer *transfer, tw_dtype 
 
 static void write_product(tw_text *text, const tw_op *op, const tw_product_plan *product) {
     tw_write(text, "; on %s cores, %d passes of %d steps",
-             product->layout.on_tensor_cores ? "tensor" : "scalar", 1 << product->layout.passes.count,
-             1 << product->layout.factors[0].steps.count);
+             product->layout.on_tensor_cores ? "tensor" : "scalar",
+             1 << product->layout.passes.count, 1 << product->layout.factors[0].steps.count);
     for (int side = 0; side < 2; side++) {
         if (product->sources[side].load) {
-            write_transfer(text, &product->sources[side].transfer, tw_operand(op, side)->type.dtype);
+            write_transfer(text, &product->sources[side].transfer,
+                           tw_operand(op, side)->type.dtype);
         } else {
             tw_write(text, "; from registers");
         }

@@ -14,7 +14,8 @@ static void capture(const tw_plan *plan, tw_kernel_plan *kernel, tw_value *value
     }
 }
 
-// Finds a kernel's ops, which start at this place in the timeline, and what they take from the host.
+// Finds a kernel's ops, which start at this place in the timeline, and what they take from the
+// host.
 static void gather_ops(const tw_plan *plan, tw_kernel_plan *kernel, int first, int *captors) {
     const tw_timeline *timeline = &plan->timeline;
     const tw_op *parallel = kernel->parallel;
@@ -36,6 +37,21 @@ static void gather_ops(const tw_plan *plan, tw_kernel_plan *kernel, int first, i
     }
 }
 
+static void limit_arguments(const tw_plan *plan, const tw_kernel_plan *kernel) {
+    int words = TW_LAUNCH_WORDS;
+    for (int i = 0; i < kernel->captured.count; i++) {
+        words += tw_words_in(kernel->captured.items[i]);
+    }
+    for (int i = 0; i < kernel->buffers.count; i++) {
+        words += tw_words_in(kernel->buffers.items[i]);
+    }
+    if (8 * words > TW_MAX_ARGUMENT_BYTES) {
+        tw_fail(plan->context, TW_ERROR_LIMIT, kernel->parallel->location,
+                "on a GPU, a kernel's arguments can take %d bytes, and these take %d",
+                TW_MAX_ARGUMENT_BYTES, 8 * words);
+    }
+}
+
 static tw_plan *attempt(const tw_function *function, const tw_gpu_target *target,
                         const int *stages) {
     tw_plan *plan = tw_distribute(function, target, stages);
@@ -53,6 +69,7 @@ static tw_plan *attempt(const tw_function *function, const tw_gpu_target *target
             tw_kernel_plan *kernel = &plan->kernels.items[count++];
             *kernel = plan->kernels.items[next++];
             gather_ops(plan, kernel, i + 1, captors);
+            limit_arguments(plan, kernel);
             tw_plan_storage(plan, kernel, until);
         }
     }

@@ -1,8 +1,8 @@
 // Every decision about how a function runs on a GPU. The emitter only prints it.
 //
 // The plan's function is ordinary IR that the interpreter can run, in which each parallel loop is a
-// kernel. A tile changes its layout, or reaches a product, by way of a staging buffer: an alloc that
-// is stored and loaded whole.
+// kernel. A tile changes its layout, or reaches a product, by way of a staging buffer: an alloc
+// that is stored and loaded whole.
 #ifndef TW_CUDA_PLAN_PLAN_H
 #define TW_CUDA_PLAN_PLAN_H
 
@@ -11,6 +11,13 @@
 
 // The last axes of a parallel loop are those of the grid; any others share the grid's last.
 enum { TW_GRID_AXES = 3 };
+
+// A kernel's arguments are 8-byte words, which emit.h describes.
+enum { TW_LAUNCH_WORDS = TW_GRID_AXES + 2 };
+
+static inline int tw_words_in(const tw_value *argument) {
+    return 1 + 2 * argument->type.rank;
+}
 
 // The workspace is a block's own part of global memory, for what the chip has no room for.
 typedef enum { TW_IN_REGISTERS, TW_INLINED, TW_IN_SHARED, TW_IN_WORKSPACE } tw_home;
@@ -36,7 +43,8 @@ typedef enum { TW_BY_VECTORS, TW_BY_MATRICES, TW_BY_TRANSPOSED_MATRICES } tw_ins
 // How a thread's registers go to or from memory.
 typedef struct {
     tw_instruction instruction;
-    tw_linear inner, outer; // to a register, from its place in an instruction and from which that is
+    tw_linear inner,
+        outer; // to a register, from its place in an instruction and from which that is
     tw_linear threads, registers; // to offsets in a staging buffer
 } tw_transfer;
 

@@ -22,7 +22,8 @@ static void note_change(tw_op *op, void *state) {
 static bool add_operands(tw_rewriter *r, const tw_op *load, tw_value *index, tw_values *operands) {
     const tw_op *loop = load->block->owner;
     for (int i = 0; i < load->operands.count; i++) {
-        tw_value *x = tw_recompute(r, tw_operand(load, i), loop, load->block->arguments.items[0], index);
+        tw_value *x =
+            tw_recompute(r, tw_operand(load, i), loop, load->block->arguments.items[0], index);
         if (!x) {
             return false;
         }

@@ -140,7 +140,7 @@ static void place_tile(planner *p, const tw_value *tile, const tw_op *op) {
 }
 
 static void place_alloc(planner *p, const tw_op *op, bool is_permanent) {
-    if (op->opcode == TW_OP_ALLOC && !tw_is_dynamic_alloc(op) &&
+    if (op->opcode == TW_OP_ALLOC && !tw_is_dynamic_alloc(op) && !tw_is_table(op) &&
         (p->until[tw_result(op)->id] == FOR_EVER) == is_permanent) {
         place_buffer(p, &tw_plan_of(p->plan, tw_result(op))->storage, tw_alloc_bytes(op),
                      p->plan->timeline.start[op->id], p->until[tw_result(op)->id]);
@@ -155,7 +155,8 @@ static void place_results(planner *p, const tw_op *op) {
             place_tile(p, tw_carried(op, i), op);
         }
     }
-    uint32_t warps = op->opcode == TW_OP_REDUCE ? tw_reduced_threads(p->plan, op) >> TW_LANE_BITS : 0;
+    uint32_t warps =
+        op->opcode == TW_OP_REDUCE ? tw_reduced_threads(p->plan, op) >> TW_LANE_BITS : 0;
     if (warps) {
         const tw_type *type = &tw_result(op)->type;
         int now = p->plan->timeline.start[op->id];

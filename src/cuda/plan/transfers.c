@@ -61,10 +61,12 @@ static uint32_t bytes_at_once(const tw_transfer *t, int element_bytes) {
                                            : TW_VECTOR_BYTES;
 }
 
-// Lets each address bit that would bring two lanes to one bank flip a bank bit that they leave free.
+// Lets each address bit that would bring two lanes to one bank flip a bank bit that they leave
+// free.
 static void spread_over_banks(tw_linear *swizzle, const tw_transfer *t, int element_bytes,
                               uint32_t granule) {
-    int lanes = (int)tw_min(tw_log2(BANK_ROW_BYTES / bytes_at_once(t, element_bytes)), TW_LANE_BITS);
+    int lanes =
+        (int)tw_min(tw_log2(BANK_ROW_BYTES / bytes_at_once(t, element_bytes)), TW_LANE_BITS);
     uint32_t unused = BANK_ROW_BYTES - granule;
     for (int i = 0; i < lanes; i++) {
         unused &= ~tw_apply(*swizzle, t->threads.columns[i]);

@@ -21,7 +21,8 @@ template <int Words, class T> TW_DEVICE void tw_pack_words(u32 (&words)[Words], 
     TW_UNROLLED(i, Words) words[i] = pack.words[i];
 }
 
-// One step of a product. The factors have a fragment for each row, and each column, of instructions.
+// One step of a product. The factors have a fragment for each row, and each column, of
+// instructions.
 template <class Instruction, int Rows, int Columns, class Sum, class A, class B>
 TW_DEVICE void tw_multiply_fragments(Sum *sums, const A *a, const B *b) {
     u32 left[Rows][4];
@@ -29,7 +30,8 @@ TW_DEVICE void tw_multiply_fragments(Sum *sums, const A *a, const B *b) {
     TW_UNROLLED(column, Columns) {
         u32 right[2];
         tw_pack_words(right, b + column * 8 / sizeof(B));
-        TW_UNROLLED(row, Rows) Instruction::add(sums + 4 * (row * Columns + column), left[row], right);
+        TW_UNROLLED(row, Rows)
+        Instruction::add(sums + 4 * (row * Columns + column), left[row], right);
     }
 }
 

@@ -75,12 +75,18 @@ TW_DEVICE char *tw_workspace(const tw_launch &launch) {
     return launch.workspace + block * launch.workspace_bytes;
 }
 
+template <int Rank> TW_DEVICE tw_array<Rank> tw_rebased(tw_array<Rank> array, char *start) {
+    array.data = start + (i64)array.data;
+    return array;
+}
+
 // The part of one axis of a tile that is inside its array. Places count from the thread's first.
 struct tw_window {
     int first, count;
     i64 position; // of the thread's first place, in the array
 
-    TW_DEVICE tw_window(i64 origin, i64 dim, int extent, int own) : position(tw_add(origin, (i64)own)) {
+    TW_DEVICE tw_window(i64 origin, i64 dim, int extent, int own)
+        : position(tw_add(origin, (i64)own)) {
         int start = (int)-tw_min(tw_max(origin, (i64)-extent), 0LL);
         int end = origin < dim ? (int)tw_min((u64)dim - (u64)origin, (u64)extent) : 0;
         first = start - own;
@@ -159,20 +165,20 @@ template <class T, class Change> TW_DEVICE T tw_atomic_change(char *address, Cha
         bits old = (bits)(seen >> 8 * place);
         word flipped = (word)(old ^ tw_bitcast<bits>((T)change(tw_bitcast<T>(old)))) << 8 * place;
         word expected = seen;
-        seen = atomicCAS(whole, expected, expected ^ flipped);
+        seen = flipped ? atomicCAS(whole, expected, expected ^ flipped) : seen;
         if (seen == expected) {
             return tw_bitcast<T>(old);
         }
     }
 }
 
-#define TW_ATOMIC(name, builtin, native, changed)                                    \
-    template <class T> TW_DEVICE T tw_atomic_##name(char *address, T x) {            \
-        if constexpr (sizeof(T) >= 4 && !tw_is_float<T>) {                           \
-            return (T)builtin((native *)address, (native)x);                         \
-        } else {                                                                     \
-            return tw_atomic_change<T>(address, [&](T old) { return changed; });     \
-        }                                                                            \
+#define TW_ATOMIC(name, builtin, native, changed)                                \
+    template <class T> TW_DEVICE T tw_atomic_##name(char *address, T x) {        \
+        if constexpr (sizeof(T) >= 4 && !tw_is_float<T>) {                       \
+            return (T)builtin((native *)address, (native)x);                     \
+        } else {                                                                 \
+            return tw_atomic_change<T>(address, [&](T old) { return changed; }); \
+        }                                                                        \
     }
 TW_ATOMIC(add, atomicAdd, tw_bits<sizeof(T)>, tw_add(old, x))
 TW_ATOMIC(and, atomicAnd, tw_bits<sizeof(T)>, tw_and(old, x))
@@ -191,11 +197,11 @@ TW_DEVICE f64 tw_atomic_add(char *address, f64 x) {
     return atomicAdd((f64 *)address, x);
 }
 
-#define TW_NARROW_ATOMIC(name, type)                                                    \
-    TW_DEVICE type tw_atomic_##name##_##type(char *address, type x) {                   \
-        return tw_atomic_change<type>(address, [&](type old) {                          \
+#define TW_NARROW_ATOMIC(name, type)                                                      \
+    TW_DEVICE type tw_atomic_##name##_##type(char *address, type x) {                     \
+        return tw_atomic_change<type>(address, [&](type old) {                            \
             return tw_narrow_##type(tw_##name(tw_widen_##type(old), tw_widen_##type(x))); \
-        });                                                                             \
+        });                                                                               \
     }
 TW_NARROW_ATOMIC(add, f16)
 TW_NARROW_ATOMIC(min, f16)

@@ -5,11 +5,12 @@
 #include "ptx.h"
 
 // The type in which arithmetic on a T wraps.
-template <class T> using tw_wrapping = tw_either<tw_is_float<T>, T, tw_either<sizeof(T) == 8, u64, u32>>;
+template <class T>
+using tw_wrapping = tw_either<tw_is_float<T>, T, tw_either<sizeof(T) == 8, u64, u32>>;
 
-#define TW_OPERATOR(name, sign)                                       \
-    template <class T> TW_DEVICE T tw_##name(T a, T b) {              \
-        return (T)((tw_wrapping<T>)a sign(tw_wrapping<T>) b);         \
+#define TW_OPERATOR(name, sign)                               \
+    template <class T> TW_DEVICE T tw_##name(T a, T b) {      \
+        return (T)((tw_wrapping<T>)a sign(tw_wrapping<T>) b); \
     }
 TW_OPERATOR(add, +)
 TW_OPERATOR(sub, -)
@@ -102,12 +103,12 @@ TW_BINARY(atan2)
 TW_BINARY(fmod)
 TW_BINARY(copysign)
 
-#define TW_DIRECTED(rounding, mode)                                                             \
-    TW_FLOAT_FUNCTION(tw_add_##rounding, __fadd_##mode, __dadd_##mode, TW_TWO, (a, b))          \
-    TW_FLOAT_FUNCTION(tw_sub_##rounding, __fsub_##mode, __dsub_##mode, TW_TWO, (a, b))          \
-    TW_FLOAT_FUNCTION(tw_mul_##rounding, __fmul_##mode, __dmul_##mode, TW_TWO, (a, b))          \
-    TW_FLOAT_FUNCTION(tw_div_##rounding, __fdiv_##mode, __ddiv_##mode, TW_TWO, (a, b))          \
-    TW_FLOAT_FUNCTION(tw_sqrt_##rounding, __fsqrt_##mode, __dsqrt_##mode, TW_ONE, (a))          \
+#define TW_DIRECTED(rounding, mode)                                                    \
+    TW_FLOAT_FUNCTION(tw_add_##rounding, __fadd_##mode, __dadd_##mode, TW_TWO, (a, b)) \
+    TW_FLOAT_FUNCTION(tw_sub_##rounding, __fsub_##mode, __dsub_##mode, TW_TWO, (a, b)) \
+    TW_FLOAT_FUNCTION(tw_mul_##rounding, __fmul_##mode, __dmul_##mode, TW_TWO, (a, b)) \
+    TW_FLOAT_FUNCTION(tw_div_##rounding, __fdiv_##mode, __ddiv_##mode, TW_TWO, (a, b)) \
+    TW_FLOAT_FUNCTION(tw_sqrt_##rounding, __fsqrt_##mode, __dsqrt_##mode, TW_ONE, (a)) \
     TW_FLOAT_FUNCTION(tw_fma_##rounding, __fmaf_##mode, __fma_##mode, TW_THREE, (a, b, c))
 TW_DIRECTED(zero, rz)
 TW_DIRECTED(down, rd)

@@ -22,10 +22,10 @@ TW_DEVICE u32 tw_exchange_word(u32 x, int lanes) {
 }
 
 // These skip a NaN and put -0 below +0, which C's functions do not promise.
-#define TW_EXTREMUM(name, type, letter)                                                \
-    TW_DEVICE type tw_##name(type a, type b) {                                         \
-        asm(#name "." #type " %0, %0, %1;" : "+" letter(a) : letter(b));               \
-        return a;                                                                      \
+#define TW_EXTREMUM(name, type, letter)                                  \
+    TW_DEVICE type tw_##name(type a, type b) {                           \
+        asm(#name "." #type " %0, %0, %1;" : "+" letter(a) : letter(b)); \
+        return a;                                                        \
     }
 TW_EXTREMUM(min, f32, "f")
 TW_EXTREMUM(max, f32, "f")
@@ -61,26 +61,26 @@ TW_DEVICE bf16 tw_narrow_bf16(f32 x) {
 #endif
 }
 
-#define TW_LOAD_MATRICES(name, qualifier)                                                         \
-    template <int Count> TW_DEVICE void name(u32 (&w)[Count], const char *row) {                  \
-        u32 address = tw_shared_address(row);                                                     \
-        if constexpr (Count == 1) {                                                               \
-            asm volatile("ldmatrix.sync.aligned.m8n8.x1" qualifier ".shared.b16 {%0}, [%1];"      \
-                         : "=r"(w[0])                                                             \
-                         : "r"(address)                                                           \
-                         : "memory");                                                             \
-        } else if constexpr (Count == 2) {                                                        \
-            asm volatile("ldmatrix.sync.aligned.m8n8.x2" qualifier ".shared.b16 {%0, %1}, [%2];"  \
-                         : "=r"(w[0]), "=r"(w[1])                                                 \
-                         : "r"(address)                                                           \
-                         : "memory");                                                             \
-        } else {                                                                                  \
-            asm volatile("ldmatrix.sync.aligned.m8n8.x4" qualifier                                \
-                         ".shared.b16 {%0, %1, %2, %3}, [%4];"                                    \
-                         : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])                         \
-                         : "r"(address)                                                           \
-                         : "memory");                                                             \
-        }                                                                                         \
+#define TW_LOAD_MATRICES(name, qualifier)                                                        \
+    template <int Count> TW_DEVICE void name(u32(&w)[Count], const char *row) {                  \
+        u32 address = tw_shared_address(row);                                                    \
+        if constexpr (Count == 1) {                                                              \
+            asm volatile("ldmatrix.sync.aligned.m8n8.x1" qualifier ".shared.b16 {%0}, [%1];"     \
+                         : "=r"(w[0])                                                            \
+                         : "r"(address)                                                          \
+                         : "memory");                                                            \
+        } else if constexpr (Count == 2) {                                                       \
+            asm volatile("ldmatrix.sync.aligned.m8n8.x2" qualifier ".shared.b16 {%0, %1}, [%2];" \
+                         : "=r"(w[0]), "=r"(w[1])                                                \
+                         : "r"(address)                                                          \
+                         : "memory");                                                            \
+        } else {                                                                                 \
+            asm volatile("ldmatrix.sync.aligned.m8n8.x4" qualifier                               \
+                         ".shared.b16 {%0, %1, %2, %3}, [%4];"                                   \
+                         : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])                        \
+                         : "r"(address)                                                          \
+                         : "memory");                                                            \
+        }                                                                                        \
     }
 TW_LOAD_MATRICES(tw_load_matrices, "")
 TW_LOAD_MATRICES(tw_load_transposed_matrices, ".trans")
@@ -88,14 +88,14 @@ TW_LOAD_MATRICES(tw_load_transposed_matrices, ".trans")
 // Each adds to 16 x 8 sums the product of 8 words of depth.
 #if __CUDA_ARCH__ >= 800
 
-#define TW_MMA(name, instruction, sum, letter)                                                   \
-    struct name {                                                                                \
-        static TW_DEVICE void add(sum *c, const u32 *a, const u32 *b) {                          \
-            asm volatile("mma.sync.aligned." instruction                                         \
-                         " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"      \
-                         : letter(c[0]), letter(c[1]), letter(c[2]), letter(c[3])                \
-                         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));    \
-        }                                                                                        \
+#define TW_MMA(name, instruction, sum, letter)                                                \
+    struct name {                                                                             \
+        static TW_DEVICE void add(sum *c, const u32 *a, const u32 *b) {                       \
+            asm volatile("mma.sync.aligned." instruction                                      \
+                         " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"   \
+                         : letter(c[0]), letter(c[1]), letter(c[2]), letter(c[3])             \
+                         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1])); \
+        }                                                                                     \
     };
 #define TW_INTEGER_MMA(name, types) TW_MMA(name, "m16n8k32.row.col.s32." types ".s32", i32, "+r")
 TW_MMA(tw_mma_f16_f16, "m16n8k16.row.col.f32.f16.f16.f32", f32, "+f")
@@ -132,16 +132,16 @@ struct tw_mma_f16_f16 {
     }
 };
 
-#define TW_INTEGER_MMA(name, types)                                                \
-    struct name {                                                                  \
-        static TW_DEVICE void add(i32 *c, const u32 *a, const u32 *b) {            \
-            TW_UNROLLED(i, 4) {                                                    \
-                asm volatile("mma.sync.aligned.m8n8k16.row.col.s32." types ".s32"  \
-                             " {%0, %1}, {%2}, {%3}, {%0, %1};"                    \
-                             : "+r"(c[i % 2 * 2]), "+r"(c[i % 2 * 2 + 1])          \
-                             : "r"(a[i]), "r"(b[i / 2]));                          \
-            }                                                                      \
-        }                                                                          \
+#define TW_INTEGER_MMA(name, types)                                               \
+    struct name {                                                                 \
+        static TW_DEVICE void add(i32 *c, const u32 *a, const u32 *b) {           \
+            TW_UNROLLED(i, 4) {                                                   \
+                asm volatile("mma.sync.aligned.m8n8k16.row.col.s32." types ".s32" \
+                             " {%0, %1}, {%2}, {%3}, {%0, %1};"                   \
+                             : "+r"(c[i % 2 * 2]), "+r"(c[i % 2 * 2 + 1])         \
+                             : "r"(a[i]), "r"(b[i / 2]));                         \
+            }                                                                     \
+        }                                                                         \
     };
 
 #endif

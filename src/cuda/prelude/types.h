@@ -27,8 +27,10 @@ using f4e2m1 = u8;
 #define TW_DEVICE __device__ __forceinline__
 
 // An array stays in registers only if every loop over it is unrolled.
-#define TW_UNROLLED(index, count) _Pragma("unroll") for (int index = 0; (index) < (count); (index)++)
-#define TW_ROLLED(index, count) _Pragma("unroll 1") for (int index = 0; (index) < (count); (index)++)
+#define TW_UNROLLED(index, count) \
+    _Pragma("unroll") for (int index = 0; (index) < (count); (index)++)
+#define TW_ROLLED(index, count) \
+    _Pragma("unroll 1") for (int index = 0; (index) < (count); (index)++)
 
 template <bool Condition, class A, class B> struct tw_choice {
     using type = A;
@@ -38,7 +40,8 @@ template <class A, class B> struct tw_choice<false, A, B> {
     using type = B;
 };
 
-template <bool Condition, class A, class B> using tw_either = typename tw_choice<Condition, A, B>::type;
+template <bool Condition, class A, class B>
+using tw_either = typename tw_choice<Condition, A, B>::type;
 
 template <class T> constexpr bool tw_is_float = false;
 template <> constexpr bool tw_is_float<f32> = true;
@@ -47,7 +50,8 @@ template <class T> constexpr bool tw_is_signed = (T)-1 < (T)1;
 
 // The unsigned type of so many bytes.
 template <int Bytes>
-using tw_bits = tw_either<Bytes == 1, u8, tw_either<Bytes == 2, u16, tw_either<Bytes == 4, u32, u64>>>;
+using tw_bits =
+    tw_either<Bytes == 1, u8, tw_either<Bytes == 2, u16, tw_either<Bytes == 4, u32, u64>>>;
 
 template <class To, class From> TW_DEVICE To tw_bitcast(From x) {
     static_assert(sizeof(To) == sizeof(From));
