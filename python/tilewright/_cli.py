@@ -30,6 +30,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     _define_tools(commands)
     _define_profile(commands)
     _define_housekeeping(commands)
+    _define_dump(commands)
     options = parser.parse_args(argv)
     options.command(options)
 
@@ -102,6 +103,15 @@ def _keep_house(options: argparse.Namespace) -> None:
             _housekeeping.print_cache(lists_entries=options.action == "list")
     except (OSError, _native.Error) as error:
         sys.exit(f"tilewright: {error.args[1] if isinstance(error, _native.Error) else error}")
+
+
+def _define_dump(commands: Any) -> None:
+    summary = "run a script on the host, and write what its kernels compile to"
+    usage = "%(prog)s [--target TARGET]... --out DIR (script.py | -m module) [args ...]"
+    dump = commands.add_parser("dump", help=summary, description=summary, usage=usage)
+    dump.set_defaults(command=lambda given: _tool_commands.dump(given, _python(dump, given)))
+    _tool_commands.add_dump_options(dump)
+    _add_program(dump)
 
 
 def _add_program(parser: argparse.ArgumentParser) -> None:

@@ -20,11 +20,13 @@ _Constants: TypeAlias = (
 class Error(Exception):
     """Its args are a kind, a message, a file and a line (0 where there is none).
 
-    The kinds are program, limit, argument, toolchain, timeout, assertion and internal.
+    The kinds are program, limit, argument, toolchain, timeout, device, assertion and internal.
     """
 
 class Function:
     """IR under construction. Values and blocks are numbers; block 0 is the body."""
+
+    is_for_gpu: bool  # it is being built for arrays on a GPU
 
     def __new__(cls, name: str, /) -> Function: ...
     def add_parameter(self, name: str, type: _Type, unit_axis: int, alias_class: int, /) -> int: ...
@@ -48,7 +50,7 @@ class Function:
 
 class Executable:
     def __call__(self, *arguments: object) -> None:
-        """Run with one array or number for each parameter."""
+        """Run with one array or number for each parameter. Arrays on a GPU run it there."""
     def take_profile(self) -> tuple[int, int, float, float, list[tuple[Any, ...]]] | None:
         """Launches, nanoseconds, operations, bytes and events since it was last asked."""
 
@@ -59,7 +61,9 @@ class Dispatcher:
     """
 
     def __init__(self, constants: _Constants, /) -> None: ...
-    def _dispatch(self, arguments: tuple[object, ...], grid: tuple[int, ...] = ..., /) -> Any:
+    def _dispatch(
+        self, arguments: tuple[object, ...], grid: tuple[int, ...] = ..., stream: object = None, /
+    ) -> Any:
         """Run with the arguments that are not constant, then the grid's three extents if given."""
 
 class Stepper:
@@ -96,6 +100,18 @@ def describe(arguments: tuple[object, ...], constants: _Constants, /) -> list[tu
 def parse(text: str, /) -> Function: ...
 def lowering(function: Function, isa: str | None = None, /) -> dict[str, str]:
     """The text of the function after each pass for the CPU, in order."""
+
+def c_source(function: Function, /) -> str: ...
+def gpu_lowering(
+    function: Function, capability: int, alignments: bytes, /
+) -> tuple[dict[str, str], str, list[tuple[str, int, int, int]]]:
+    """Its text after each pass; its CUDA; each kernel's name, threads, shared and spare bytes."""
+
+def run_nvrtc(source: str, capability: int, /) -> tuple[bytes, str, str]:
+    """The cubin, the PTX and the log."""
+
+def watch_launches(watcher: Callable[[str, Function, bytes], None] | None, /) -> None:
+    """It is told each launch's name, function and alignments, beforehand."""
 
 def compile(
     *functions: Function,

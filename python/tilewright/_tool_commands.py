@@ -1,8 +1,9 @@
-"""`tilewright check` and `tilewright debug`."""
+"""`tilewright check`, `tilewright debug` and `tilewright dump`."""
 
 import argparse
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,6 +11,8 @@ import tempfile
 from typing import NoReturn
 
 from tilewright._chips import find_chip
+
+_OLDEST_GPU = 75
 
 
 def _chip(name: str) -> str:
@@ -53,4 +56,37 @@ def check(options: argparse.Namespace, command: list[str]) -> NoReturn:
 
 def debug(options: argparse.Namespace, command: list[str]) -> NoReturn:
     _turn_on(options, stops_first=not options.runs_on)
+    os.execv(command[0], command)
+
+
+def _dump_target(name: str) -> str:
+    found = re.fullmatch(r"cpu|sm_([1-9][0-9]{1,2})", name)
+    if not found or int(found[1] or _OLDEST_GPU) < _OLDEST_GPU:
+        raise argparse.ArgumentTypeError(
+            f"'{name}' is neither cpu nor a GPU from sm_{_OLDEST_GPU} on, such as sm_90"
+        )
+    return name
+
+
+def add_dump_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--target",
+        action="append",
+        type=_dump_target,
+        help="cpu (the default) or a GPU, such as sm_90; may be repeated",
+    )
+    parser.add_argument("--out", required=True, metavar="DIR", help="where to write")
+
+
+def dump(options: argparse.Namespace, command: list[str]) -> NoReturn:
+    out = os.path.abspath(options.out)
+    try:
+        os.makedirs(out, exist_ok=True)
+    except OSError as error:
+        sys.exit(f"tilewright: cannot write to '{options.out}': {error.strerror}")
+    os.environ["TILEWRIGHT_DUMP"] = json.dumps({"out": out, "targets": options.target or ["cpu"]})
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    # Scripts choose their tiles by the GPU that they find.
+    if gpus := [name.removeprefix("sm_") for name in options.target or [] if name != "cpu"]:
+        os.environ.setdefault("TILEWRIGHT_COMPUTE_CAPABILITY", f"{gpus[0][:-1]}.{gpus[0][-1]}")
     os.execv(command[0], command)

@@ -6,6 +6,7 @@
 #include "python/dlpack.h"
 
 static const char unknown_dtype[] = "its element type is not one that kernels support";
+static const char cuda_interface[] = "__cuda_array_interface__";
 static const char too_many_axes[] = "it has more than 12 axes";
 _Static_assert(TW_MAX_RANK == 12, "the message names the limit");
 
@@ -77,6 +78,10 @@ static void view_numpy(PyArrayObject *object, tw_py_array *array, tw_view *view)
     }
 }
 
+static bool is_on_gpu(int device_type) {
+    return device_type == DL_CUDA || device_type == DL_CUDA_MANAGED;
+}
+
 static void view_tensor(const dl_tensor *tensor, tw_py_array *array, tw_view *view) {
     array->dtype = tensor->lanes == 1 ? dtype_of(tensor->code, tensor->bits) : TW_NO_DTYPE;
     array->rank = tensor->rank;
@@ -91,8 +96,10 @@ static void view_tensor(const dl_tensor *tensor, tw_py_array *array, tw_view *vi
             (tensor->strides ? tensor->strides[axis] : elements) * (tensor->bits / 8);
     }
     view->data = tensor->data ? tensor->data + tensor->byte_offset : NULL;
-    if (tensor->device_type != DL_CPU && tensor->device_type != DL_CUDA_HOST) {
-        array->fault = "it is not in the host's memory";
+    array->is_on_gpu = is_on_gpu(tensor->device_type);
+    array->device = tensor->device_type == DL_CUDA ? tensor->device_id : TW_FIND_DEVICE;
+    if (!array->is_on_gpu && tensor->device_type != DL_CPU && tensor->device_type != DL_CUDA_HOST) {
+        array->fault = "it is neither in the host's memory nor on an NVIDIA GPU";
     } else if (!view->data && elements > 0) {
         array->fault = "it has no memory";
     }
@@ -114,6 +121,21 @@ static const dl_exchange *exchange_of(PyTypeObject *type) {
     return exchange = found;
 }
 
+// On a GPU, the stream -1 asks the producer to wait for nothing.
+static PyObject *export_keywords(PyObject *source) {
+    int type = DL_CPU;
+    if (PyObject_HasAttrString(source, "__dlpack_device__")) {
+        PyObject *device = PyObject_CallMethod(source, "__dlpack_device__", NULL);
+        bool is_read = device && PyArg_Parse(device, "(ii)", &type, &(int){0});
+        Py_XDECREF(device);
+        if (!is_read) {
+            return NULL;
+        }
+    }
+    return is_on_gpu(type) ? Py_BuildValue("{s(ii)si}", "max_version", 1, 0, "stream", -1)
+                           : Py_BuildValue("{s(ii)}", "max_version", 1, 0);
+}
+
 static PyObject *export_capsule(PyObject *object) {
     // PyTorch will not export a tensor that requires grad, but its detached twin is the same
     // memory.
@@ -121,11 +143,12 @@ static PyObject *export_capsule(PyObject *object) {
                            ? PyObject_CallMethod(object, "detach", NULL)
                            : Py_NewRef(object);
     PyObject *export = source ? PyObject_GetAttrString(source, "__dlpack__") : NULL;
-    PyObject *keywords = export ? Py_BuildValue("{s(ii)}", "max_version", 1, 0) : NULL;
+    PyObject *keywords = export ? export_keywords(source) : NULL;
     PyObject *capsule = keywords ? PyObject_VectorcallDict(export, NULL, 0, keywords) : NULL;
     if (keywords && !capsule && PyErr_ExceptionMatches(PyExc_TypeError)) {
         PyErr_Clear(); // a producer from before version 1
-        capsule = PyObject_CallNoArgs(export);
+        PyDict_DelItemString(keywords, "max_version");
+        capsule = PyObject_VectorcallDict(export, NULL, 0, keywords);
     }
     Py_XDECREF(keywords);
     Py_XDECREF(export);
@@ -151,8 +174,74 @@ static int view_exported(PyObject *object, tw_py_array *array, tw_view *view) {
     return tensor ? 1 : -1;
 }
 
+static bool read_integers(PyObject *tuple, int count, int64_t *integers) {
+    for (int i = 0; i < count && !PyErr_Occurred(); i++) {
+        PyObject *item = PyTuple_GetItem(tuple, i);
+        integers[i] = item ? PyLong_AsLongLong(item) : 0;
+    }
+    return !PyErr_Occurred();
+}
+
+static bool view_interface(PyObject *interface, tw_py_array *array, tw_view *view) {
+    PyObject *shape = PyDict_GetItemString(interface, "shape");
+    PyObject *name = PyDict_GetItemString(interface, "typestr");
+    PyObject *data = PyDict_GetItemString(interface, "data");
+    PyObject *strides = PyDict_GetItemString(interface, "strides");
+    PyObject *mask = PyDict_GetItemString(interface, "mask");
+    if (!shape || !PyTuple_Check(shape) || !name || !data || (mask && mask != Py_None)) {
+        array->fault = "its __cuda_array_interface__ is incomplete or has a mask";
+        return true;
+    }
+    PyArray_Descr *type = NULL;
+    int64_t memory[2];
+    if (!read_integers(data, 2, memory) || !PyArray_DescrConverter(name, &type)) {
+        return false;
+    }
+    int64_t stride = PyDataType_ELSIZE(type);
+    *array = (tw_py_array){PyArray_ISNBO(type->byteorder) ? dtype_of(numpy_code(type), 8 * stride)
+                                                          : TW_NO_DTYPE,
+                           (int)PyTuple_GET_SIZE(shape), memory[1], true, TW_FIND_DEVICE};
+    Py_DECREF(type);
+    int rank = array->rank;
+    if (!array->dtype || rank > TW_MAX_RANK) {
+        array->fault = array->dtype ? too_many_axes : unknown_dtype;
+        return true;
+    }
+    view->data = (char *)(intptr_t)memory[0]; // NOLINT(performance-no-int-to-ptr)
+    if (!read_integers(shape, array->rank, view->dim)) {
+        return false;
+    }
+    for (int axis = rank - 1; axis >= 0; stride *= view->dim[axis--]) {
+        view->stride[axis] = stride;
+    }
+    return !strides || strides == Py_None || read_integers(strides, array->rank, view->stride);
+}
+
+PyObject *tw_py_current_stream(PyObject *object, int device) {
+    const dl_exchange *api = device == TW_FIND_DEVICE ? NULL : exchange_of(Py_TYPE(object));
+    void *stream = NULL;
+    if (api) {
+        return api->current_stream(DL_CUDA, device, &stream) == 0 ? PyLong_FromVoidPtr(stream)
+                                                                  : NULL;
+    }
+    // A PyTorch from before the exchange names its stream in neither protocol.
+    PyObject *torch = PyDict_GetItemString(PyImport_GetModuleDict(), "torch.cuda");
+    if (torch && PyObject_HasAttrString(object, "requires_grad")) {
+        return PyObject_CallMethod(torch, "current_stream", "(N)",
+                                   PyObject_GetAttrString(object, "device"));
+    }
+    if (!PyObject_HasAttrString(object, cuda_interface)) {
+        return PyLong_FromLong(0);
+    }
+    PyObject *interface = PyObject_GetAttrString(object, cuda_interface);
+    PyObject *named = interface ? PyDict_GetItemString(interface, "stream") : NULL;
+    named = !interface ? NULL : named && named != Py_None ? Py_NewRef(named) : PyLong_FromLong(0);
+    Py_XDECREF(interface);
+    return named;
+}
+
 int tw_py_view_array(PyObject *object, tw_py_array *array, tw_view *view) {
-    *array = (tw_py_array){0};
+    *array = (tw_py_array){.device = TW_FIND_DEVICE};
     if (PyArray_Check(object)) {
         view_numpy((PyArrayObject *)object, array, view);
         return 1;
@@ -171,6 +260,12 @@ int tw_py_view_array(PyObject *object, tw_py_array *array, tw_view *view) {
     }
     if (PyObject_HasAttrString((PyObject *)Py_TYPE(object), "__dlpack__")) {
         return view_exported(object, array, view);
+    }
+    if (PyObject_HasAttrString(object, cuda_interface)) {
+        PyObject *interface = PyObject_GetAttrString(object, cuda_interface);
+        bool is_read = interface && view_interface(interface, array, view);
+        Py_XDECREF(interface);
+        return is_read ? 1 : -1;
     }
     if (!PyObject_CheckBuffer(object)) {
         return 0;

@@ -8,7 +8,8 @@
 typedef struct {
     tw_dtype dtype;
     int rank;
-    bool is_read_only;
+    bool is_read_only, is_on_gpu;
+    int device;        // as in tw_gpu_queue
     const char *fault; // why a kernel cannot take it, or NULL
     PyObject *owner;   // a reference that the view needs, or NULL
 } tw_py_array;
@@ -17,6 +18,9 @@ bool tw_py_prepare_arrays(void);
 
 // 1 if the object is an array, 0 if not, and -1 with an exception set.
 int tw_py_view_array(PyObject *object, tw_py_array *array, tw_view *view);
+
+// A new reference to the stream that the library of an array on a GPU is using, or to its handle.
+PyObject *tw_py_current_stream(PyObject *object, int device);
 
 // A new reference to the Python number for a NumPy scalar, or to any other object itself.
 PyObject *tw_py_plain_number(PyObject *object);

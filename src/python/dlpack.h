@@ -1,10 +1,10 @@
-// The part of the DLPack ABI, version 1, that a consumer of host arrays needs.
+// The part of the DLPack ABI, version 1, that a consumer needs.
 #ifndef TW_PYTHON_DLPACK_H
 #define TW_PYTHON_DLPACK_H
 
 #include <stdint.h>
 
-enum { DL_CPU = 1, DL_CUDA_HOST = 3 };
+enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_CUDA_MANAGED = 13 };
 enum { DL_INT = 0, DL_UINT = 1, DL_FLOAT = 2, DL_BFLOAT = 4, DL_BOOL = 6 };
 enum { DL_E4M3FN = 10, DL_E5M2 = 12, DL_E8M0FNU = 14 };
 enum { DL_READ_ONLY = 1 };
@@ -32,6 +32,7 @@ typedef struct {
     uint32_t major, minor;
     void *previous, *allocate, *to_managed, *from_managed;
     int (*borrow)(void *object, dl_tensor *tensor);
+    int (*current_stream)(int32_t device_type, int32_t device_id, void **stream);
 } dl_exchange;
 
 #endif

@@ -1,6 +1,8 @@
 // _native.Function: the IR builder, for the front ends.
 #include "python/native.h"
 
+#include <structmember.h>
+
 #include "cpu/isa.h"
 #include "interp/element.h"
 #include "ir/text.h"
@@ -307,6 +309,7 @@ static PyObject *function_new(PyTypeObject *Py_UNUSED(type), PyObject *arguments
 }
 
 static void function_dealloc(PyObject *self) {
+    tw_free_gpu_program(((tw_py_function *)self)->on_gpu);
     tw_context_release(&((tw_py_function *)self)->context);
     Py_TYPE(self)->tp_free(self);
 }
@@ -334,6 +337,11 @@ static PyMethodDef methods[] = {
     {0},
 };
 
+static PyMemberDef members[] = {
+    {"is_for_gpu", T_BOOL, offsetof(tw_py_function, is_for_gpu)},
+    {0},
+};
+
 PyTypeObject tw_py_function_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL)},
     .tp_name = "tilewright._native.Function",
@@ -342,4 +350,5 @@ PyTypeObject tw_py_function_type = {
     .tp_dealloc = function_dealloc,
     .tp_str = function_str,
     .tp_methods = methods,
+    .tp_members = members,
 };

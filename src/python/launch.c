@@ -1,4 +1,6 @@
 // _native.Executable and _native.Dispatcher. A launch with a known signature runs no Python.
+#include "python/dump.h"
+#include "python/gpu.h"
 #include "python/native.h"
 #include "python/signature.h"
 #include "runtime/program.h"
@@ -34,12 +36,19 @@ static PyObject *hand_over(const executable *e, const tw_signature *signature,
     return result;
 }
 
-static PyObject *run(const executable *e, tw_signature *signature, PyObject *arguments) {
-    if (!tw_bind_signature(signature, e->source->function)) {
+static PyObject *run(const executable *e, tw_signature *signature, PyObject *arguments,
+                     PyObject *stream) {
+    if (!tw_bind_signature(signature, e->source->function) ||
+        !tw_py_announce_launch(e->source, signature)) {
         return NULL;
     }
     if (!PyCapsule_CheckExact(e->program)) {
-        return hand_over(e, signature, arguments);
+        return signature->is_on_gpu
+                   ? tw_py_refuse("the checker and the debugger need arrays in the host's memory")
+                   : hand_over(e, signature, arguments);
+    }
+    if (signature->is_on_gpu) {
+        return tw_py_launch_on_gpu(e->source, signature, stream);
     }
     const tw_program *program = PyCapsule_GetPointer(e->program, NULL);
     tw_error error;
@@ -57,7 +66,7 @@ static PyObject *executable_call(PyObject *self, PyObject *arguments,
                                  PyObject *Py_UNUSED(keywords)) {
     tw_signature signature;
     PyObject *result = tw_read_signature(&signature, arguments, Py_False)
-                           ? run((executable *)self, &signature, arguments)
+                           ? run((executable *)self, &signature, arguments, NULL)
                            : NULL;
     tw_release_signature(&signature);
     return result;
@@ -252,8 +261,8 @@ static PyObject *find_executable(dispatcher *self, const tw_signature *signature
 
 static PyObject *dispatch(PyObject *object, PyObject *const *arguments, Py_ssize_t count) {
     dispatcher *self = (dispatcher *)object;
-    if (count < 1 || count > 2 || !self->executables) {
-        return PyErr_Format(PyExc_TypeError, "expected arguments, and perhaps a grid");
+    if (count < 1 || count > 3 || !self->executables) {
+        return PyErr_Format(PyExc_TypeError, "expected arguments, and perhaps a grid and a stream");
     }
     tw_signature signature;
     bool ok = tw_read_signature(&signature, arguments[0], self->constants) &&
@@ -262,7 +271,8 @@ static PyObject *dispatch(PyObject *object, PyObject *const *arguments, Py_ssize
     PyObject *result = NULL;
     if (found) {
         result = Py_IS_TYPE(found, &tw_py_executable_type)
-                     ? run((executable *)found, &signature, arguments[0])
+                     ? run((executable *)found, &signature, arguments[0],
+                           count > 2 ? arguments[2] : NULL)
                      : PyObject_CallOneArg(found, arguments[0]);
     }
     Py_XDECREF(found);

@@ -3,6 +3,8 @@
 #include "cpu/isa.h"
 #include "interp/element.h"
 #include "python/arrays.h"
+#include "python/dump.h"
+#include "python/gpu.h"
 #include "runtime/launch.h"
 
 PyObject *tw_py_error_type;
@@ -13,6 +15,7 @@ PyObject *tw_py_raise(const tw_error *error) {
         [TW_ERROR_ARGUMENT] = "argument",   [TW_ERROR_NO_COMPILER] = "toolchain",
         [TW_ERROR_TOOLCHAIN] = "toolchain", [TW_ERROR_INTERNAL] = "internal",
         [TW_ERROR_TIMEOUT] = "timeout",     [TW_ERROR_ASSERTION] = "assertion",
+        [TW_ERROR_DEVICE] = "device",
     };
     if (error->status == TW_ERROR_INTERRUPTED) {
         return NULL; // a signal handler has raised already
@@ -82,12 +85,14 @@ static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 static PyMethodDef functions[] = {
+    {"c_source", tw_py_c_source, METH_O},
     {"compile", (PyCFunction)(void (*)(void))tw_py_compile, METH_VARARGS | METH_KEYWORDS},
     {"decode", decode, METH_VARARGS},
     {"describe", tw_py_describe, METH_VARARGS},
     {"encode", encode, METH_VARARGS},
     {"evaluate", tw_py_evaluate, METH_VARARGS},
     {"export", tw_py_export, METH_VARARGS},
+    {"gpu_lowering", tw_py_gpu_lowering, METH_VARARGS},
     {"instruction_sets", instruction_sets, METH_NOARGS},
     {"intercept", tw_py_intercept, METH_VARARGS},
     {"load", tw_py_load, METH_VARARGS},
@@ -95,9 +100,11 @@ static PyMethodDef functions[] = {
     {"measure_limits", tw_py_measure_limits, METH_NOARGS},
     {"parse", tw_py_parse, METH_O},
     {"remarks", tw_py_remarks, METH_O},
+    {"run_nvrtc", tw_py_run_nvrtc, METH_VARARGS},
     {"settings", tw_py_settings, METH_NOARGS},
     {"set_variant", tw_py_set_variant, METH_O},
     {"shared_loop_count", shared_loop_count, METH_NOARGS},
+    {"watch_launches", tw_py_watch_launches, METH_O},
     {0},
 };
 

@@ -5,6 +5,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include "cuda/runtime/program.h"
 #include "runtime/program.h"
 
 typedef struct {
@@ -19,6 +20,8 @@ typedef struct {
     } blocks;
     const char *file; // the latest, which the next op is likely to share
     bool is_finished; // and so never changes again
+    bool is_for_gpu;
+    tw_gpu_program *on_gpu; // NULL until it is launched there
 } tw_py_function;
 
 extern PyTypeObject tw_py_function_type, tw_py_executable_type, tw_py_dispatcher_type,

@@ -84,8 +84,8 @@ static void make_dense_if_empty(const tw_py_array *array, tw_view *view) {
 static void read_array(tw_signature *s, const tw_py_array *array, tw_view *view) {
     make_dense_if_empty(array, view);
     tw_leaf *leaf = &s->leaves[s->count++];
-    *leaf = (tw_leaf){TW_LEAF_ARRAY, (uint8_t)array->dtype, (uint8_t)array->rank, -1,
-                      array->is_read_only};
+    *leaf = (tw_leaf){TW_LEAF_ARRAY,       (uint8_t)array->dtype,   (uint8_t)array->rank, -1,
+                      array->is_read_only, .bits = array->is_on_gpu};
     int64_t bytes = tw_bytes(array->dtype);
     for (int axis = 0; axis < array->rank; axis++) {
         leaf->unit_axis = (int8_t)(view->stride[axis] == bytes ? axis : leaf->unit_axis);
@@ -113,6 +113,23 @@ static bool add_extents(tw_signature *s, PyObject *rule, const tw_view *view, in
     return is_kept;
 }
 
+static bool note_place(tw_signature *s, PyObject *object, const tw_py_array *array,
+                       Py_ssize_t position) {
+    if (!s->first_array) {
+        s->first_array = object;
+        s->first_position = position;
+        s->is_on_gpu = array->is_on_gpu;
+        s->device = array->device;
+    } else if (array->is_on_gpu != s->is_on_gpu) {
+        return tw_py_refuse("argument %zd is in the host's memory, but argument %zd is on a GPU",
+                            1 + (s->is_on_gpu ? position : s->first_position),
+                            1 + (s->is_on_gpu ? s->first_position : position));
+    } else if (array->device != s->device) {
+        s->device = TW_FIND_DEVICE;
+    }
+    return true;
+}
+
 static bool read_value(tw_signature *s, PyObject *object, PyObject *rule, Py_ssize_t position) {
     tw_argument *argument = &s->arguments[s->argument_count++];
     tw_dtype dtype = read_number(object, &argument->bits);
@@ -129,7 +146,8 @@ static bool read_value(tw_signature *s, PyObject *object, PyObject *rule, Py_ssi
     }
     if (found) {
         read_array(s, &array, &argument->array);
-        return !PyCallable_Check(rule) || add_extents(s, rule, &argument->array, array.rank);
+        return note_place(s, object, &array, position) &&
+               (!PyCallable_Check(rule) || add_extents(s, rule, &argument->array, array.rank));
     }
     if (!dtype) {
         PyObject *number = tw_py_plain_number(object);
@@ -275,7 +293,8 @@ bool tw_read_signature(tw_signature *s, PyObject *arguments, PyObject *constants
     s->arguments = s->usual_arguments;
     s->count = s->argument_count = 0;
     s->capacity = TW_USUAL_LEAVES;
-    s->objects = s->owners = NULL;
+    s->objects = s->owners = s->first_array = NULL;
+    s->is_on_gpu = false;
     if (!PyTuple_Check(arguments)) {
         return tw_py_refuse("the kernel's arguments must be a tuple, not %s",
                             Py_TYPE(arguments)->tp_name);
@@ -315,10 +334,11 @@ PyObject *tw_describe_signature(const tw_signature *s) {
         }
         const tw_view *view = &(argument++)->array;
         PyObject *entry = Py_BuildValue(
-            "zNNNiiNN", leaf->dtype ? tw_dtypes[leaf->dtype].name : NULL,
+            "zNNNiiNNN", leaf->dtype ? tw_dtypes[leaf->dtype].name : NULL,
             PyBool_FromLong(leaf->kind == TW_LEAF_ARRAY), tw_py_tuple_of(view->dim, leaf->rank),
             tw_py_tuple_of(view->stride, leaf->rank), leaf->unit_axis, leaf->alias_class,
-            PyBool_FromLong(leaf->is_read_only), PyBool_FromLong(leaf->is_large));
+            PyBool_FromLong(leaf->is_read_only), PyBool_FromLong(leaf->is_large),
+            PyBool_FromLong(s->is_on_gpu));
         if (!entry || PyList_Append(list, entry) < 0) {
             Py_CLEAR(list);
         }

@@ -25,7 +25,7 @@ typedef struct {
     uint8_t is_read_only;
     uint8_t is_large; // an extent, or a stride in elements, is past 32 bits
     uint16_t alias_class;
-    uint64_t bits; // a constant's value, or a tuple's length
+    uint64_t bits; // a constant's value, a tuple's length, or 1 for an array on a GPU
 } tw_leaf;
 
 typedef struct {
@@ -35,6 +35,12 @@ typedef struct {
     int argument_count;
     PyObject *objects; // a list of each object's type and the object, or NULL
     PyObject *owners;  // a list of what the views need, or NULL
+
+    // All the arrays are where the first is.
+    PyObject *first_array; // borrowed; NULL if there is none
+    Py_ssize_t first_position;
+    bool is_on_gpu;
+    int device; // as in tw_gpu_queue
 
     tw_leaf usual_leaves[TW_USUAL_LEAVES];
     tw_argument usual_arguments[TW_USUAL_LEAVES];

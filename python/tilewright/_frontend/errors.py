@@ -99,6 +99,10 @@ class ToolchainTimeout(Mistake):
     pass
 
 
+class DeviceFailure(Mistake):
+    """The GPU's driver is missing, or reports an error."""
+
+
 class InternalFailure(Mistake):
     """A bug in Tilewright."""
 
@@ -106,6 +110,7 @@ class InternalFailure(Mistake):
 _NATIVE_KINDS: dict[str, type[Mistake]] = {
     "argument": LaunchMistake,
     "assertion": AssertionFailure,
+    "device": DeviceFailure,
     "limit": Unsupported,
     "timeout": ToolchainTimeout,
     "toolchain": ToolchainFailure,

@@ -31,6 +31,9 @@ def executable(
 
     `started` is when, by `time.perf_counter`, the front end began on it.
     """
+    if function.is_for_gpu and not is_on():
+        # Its first launch compiles it for the device, and nothing need be compiled for the host.
+        return _native.compile(function, target="interp")[0]
     if recording.variant() and not is_on():
         return recording.executable(name, function, started, **options)
     if not is_on():

@@ -19,6 +19,7 @@ class Description(NamedTuple):
     alias_class: int
     is_read_only: bool
     is_large: bool  # an extent, or a stride in elements, is past 32 bits
+    is_on_gpu: bool  # the launch's arrays are
 
 
 def description_of(value: Any) -> Description | None:
@@ -50,6 +51,7 @@ class Parameters:
         """`is_static` says, of each axis, whether the code is right only for this extent."""
         name, found = self._seen[-1]
         type = array_type(str(found.dtype), len(found.shape))
+        self._builder.function.is_for_gpu = found.is_on_gpu
         extents = tuple(
             n if fixed else DYNAMIC for n, fixed in zip(found.shape, is_static, strict=True)
         )

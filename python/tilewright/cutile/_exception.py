@@ -41,7 +41,7 @@ class TileInternalError(TileError):
 
 
 class TileCompilerExecutionError(TileError):
-    """The C compiler, the cache or the loader failed."""
+    """The C compiler, NVRTC, the cache or the loader failed."""
 
 
 class TileCompilerTimeoutError(TileError):
@@ -50,6 +50,10 @@ class TileCompilerTimeoutError(TileError):
 
 class TileLaunchError(TileTypeError, TypeError, ValueError, OverflowError):
     """A launch's arguments or grid are wrong. cuTile reports those with Python's own classes."""
+
+
+class TileDeviceError(TileError, RuntimeError):
+    """The GPU's driver is missing, or reports an error."""
 
 
 class TileAssertionError(TileError, RuntimeError):
@@ -76,6 +80,7 @@ _CLASSES: dict[type[errors.Mistake], type[TileError]] = {
     errors.Unsupported: TileUnsupportedFeatureError,
     errors.ToolchainFailure: TileCompilerExecutionError,
     errors.ToolchainTimeout: TileCompilerTimeoutError,
+    errors.DeviceFailure: TileDeviceError,
     errors.AssertionFailure: TileAssertionError,
     errors.InternalFailure: TileInternalError,
     StaticEvalMistake: TileStaticEvalError,

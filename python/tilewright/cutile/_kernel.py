@@ -144,13 +144,15 @@ def launch(
 ) -> None:
     """Run a kernel once for each block of a grid of up to 3 axes.
 
-    With arrays in host memory it ignores the stream, and returns when the kernel has finished.
+    With arrays on a GPU it puts the kernel on the stream and returns; None is the stream that their
+    library is using. With arrays in host memory it ignores the stream, and returns when the kernel
+    has finished.
     `programmatic_dependent_launch` changes nothing: launches on one stream never overlap.
     """
     try:
         if not isinstance(kernel, _native.Dispatcher):
             raise LaunchMistake(f"launch() needs a function decorated with kernel, not {kernel!r}")
-        kernel._dispatch(kernel_args, grid)
+        kernel._dispatch(kernel_args, grid, stream)
     except (Mistake, _native.Error) as error:
         mistake = as_mistake(error)
         if not mistake.trace:

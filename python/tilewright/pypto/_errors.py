@@ -12,7 +12,7 @@ class ProgramError(Error, TypeError, ValueError):
 
 
 class RunError(Error, RuntimeError):
-    """A run-time check stopped the kernel, or the C compiler failed."""
+    """A run-time check stopped the kernel, or a compiler or the GPU's driver failed."""
 
 
 class NeedsConstants(Exception):
@@ -24,6 +24,7 @@ class NeedsConstants(Exception):
 
 _AT_RUN_TIME = (
     errors.AssertionFailure,
+    errors.DeviceFailure,
     errors.ToolchainFailure,
     errors.ToolchainTimeout,
     errors.InternalFailure,

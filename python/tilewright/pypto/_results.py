@@ -30,7 +30,8 @@ def _new_array(output: _Output, arguments: tuple[Any, ...], passed: Sequence[Any
     torch = sys.modules.get("torch")
     model = next((x for x in passed if torch and isinstance(x, torch.Tensor)), None)
     if model is None:
-        return (np.zeros if output.has_tail else np.empty)(shape, dtype)
+        on_gpu = next((x for x in passed if hasattr(x, "__cuda_array_interface__")), None)
+        return (np.zeros if output.has_tail else np.empty)(shape, dtype, like=on_gpu)
     make = model.new_zeros if output.has_tail else model.new_empty
     return make(shape, dtype=getattr(torch, dtype.name))
 

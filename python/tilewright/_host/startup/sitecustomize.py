@@ -15,6 +15,8 @@ if find_spec("tilewright"):
         import_module("tilewright._debugger.command").start(os.environ["TILEWRIGHT_TOOL"])
     elif "TILEWRIGHT_PROFILE" in os.environ:
         import_module("tilewright._profiler.command").start(os.environ["TILEWRIGHT_PROFILE"])
+    if "TILEWRIGHT_DUMP" in os.environ:
+        import_module("tilewright._dump").start(os.environ["TILEWRIGHT_DUMP"])
 
 # Hand over to the sitecustomize that this one hides. If there is none, `site` ignores the error.
 del sys.modules["sitecustomize"]

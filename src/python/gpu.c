@@ -1,0 +1,71 @@
+#include "python/gpu.h"
+
+#include "cuda/runtime/program.h"
+#include "python/arrays.h"
+
+PyObject *tw_py_nvrtc_directories(void) {
+    PyObject *module = PyImport_ImportModule("tilewright._nvrtc");
+    PyObject *directories = module ? PyObject_CallMethod(module, "directories", NULL) : NULL;
+    Py_XDECREF(module);
+    return directories;
+}
+
+// A new reference to the number in any of the forms that libraries give a stream.
+static PyObject *stream_number(PyObject *stream) {
+    if (PyLong_Check(stream)) {
+        return Py_NewRef(stream);
+    }
+    if (PyObject_HasAttrString(stream, "__cuda_stream__")) {
+        PyObject *pair = PyObject_CallMethod(stream, "__cuda_stream__", NULL);
+        PyObject *number = pair ? PySequence_GetItem(pair, 1) : NULL;
+        Py_XDECREF(pair);
+        return number;
+    }
+    static const char *const attributes[] = {"cuda_stream", "ptr"}; // PyTorch's and CuPy's
+    for (int i = 0; i < TW_COUNT(attributes); i++) {
+        if (PyObject_HasAttrString(stream, attributes[i])) {
+            return PyObject_GetAttrString(stream, attributes[i]);
+        }
+    }
+    return tw_py_refuse("the stream must be a CUDA stream, its handle or None, not %s",
+                        Py_TYPE(stream)->tp_name);
+}
+
+static bool read_stream(PyObject *given, const tw_signature *signature, void **stream) {
+    PyObject *chosen = given && given != Py_None
+                           ? Py_NewRef(given)
+                           : tw_py_current_stream(signature->first_array, signature->device);
+    PyObject *number = chosen ? stream_number(chosen) : NULL;
+    *stream = number ? PyLong_AsVoidPtr(number) : NULL;
+    Py_XDECREF(chosen);
+    Py_XDECREF(number);
+    return !PyErr_Occurred();
+}
+
+static bool prepare(tw_py_function *source) {
+    PyObject *directories = tw_py_nvrtc_directories();
+    const char *text = directories ? PyBytes_AsString(directories) : NULL;
+    tw_error error;
+    // Another thread may have got there while Python ran.
+    if (text && !source->on_gpu &&
+        tw_new_gpu_program(source->function, text, &source->on_gpu, &error) != TW_OK) {
+        tw_py_raise(&error);
+    }
+    Py_XDECREF(directories);
+    return !PyErr_Occurred();
+}
+
+PyObject *tw_py_launch_on_gpu(tw_py_function *source, const tw_signature *signature,
+                              PyObject *stream) {
+    tw_gpu_queue queue = {signature->device};
+    if (!read_stream(stream, signature, &queue.stream) || (!source->on_gpu && !prepare(source))) {
+        return NULL;
+    }
+    tw_error error;
+    PyThreadState *thread = PyEval_SaveThread();
+    tw_interrupt interrupt = {tw_py_signal_raises, (void *)&thread};
+    tw_status status =
+        tw_launch_on_gpu(source->on_gpu, signature->arguments, queue, &interrupt, &error);
+    PyEval_RestoreThread(thread);
+    return status == TW_OK ? Py_NewRef(Py_None) : tw_py_raise(&error);
+}
