@@ -26,7 +26,7 @@ def attention_kernel(
 ):
     tile, head = ct.bid(0), ct.bid(1)
     queries = ct.load(q, (head, tile, 0), (1, TM, D)).reshape((TM, D))
-    queries *= LOG2_E / ct.sqrt(D)
+    queries = (queries.astype(ct.float32) * (LOG2_E / ct.sqrt(D))).astype(q.dtype)
     query_index = tile * TM + ct.arange(TM, dtype=ct.int32)[:, None]
     length = min(k.shape[1], (tile + 1) * TM) if CAUSAL else k.shape[1]
 
@@ -40,15 +40,17 @@ def attention_kernel(
         is_seen = key_index < length
         if CAUSAL:
             is_seen &= key_index <= query_index
-        scores = ct.where(is_seen, queries @ keys.transpose(), -math.inf)
+        scores = ct.mma(queries, keys.transpose(), ct.zeros((TM, TN), ct.float32))
+        scores = ct.where(is_seen, scores, -math.inf)
 
         new_greatest = max(greatest, ct.max(scores, axis=1, keepdims=True))
         weights = ct.exp2(scores - new_greatest)
         decay = ct.exp2(greatest - new_greatest)
         total_weight = total_weight * decay + ct.sum(weights, axis=1, keepdims=True)
-        weighted = ct.mma(weights, values, weighted * decay)
+        weighted = ct.mma(weights.astype(v.dtype), values, weighted * decay)
         greatest = new_greatest
-    ct.store(out, (head, tile, 0), (weighted / total_weight).reshape((1, TM, D)))
+    result = (weighted / total_weight).astype(out.dtype)
+    ct.store(out, (head, tile, 0), result.reshape((1, TM, D)))
 
 
 def attention(q, k, v, out, causal=False, tiles=(128, 128)):
