@@ -1,4 +1,5 @@
 import pytest
+from gpu.fixtures import built_model, gpu, launches_on_gpu, model, real_nvrtc  # noqa: F401
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,0 +1,96 @@
+"""GPUs for tests: the model by default, and the first real one with TILEWRIGHT_TEST_GPU=real.
+
+With that variable set to `real` or `model`, every test's cuTile and PyPTO launches on NumPy arrays
+also move to that GPU.
+"""
+
+import inspect
+import os
+import shutil
+from types import SimpleNamespace
+
+import pytest
+from tilewright import _native, cutile
+from tilewright._frontend import inspection
+from tilewright.pypto._kernel import Kernel
+
+from .arrays import Gpu, InterfaceArray, ModelledGpu
+from .model import translate
+from .model.driver import DEVICES, Driver
+from .model.nvrtc import Nvrtc
+
+MODE = os.environ.get("TILEWRIGHT_TEST_GPU")
+CAPABILITIES = 75, 80, 90, 120
+
+
+@pytest.fixture(scope="session")
+def built_model(tmp_path_factory):
+    if not shutil.which(translate.COMPILER):
+        pytest.skip(f"the model of a GPU needs {translate.COMPILER}")
+    folder = tmp_path_factory.mktemp("model")
+    library = translate.build_model(folder)
+    driver = Driver(folder / "driver.so", library)
+    return SimpleNamespace(
+        library=library,
+        driver=driver,
+        nvrtc=Nvrtc(folder / "nvrtc.so", library),
+        gpus={capability: ModelledGpu(driver, i) for i, capability in enumerate(DEVICES)},
+    )
+
+
+@pytest.fixture
+def model(built_model, monkeypatch, tmp_path):
+    """The stand-ins for the driver and NVRTC, with their `gpus` by compute capability."""
+    monkeypatch.setenv("TILEWRIGHT_CUDA_DRIVER", str(built_model.driver.path))
+    monkeypatch.setenv("TILEWRIGHT_NVRTC", str(built_model.nvrtc.path))
+    monkeypatch.setenv("TILEWRIGHT_CACHE_DIR", str(tmp_path / "cache"))
+    built_model.driver.calls.clear()
+    yield built_model
+    built_model.driver.reset()
+    built_model.nvrtc.reset()
+
+
+@pytest.fixture
+def gpu(request):
+    """Its parameter is the model's compute capability."""
+    if MODE == "real":
+        return Gpu("libcuda.so.1")
+    return request.getfixturevalue("model").gpus[getattr(request, "param", 80)]
+
+
+@pytest.fixture(scope="session")
+def real_nvrtc():
+    try:
+        _native.run_nvrtc("", CAPABILITIES[-1])
+    except _native.Error as error:
+        if "needs NVRTC" not in error.args[1]:
+            raise
+        pytest.skip(error.args[1])
+
+
+@pytest.fixture(autouse=True)
+def launches_on_gpu(request, monkeypatch):
+    # A test that expects an error may fail an assertion, after which a GPU is of no more use.
+    if (
+        not MODE
+        or "model" in request.fixturenames
+        or "raises" in inspect.getsource(request.function)
+    ):
+        return
+
+    def dispatch(kernel, arguments, *rest):
+        if inspection.is_on() or os.environ.get("TILEWRIGHT_TARGET") == "interp":
+            return _native.Dispatcher._dispatch(kernel, arguments, *rest)
+        with request.getfixturevalue("gpu").holding(arguments) as [moved]:
+            return _on_host(_native.Dispatcher._dispatch(kernel, moved, *rest[:1]))
+
+    for kind in (cutile.kernel, Kernel):
+        monkeypatch.setattr(kind, "_dispatch", dispatch, raising=False)
+
+
+def _on_host(result):
+    if type(result) is dict:
+        return {key: _on_host(item) for key, item in result.items()}
+    if type(result) in (tuple, list):
+        return type(result)(map(_on_host, result))
+    return result.twin if isinstance(result, InterfaceArray) else result
