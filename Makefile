@@ -3,10 +3,10 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-C_FILES = $(shell find include src tests -name '*.[ch]')
+C_FILES = $(shell find include src tests -name '*.[ch]' -o -name '*.[ch]pp')
 CONFIGURE = cmake -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BIN)/python
 
-.PHONY: build demo test sanitize fuzz lint format bench packages torch clean
+.PHONY: build demo test sanitize fuzz lint format bench packages gpu-check torch cuda clean
 
 build: .venv/has-dev
 	@test -f build/dev/build.ninja || $(CONFIGURE) -B build/dev -DCMAKE_BUILD_TYPE=Release
@@ -51,7 +51,18 @@ bench: build .venv/has-bench
 packages:
 	scripts/try_packages.sh $(PYTHON)
 
+# Uses only what is installed, in .venv or else on the PATH, since a GPU's machine may be offline.
+gpu-check: export PYTHONPATH := $(CURDIR)/python
+gpu-check:
+	@nvidia-smi -L || { echo "make gpu-check needs an NVIDIA GPU and its driver"; exit 1; }
+	cmake --log-level=WARNING -B build/gpu -DCMAKE_BUILD_TYPE=Release \
+	    -DPython_EXECUTABLE=$$(command -v $(PYTHON))
+	cmake --build build/gpu --parallel $$(nproc)
+	ctest --test-dir build/gpu --output-on-failure --progress
+	TILEWRIGHT_TEST_GPU=real $(PYTHON) -m pytest; status=$$?; $(PYTHON) bench/gpu.py && exit $$status
+
 torch: .venv/has-torch
+cuda: .venv/has-cuda
 
 clean:
 	rm -rf build python/tilewright/*.so

@@ -64,7 +64,7 @@ class Figure:
 
 
 def _as_numbers(result: Any) -> Any:
-    return np.array(result.double() if hasattr(result, "double") else result, np.float64)
+    return np.array(result.double().cpu() if hasattr(result, "double") else result, np.float64)
 
 
 def _compare(contest: Contest) -> None:
