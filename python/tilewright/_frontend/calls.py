@@ -97,19 +97,18 @@ def call_ours(function: Any, name: str, args: Sequence[Any], kwargs: dict[str, A
         raise
 
 
+def is_generated(method: Any) -> bool:
+    """Whether dataclass() wrote it, in which case it has no source file."""
+    code = inspect.unwrap(method).__code__ if isinstance(method, FunctionType) else None
+    return code is not None and code.co_filename == "<string>"
+
+
 def own_method(value: Any, name: str, language: Language) -> MethodType | None:
     """A method that the user wrote on a dataclass."""
     method = getattr(type(value), name, None) if merging.is_record(value) else None
-    # The methods that dataclass() writes have no source file.
-    is_own = (
-        isinstance(method, FunctionType)
-        and inspect.unwrap(method).__code__.co_filename != "<string>"
-    )
-    return (
-        MethodType(method, value)
-        if is_own and method and language.is_inlined(method, [value])
-        else None
-    )
+    if not isinstance(method, FunctionType) or is_generated(method):
+        return None
+    return MethodType(method, value) if language.is_inlined(method, [value]) else None
 
 
 def attribute(owner: Any, name: str, frame: Frame) -> Any:

@@ -17,6 +17,11 @@ def positions(dtype: str, shape: Shape, axis: int) -> Value:
     return ops.broadcast(ops.reshape(ops.iota(dtype, shape[axis]), along), shape)
 
 
+def counting(start: Value, shape: Shape, axis: int) -> Value:
+    """start, start + 1 and so on along one axis."""
+    return ops.apply("add", positions(start.dtype, shape, axis), ops.broadcast(start, shape))
+
+
 def _along(x: Value, axis: int, index: int) -> Shape:
     return replaced((0,) * len(x.shape), axis, index)
 

@@ -116,9 +116,8 @@ def _advanced(array: Any, indices: Any) -> Places:
         if not isinstance(entry, Slice):
             return ops.reshape(entry._value, shapes.replaced((1,) * len(shape), axis, shape[axis]))
         start = signed_scalar("a Slice's start", entry.start)
-        start = ops.cast(start, "i64" if start.dtype == "i64" else "i32")
-        return ops.apply(
-            "add", tiles.positions(start.dtype, shape, axis), ops.broadcast(start, shape)
+        return tiles.counting(
+            ops.cast(start, "i64" if start.dtype == "i64" else "i32"), shape, axis
         )
 
     return Places(array, tuple(Tile(along(axis, entry)) for axis, entry in enumerate(entries)))

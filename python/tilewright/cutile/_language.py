@@ -70,11 +70,11 @@ class CuTile(Language):
             return _records.construct(callee, args, kwargs, frame)
         if isinstance(callee, EnumType):
             return _builtins.convert(callee, *args)
-        function = _builtins.BUILTINS.get(callee) if isinstance(callee, Hashable) else None
-        function = function or (
-            callee if calls.is_ours(callee) or isinstance(callee, DType) else None
-        )
-        if function is None:
+        if calls.is_ours(callee) or isinstance(callee, DType):
+            function = callee
+        elif isinstance(callee, Hashable) and callee in _builtins.BUILTINS:
+            function = _builtins.BUILTINS[callee]
+        else:
             raise TypeMistake(f"a kernel cannot call {callee!r}; static_eval() can, on constants")
         kernel_builder().frame = frame
         return calls.call_ours(function, getattr(callee, "__name__", ""), args, kwargs)

@@ -109,16 +109,10 @@ def mma_scaled(x: Tile, x_scale: Tile, y: Tile, y_scale: Tile, /, acc: Tile) -> 
     """As `mma`, after each run of 16 or 32 elements along K is multiplied by its scale."""
     a, a_scale, b, b_scale, addend = map(value_of, (x, x_scale, y, y_scale, acc))
     _product_shape(a.shape, b.shape)
-    if (a.dtype, a_scale.dtype, a_scale.shape[-1:]) != (
-        b.dtype,
-        b_scale.dtype,
-        b_scale.shape[-2:-1],
-    ):
+    have_same_blocks = a_scale.shape[-1:] == b_scale.shape[-2:-1]
+    if a.dtype != b.dtype or a_scale.dtype != b_scale.dtype or not have_same_blocks:
         raise TypeMistake(f"{x!r} scaled by {x_scale!r} does not match {y!r} scaled by {y_scale!r}")
     if addend.dtype != "f32":
         raise TypeMistake(f"a scaled product accumulates in float32, not {acc.dtype}")
-    return Tile(
-        _multiply(
-            _scaled(a, a_scale, len(a.shape) - 1), _scaled(b, b_scale, len(b.shape) - 2), addend
-        )
-    )
+    a, b = _scaled(a, a_scale, len(a.shape) - 1), _scaled(b, b_scale, len(b.shape) - 2)
+    return Tile(_multiply(a, b, addend))

@@ -92,9 +92,8 @@ def aligned(dtype: str, *operands: Any) -> list[Value]:
 def implicitly_cast(what: str, x: Any, dtype: str) -> Value:
     """A value on its way into memory, which may be promoted but never narrowed."""
     source = value_of(x).dtype
-    if not (
-        _category(source) <= _category(dtype) if is_number(x) else _promoted(source, dtype) == dtype
-    ):
+    is_loosely_fit = is_number(x) and _category(source) <= _category(dtype)
+    if not is_loosely_fit and _promoted(source, dtype) != dtype:
         raise TypeMistake(
             f"{what} is {dtype_of(source)}, but the array is {dtype_of(dtype)}; use astype()"
         )

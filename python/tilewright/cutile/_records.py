@@ -16,8 +16,7 @@ def _flaw(kind: Any) -> str | None:
         "is a plain subclass of a dataclass": "__dataclass_params__" not in vars(kind),
         "is not frozen": not kind.__dataclass_params__.frozen,
         "has its own __new__": kind.__new__ is not object.__new__,
-        "has its own __init__": getattr(getattr(kind.__init__, "__code__", None), "co_filename", "")
-        != "<string>",
+        "has its own __init__": not calls.is_generated(kind.__init__),
         "has a field with init=False": not all(field.init for field in fields),
         "has a field with a default_factory": any(
             f.default_factory is not dataclasses.MISSING for f in fields

@@ -35,9 +35,8 @@ _PADDINGS = {
 
 
 def padding_for(array: Array, mode: Any) -> float:
-    if member("padding_mode", mode, PaddingMode) in _PADDINGS and not elements.is_float(
-        array._value.dtype
-    ):
+    member("padding_mode", mode, PaddingMode)
+    if mode in _PADDINGS and not elements.is_float(array._value.dtype):
         raise TypeMistake(f"{mode} needs an array of floats, not {array.dtype}")
     return _PADDINGS.get(mode, 0)
 
@@ -134,19 +133,9 @@ class TiledView(Symbolic):
 
     def _update(self, name: str, index: Any, update: Any) -> None:
         shapes.check_broadcast("the update", value_of(update).shape, self.tile_shape)
-        places = [
-            Tile(
-                ops.apply(
-                    "add",
-                    tiles.positions("i64", self._extents, axis),
-                    ops.broadcast(start, self._extents),
-                )
-            )
-            for axis, start in enumerate(self._origin(index))
-        ]
-        getattr(ct, f"atomic_{name}")(
-            self._array, tuple(places), update, memory_order=MemoryOrder.RELAXED
-        )
+        starts = enumerate(self._origin(index))
+        places = tuple(Tile(tiles.counting(start, self._extents, axis)) for axis, start in starts)
+        getattr(ct, f"atomic_{name}")(self._array, places, update, memory_order=MemoryOrder.RELAXED)
 
     def atomic_store_add(self, index: Any, update: Scalar, /) -> None:
         """`atomic_add` on each element of the tile at this index."""
