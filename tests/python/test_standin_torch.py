@@ -222,6 +222,17 @@ def test_narrow_product_is_rounded_once(dtype):
 
 
 @with_stand_in
+def test_square_root_is_correctly_rounded():
+    x = torch.rand(100_000, device="cuda") * 100
+    assert x.sqrt().tolist() == np.sqrt(x.cpu().numpy()).tolist()
+
+
+@with_stand_in
+def test_bools_have_magnitudes():
+    assert abs(torch.tensor([True, False], device="cuda")).tolist() == [True, False]
+
+
+@with_stand_in
 def test_layer_norm_gradients_are_summed_widely():
     x = torch.randn(4096, 8, dtype=torch.bfloat16, device="cuda")
     weight, bias = (torch.ones_like(x[0], requires_grad=True) for _ in range(2))

@@ -27,6 +27,8 @@ _PRODUCTS: dict[_Function, tuple[object, ...]] = {
     functional.linear: (2, "bias"),
 }
 _LAYER_NORMS = (functional.layer_norm, torch.layer_norm)
+_ROOTS = _functions_and_methods("sqrt")
+_MAGNITUDES = [*_functions_and_methods("abs"), torch.Tensor.__abs__]
 
 
 def call_as_on_gpu(func: _Function, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -34,6 +36,11 @@ def call_as_on_gpu(func: _Function, args: Any, kwargs: dict[str, Any]) -> Any:
         return _product(func, args, kwargs)
     if func in _LAYER_NORMS:
         return _widened(func, args, kwargs)
+    if func in _ROOTS and _float_type(args, kwargs) is torch.float32:
+        # A GPU rounds it correctly, and the CPU's vector library not always.
+        return _call_in(torch.float64, torch.float32, func, args, kwargs)
+    if func in _MAGNITUDES and args and not kwargs and args[0].dtype is torch.bool:
+        return args[0].clone()
     if func is functional.scaled_dot_product_attention:
         # The script may have allowed only back ends that the CPU lacks.
         with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]):
