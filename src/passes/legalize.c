@@ -94,8 +94,10 @@ static tw_value *legal_arithmetic(tw_rewriter *r, tw_op_spec spec) {
 // Elementwise arithmetic, comparisons and reductions.
 static tw_value *legal_computation(tw_rewriter *r, tw_op_spec spec) {
     tw_dtype dtype = spec.type.dtype;
-    bool flushes = spec.attrs[TW_ATTR_FLUSH];
-    spec.attrs[TW_ATTR_FLUSH] = false;
+    const tw_machine_model *model = r->state;
+    bool is_native = model->gpu_capability && spec.opcode == TW_OP_EXP2;
+    bool flushes = spec.attrs[TW_ATTR_FLUSH] && !is_native;
+    spec.attrs[TW_ATTR_FLUSH] &= is_native;
     for (int i = 0; i < spec.operands.count; i++) {
         tw_value **x = &spec.operands.items[i];
         *x = is_narrow((*x)->type.dtype) ? tw_cast(r, *x, TW_F32) : *x;

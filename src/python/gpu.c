@@ -15,17 +15,17 @@ static PyObject *stream_number(PyObject *stream) {
     if (PyLong_Check(stream)) {
         return Py_NewRef(stream);
     }
-    if (PyObject_HasAttrString(stream, "__cuda_stream__")) {
-        PyObject *pair = PyObject_CallMethod(stream, "__cuda_stream__", NULL);
-        PyObject *number = pair ? PySequence_GetItem(pair, 1) : NULL;
-        Py_XDECREF(pair);
-        return number;
-    }
     static const char *const attributes[] = {"cuda_stream", "ptr"}; // PyTorch's and CuPy's
     for (int i = 0; i < TW_COUNT(attributes); i++) {
         if (PyObject_HasAttrString(stream, attributes[i])) {
             return PyObject_GetAttrString(stream, attributes[i]);
         }
+    }
+    if (PyObject_HasAttrString(stream, "__cuda_stream__")) {
+        PyObject *pair = PyObject_CallMethod(stream, "__cuda_stream__", NULL);
+        PyObject *number = pair ? PySequence_GetItem(pair, 1) : NULL;
+        Py_XDECREF(pair);
+        return number;
     }
     return tw_py_refuse("the stream must be a CUDA stream, its handle or None, not %s",
                         Py_TYPE(stream)->tp_name);

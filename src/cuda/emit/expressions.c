@@ -43,6 +43,9 @@ static const char *function_of(const tw_emitter *e, const tw_op *op) {
     if (rounding > TW_ROUND_NEAREST) {
         name = tw_format(e->context, "%s_%s", name, tw_rounding_names[rounding]);
     }
+    if (op->attrs[TW_ATTR_FLUSH]) {
+        name = tw_format(e->context, "%s_flush", name);
+    }
     if (op->opcode == TW_OP_CAST && tw_dtype_in(from, TW_NARROW_FLOATS)) {
         return tw_format(e->context, "tw_widen_%s", tw_dtypes[from].name);
     }

@@ -32,6 +32,11 @@ TW_EXTREMUM(max, f32, "f")
 TW_EXTREMUM(min, f64, "d")
 TW_EXTREMUM(max, f64, "d")
 
+TW_DEVICE f32 tw_exp2_flush(f32 x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 TW_DEVICE f32 tw_widen_f16(f16 x) {
     f32 wide;
     asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x));
