@@ -139,6 +139,10 @@ def _whole(array):
     return array
 
 
+def bytes_behind(values):
+    return sum(high - low for low, high in map(byte_bounds, map(_whole, _arrays_in(values))))
+
+
 class Mirror:
     """Copies of stretches of host memory. Arrays keep their strides, alignments and overlaps."""
 

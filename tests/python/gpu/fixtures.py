@@ -1,12 +1,13 @@
 """GPUs for tests: the model by default, and the first real one with TILEWRIGHT_TEST_GPU=real.
 
 With that variable set to `real` or `model`, every test's cuTile and PyPTO launches on NumPy arrays
-also move to that GPU.
+also move to that GPU, except in the tests of tools and of errors.
 """
 
 import inspect
 import os
 import shutil
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -14,13 +15,14 @@ from tilewright import _native, cutile
 from tilewright._frontend import inspection
 from tilewright.pypto._kernel import Kernel
 
-from .arrays import Gpu, InterfaceArray, ModelledGpu
+from .arrays import Gpu, InterfaceArray, ModelledGpu, bytes_behind
 from .model import translate
 from .model.driver import DEVICES, Driver
 from .model.nvrtc import Nvrtc
 
 MODE = os.environ.get("TILEWRIGHT_TEST_GPU")
 CAPABILITIES = 75, 80, 90, 120
+MOST_MOVED_BYTES = 64 << 20  # larger arrays are mostly pages that are never touched
 
 
 @pytest.fixture(scope="session")
@@ -71,18 +73,23 @@ def real_nvrtc():
 @pytest.fixture(autouse=True)
 def launches_on_gpu(request, monkeypatch):
     # A test that expects an error may fail an assertion, after which a GPU is of no more use.
-    if (
-        not MODE
-        or "model" in request.fixturenames
-        or "raises" in inspect.getsource(request.function)
-    ):
+    if not MODE or "raises" in inspect.getsource(request.function):
+        return
+    if "model" in request.fixturenames or request.path.parent.name == "tools":
         return
 
+    one_at_a_time = threading.RLock()
+
     def dispatch(kernel, arguments, *rest):
-        if inspection.is_on() or os.environ.get("TILEWRIGHT_TARGET") == "interp":
+        if inspection.is_on() or bytes_behind(arguments) > MOST_MOVED_BYTES:
             return _native.Dispatcher._dispatch(kernel, arguments, *rest)
-        with request.getfixturevalue("gpu").holding(arguments) as [moved]:
-            return _on_host(_native.Dispatcher._dispatch(kernel, moved, *rest[:1]))
+        with one_at_a_time, request.getfixturevalue("gpu").holding(arguments) as [moved]:
+            try:
+                return _on_host(_native.Dispatcher._dispatch(kernel, moved, *rest[:1]))
+            except _native.Error as error:
+                if error.args[1].startswith("on a GPU, "):  # a stated limit
+                    pytest.skip(error.args[1])
+                raise
 
     for kind in (cutile.kernel, Kernel):
         monkeypatch.setattr(kind, "_dispatch", dispatch, raising=False)

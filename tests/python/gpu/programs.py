@@ -6,12 +6,19 @@ import random
 import textwrap
 
 import numpy as np
+from differential import pypto_generator
+from differential.cutile_generator import random_kernel, random_large_product
 from differential.cutile_program import Kernel
 from differential.harness import Program, require_no_fault
 from differential.memory import bind, dense_view, numpy_dtype, small_integers
 from tilewright import _native
 
 MARGIN_BYTES = 32  # which keeps an array aligned for vectors
+RANDOM_PROGRAMS = {
+    "kernels": lambda seed: random_kernel(seed).program(),
+    "products": lambda seed: random_large_product(seed).program(),
+    "pypto": pypto_generator.random_program,
+}
 
 
 def run_on(gpu, program):

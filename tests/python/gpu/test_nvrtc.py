@@ -9,13 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
-from differential import pypto_generator
-from differential.cutile_generator import random_kernel, random_large_product
 from tilewright import _native
 
 from . import example_launches
 from .fixtures import CAPABILITIES
-from .programs import alignments_of, seeds
+from .programs import RANDOM_PROGRAMS, alignments_of, seeds
 
 pytestmark = pytest.mark.usefixtures("real_nvrtc")
 
@@ -77,15 +75,7 @@ def test_rows_move_16_bytes_at_a_time_and_are_reduced_by_shuffles(examples, scri
     assert "shfl.sync.bfly" in ptx
 
 
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda seed: random_kernel(seed).program(),
-        lambda seed: random_large_product(seed).program(),
-        pypto_generator.random_program,
-    ],
-    ids=["kernels", "products", "pypto"],
-)
+@pytest.mark.parametrize("make", RANDOM_PROGRAMS.values(), ids=RANDOM_PROGRAMS)
 def test_random_programs_compile(make):
     programs = {seed: make(seed) for seed in seeds(range(4, 8))}
     launches = {
@@ -97,3 +87,37 @@ def test_random_programs_compile(make):
         for seed, program in programs.items()
     }
     assert compile_all(launches).keys() == programs.keys()
+
+
+def every_op():
+    """A function with the ops and types that the examples lack, each on one element."""
+    yield "%0 = const [value=0] : i64\n%true = const [value=1] : i1"
+    types = ["i8", "u16", "i32", "u32", "i64", "u64", "f16", "bf16", "f32", "f64"]
+    for t in types:
+        is_float = "f" in t
+        yield f"%{t}s = view %a, %0 : array<{t}>\n%{t} = read %{t}s, %0 : {t}"
+        combiners = "add min max write eq" + ("" if is_float else " and or xor")
+        for name in combiners.split():
+            operands = f"%{t}s, %0, %true, %{t}, %{t}"
+            yield f"%atomic_{name}_{t} = atomic {operands} [combiner={name}] : {t}"
+        unary = "neg abs " + (
+            "floor ceil sqrt exp exp2 log log2 sin cos tan sinh cosh tanh" if is_float else "not"
+        )
+        binary = "div mod min max " + ("pow atan2" if is_float else "shl shr")
+        ops = [f"{name} %{t}" for name in unary.split()]
+        ops += [f"{name} %{t}, %{t}" for name in binary.split()]
+        ops += [f"div %{t}, %{t} [rounding={way}]" for way in ("zero", "down", "up") if is_float]
+        ops += [f"cast %{other}" for other in types[: types.index(t)]]
+        for i, op in enumerate(ops):
+            yield f"%{t}_{i} = {op} : {t}\nwrite %{t}s, %0, %{t}_{i}\nfence"
+    yield '%table = alloc [text="0102"] : array<2xu8>\n%byte = read %table, %i64 : u8'
+    yield '%small = cast %f64 : i8\n%same = eq %small, %i8 : i1\nassert %same [text="\\x22"]'
+    yield '%wide = cast %byte : u64\nprint %wide [text="%x"]\nprint [text="%", finish]'
+
+
+def test_every_op_compiles():
+    body = "\n".join(every_op())
+    text = f'tilewright 1\nfunction "all" (%a: array<?xf64> unit 0) {{\n{body}\n}}\n'
+    launches = {capability: (text, b"\4", capability) for capability in CAPABILITIES[::3]}
+    for made in compile_all(launches).values():
+        assert all(word in made.ptx for word in ("atom.", "vprintf", "__assertfail", "div.rp"))

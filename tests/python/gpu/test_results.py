@@ -4,14 +4,22 @@ import re
 
 import numpy as np
 import pytest
-from differential import cutile_cases, pypto_generator
-from differential.cutile_generator import random_kernel, random_large_product
+from differential import cutile_cases
 from differential.harness import Program
 from tilewright import _native
 
 from .arrays import ModelledGpu
 from .fixtures import CAPABILITIES
-from .programs import check_on, cutile_program, ir_program, run_on, seeds, with_data
+from .programs import (
+    RANDOM_PROGRAMS,
+    alignments_of,
+    check_on,
+    cutile_program,
+    ir_program,
+    run_on,
+    seeds,
+    with_data,
+)
 
 
 def in_turn(cases):
@@ -27,19 +35,20 @@ def each_in_turn(name, cases):
     return pytest.mark.parametrize(("gpu", name), in_turn(cases), indirect=["gpu"], ids=str)
 
 
-@each_in_turn("seed", seeds(range(12)))
-def test_random_kernels(gpu, seed):
-    check_on(gpu, random_kernel(seed).program())
-
-
 @each_in_turn("seed", seeds(range(8)))
-def test_random_products(gpu, seed):
-    check_on(gpu, random_large_product(seed).program())
+@pytest.mark.parametrize("make", RANDOM_PROGRAMS.values(), ids=RANDOM_PROGRAMS)
+def test_random_programs(gpu, make, seed):
+    check_on(gpu, make(seed))
 
 
-@each_in_turn("seed", seeds(range(12)))
-def test_random_pypto_programs(gpu, seed):
-    check_on(gpu, pypto_generator.random_program(seed))
+@pytest.mark.parametrize("make", RANDOM_PROGRAMS.values(), ids=RANDOM_PROGRAMS)
+def test_each_pass_keeps_results_of_random_programs(make):
+    for capability, seed in in_turn(seeds(range(20, 28))):
+        program = make(seed)
+        stages, *_ = _native.gpu_lowering(program.function, capability, alignments_of(program))
+        for name, text in stages.items():
+            fault = program.difference(program.interpret(_native.parse(text)))
+            assert not fault, program.report(f"after {name} for sm_{capability}: {fault}")
 
 
 def test_a_block_keeps_its_loads_and_stores_in_order(gpu):
@@ -118,6 +127,16 @@ def test_one_product_feeds_the_next(gpu):
     """
     halves = dict.fromkeys("qkv", ("float16", 90, 32))
     check_on(gpu, cutile_program((2,), body, **halves, out=(90, 32)))
+
+
+def test_exp2_may_flush(gpu):
+    body = """
+        ct.store(y, 0, ct.exp2(ct.load(x, 0, 4)))
+        ct.store(y, 1, ct.exp2(ct.load(x, 0, 4), flush_to_zero=True))
+    """
+    program = with_data(cutile_program((1,), body, x=(4,), y=(8,)), 0, [3, -126, -130, -np.inf])
+    powers = program.arguments[1].of(run_on(gpu, program))
+    assert powers.tolist() == [8, 2**-126, 2**-130, 0, 8, 2**-126, 0, 0]
 
 
 def test_reductions_across_registers_lanes_and_warps(gpu):

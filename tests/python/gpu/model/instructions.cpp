@@ -88,17 +88,11 @@ uint16_t narrow(float x, int mantissa) {
 }
 
 void convert(const Instruction &i, Operand *r) {
-    int mantissa = i.has("f16") || i.has("f16x2") ? F16 : BF16;
+    int mantissa = i.has("f16") ? F16 : BF16;
     if (i.parts.back() != "f32") {
         put(r, i.operands[0][0], float(widen(get<uint16_t>(r, i.operands[1][0]), mantissa)));
-        return;
-    }
-    uint16_t first = narrow(get<float>(r, i.operands[1][0]), mantissa);
-    if (i.operands.size() == 2) {
-        put(r, i.operands[0][0], first);
-    } else { // the first goes in the upper half
-        put(r, i.operands[0][0],
-            uint32_t(first) << 16 | narrow(get<float>(r, i.operands[2][0]), mantissa));
+    } else {
+        put(r, i.operands[0][0], narrow(get<float>(r, i.operands[1][0]), mantissa));
     }
 }
 
@@ -109,6 +103,11 @@ template <class T> void extremum(const Instruction &i, Operand *r) {
     bool a_is_less = a < b || (a == b && std::signbit(a));
     bool takes_a = std::isnan(b) || (!std::isnan(a) && a_is_less == i.has("min"));
     put(r, i.operands[0][0], takes_a ? a : b);
+}
+
+void flushed_power_of_two(const Instruction &i, Operand *r) {
+    float power = exp2f(get<float>(r, i.operands[1][0]));
+    put(r, i.operands[0][0], std::fpclassify(power) == FP_SUBNORMAL ? 0 : power);
 }
 
 void nothing(const Instruction &, Operand *) {
@@ -174,6 +173,10 @@ void load_matrices(Thread *const *lanes) {
     const Instruction &i = decode(lanes[0]->instruction);
     size_t count = i.has("x4") ? 4 : i.has("x2") ? 2 : 1;
     uint16_t matrices[4][8][8];
+    // On Turing the other lanes' addresses must be valid too.
+    std::for_each(lanes, lanes + WARP, [&](Thread *lane) {
+        shared_offset(lane->block->shared.start + get<uint32_t>(lane->operands, i.operands[1][0]));
+    });
     for (size_t m = 0; m < count; m++) {
         std::map<uintptr_t, char *> row_in_banks;
         for (int row = 0; row < 8; row++) {
@@ -299,11 +302,13 @@ template <void (*run)(Thread *const *)> void as_warp(const Instruction &i, Opera
 // By how the name starts.
 const std::pair<const char *, void (*)(const Instruction &, Operand *)> repertoire[] = {
     {"cvt.f32.f16", convert},
-    {"cvt.rn.", convert},
+    {"cvt.rn.f16.f32", convert},
+    {"cvt.rn.bf16.f32", convert},
     {"min.f32", extremum<float>},
     {"max.f32", extremum<float>},
     {"min.f64", extremum<double>},
     {"max.f64", extremum<double>},
+    {"ex2.approx.ftz.f32", flushed_power_of_two},
     {"fence.acq_rel.gpu", nothing},
     {"cp.async.cg.shared.global", start_copy},
     {"cp.async.commit_group", commit_group},
