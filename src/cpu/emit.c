@@ -227,6 +227,9 @@ static void emit_effect(tw_text *text, const tw_op *op) {
     const char *message = tw_c_string(text->context, tw_text_of(op));
     if (op->opcode == TW_OP_FENCE) {
         tw_line(text, "__atomic_thread_fence(__ATOMIC_ACQ_REL);");
+    } else if (op->opcode == TW_OP_PREFETCH) {
+        tw_line(text, "__builtin_prefetch(%s.data + %s, 0, 2);", tw_c_operand(text, op, 0),
+                tw_c_operand(text, op, 1));
     } else if (op->opcode == TW_OP_TALLY) {
         tw_line(text, "worker->tallies[%d] += %s;", (int)op->attrs[TW_ATTR_NUMBER],
                 tw_c_operand(text, op, 0));

@@ -154,9 +154,10 @@ static bool touches_arrays(const tw_op *op) {
 }
 
 static void run_effect(tw_machine *machine, const tw_op *op) {
-    const uint64_t *operand = op->operands.count > 0 && op->opcode != TW_OP_MARK
-                                  ? tw_tile_of(machine, tw_operand(op, 0))
-                                  : NULL;
+    const uint64_t *operand =
+        op->operands.count > 0 && (op->opcode == TW_OP_ASSERT || op->opcode == TW_OP_PRINT)
+            ? tw_tile_of(machine, tw_operand(op, 0))
+            : NULL;
     if (op->opcode == TW_OP_ASSERT && operand && !*operand) {
         tw_fail(machine->context, TW_ERROR_ASSERTION, op->location, "%s", tw_text_of(op));
     }

@@ -166,6 +166,7 @@ enum { TW_VARIADIC = -1 };
     X(PRINT,     "print",     EFFECT,  TW_VARIADIC, TW_ANY, 0, TW_HAS(TEXT) | TW_HAS(FINISH)) \
     X(ASSERT,    "assert",    EFFECT,  1, TW_BOOLS,    1, TW_HAS(TEXT)) \
     X(MARK,      "mark",      EFFECT,  TW_VARIADIC, TW_ANY, 0, TW_HAS(NUMBER)) \
+    X(PREFETCH,  "prefetch",  EFFECT,  2, TW_ANY,      1, 0) \
     X(TALLY,     "tally",     EFFECT,  1, TW_INTEGERS, 1, TW_HAS(NUMBER)) \
     X(IF,        "if",        CONTROL, 1, TW_ANY,      0, TW_CHECKED_ATTRS) \
     X(FOR,       "for",       CONTROL, TW_VARIADIC, TW_ANY, 0, TW_HAS(ORDERED) | TW_HAS(TEXT)) \

@@ -552,6 +552,10 @@ void tw_check_op(tw_context *context, const tw_op *op) {
     case TW_OP_ASSERT:
         require(&check, is_scalar_of(operand(&check, 0), TW_I1), "the condition must be an i1");
         break;
+    case TW_OP_PREFETCH:
+        array_operand(&check, 0);
+        require_i64(&check, 1, 1);
+        break;
     case TW_OP_TALLY:
         require(&check, is_scalar_of(operand(&check, 0), TW_I64), "the amount must be an i64");
         break;

@@ -1,5 +1,6 @@
 #include "passes/lanes.h"
 
+#include "passes/ahead.h"
 #include "passes/build.h"
 #include "passes/memory.h"
 #include "passes/remarks.h"
@@ -127,6 +128,11 @@ static tw_op *access_indexed(tw_nest *nest, const tw_op *op, tw_axes axes) {
             tw_cast(r, is_contiguous && indices[axis].first ? indices[axis].first : index, TW_I64);
         offset = combine(nest, TW_OP_ADD, offset,
                          combine(nest, TW_OP_MUL, index, tw_stride(r, array, axis)));
+    }
+    // Whatever picks the indices, they most likely go on along the row.
+    if (is_contiguous && !tw_defined_by(tw_root_array(array), TW_OP_ALLOC)) {
+        tw_value *later = tw_binary_with(r, TW_OP_ADD, offset, TW_BYTES_AHEAD);
+        tw_emit(r, &(tw_op_spec){TW_OP_PREFETCH, TW_VALUES(array, later)});
     }
     return access(nest, op->opcode == TW_OP_GATHER ? TW_OP_READ : TW_OP_WRITE, array,
                   is_contiguous ? offset : spread(nest, offset, axes), mask,

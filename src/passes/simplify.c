@@ -46,7 +46,7 @@ static tw_value *square(tw_rewriter *r, const tw_op *power) {
 
 static void simplify(tw_rewriter *r, const tw_op *op) {
     tw_value *simpler = NULL;
-    if (op->opcode == TW_OP_MARK || op->opcode == TW_OP_TALLY) {
+    if (op->opcode == TW_OP_MARK || op->opcode == TW_OP_TALLY || op->opcode == TW_OP_PREFETCH) {
         return; // these are for a debugger, or from an earlier lowering
     }
     if (op->opcode == TW_OP_ADD) {

@@ -3,6 +3,7 @@
 //
 // Afterwards every tile is one vector, and memory is touched only by read, write, copy and gemm.
 #include "interp/element.h"
+#include "passes/ahead.h"
 #include "passes/build.h"
 #include "passes/group.h"
 #include "passes/lanes.h"
@@ -16,9 +17,11 @@ enum { UNROLL = 4, MAX_UNROLLED_COST = 40 };
 typedef struct {
     tw_nest nest;
     tw_group group;
+    const tw_op **hosts; // see tw_plan_streams
     // Of the group being emitted.
     tw_window windows[TW_MAX_GROUP];
     int64_t extents[TW_MAX_RANK];
+    tw_streams streams;
 } vectorizer;
 
 static tw_opcode combiner_of(const tw_op *reduction) {
@@ -93,6 +96,7 @@ static void emit_vectors(vectorizer *v, tw_value *start, int64_t elements, tw_va
     for (int64_t done = 0; done < elements; done += nest->width, partials += per_set) {
         tw_start_vector(nest, tw_binary_with(nest->r, TW_OP_ADD, start, done),
                         (int)tw_min(elements - done, nest->width));
+        tw_fetch_streams(nest, v->extents, &v->streams);
         emit_vector(v, partials);
     }
 }
@@ -176,6 +180,7 @@ static void emit_group(vectorizer *v) {
             v->windows[i] = tw_open_window(r, v->group.writes[i]);
         }
     }
+    v->streams = tw_plan_streams(r, &v->group, v->hosts);
     emit_nest(v, &tw_traversed_tile(v->group.writes[0])->type);
     for (int i = 0; i < v->group.count; i++) {
         r->location = v->group.writes[i]->location;
@@ -231,7 +236,7 @@ static void vectorize(tw_rewriter *r, const tw_op *op) {
 }
 
 tw_function *tw_vectorize(const tw_function *function, const tw_machine_model *model) {
-    vectorizer v = {0};
+    vectorizer v = {.hosts = TW_NEW(function->context, const tw_op *, function->op_count)};
     tw_rewriter *r = tw_new_rewriter(function, vectorize, &v);
     r->hoists_tiles = true;
     v.nest = (tw_nest){.r = r,
