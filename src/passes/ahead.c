@@ -28,72 +28,114 @@ static const tw_op *find_host(const tw_rewriter *r, const tw_block *block) {
     return host;
 }
 
-// What the old value will be when the loop's last index is `later`; or NULL if only running the
-// loop would tell.
-static tw_value *value_at(tw_rewriter *r, const tw_value *old, const tw_op *loop, tw_value *later,
-                          int depth) {
-    const tw_values *arguments = &loop->regions[0]->arguments;
-    int indices = arguments->count - loop->results.count;
-    if (old == arguments->items[indices - 1]) {
-        return later;
+// The indices of a loop, some trips on.
+typedef struct {
+    const tw_op *loop;
+    tw_value *indices[TW_MAX_RANK];
+} trip;
+
+static trip trip_after(tw_rewriter *r, const tw_op *loop, int64_t trips) {
+    trip t = {loop};
+    int last = loop->regions[0]->arguments.count - loop->results.count - 1;
+    for (int axis = 0; axis <= last; axis++) {
+        t.indices[axis] = tw_mapped(r, loop->regions[0]->arguments.items[axis]);
     }
-    if (!tw_defined_inside(old, loop) || (!old->op && old->index < indices)) {
+    tw_value *step =
+        loop->opcode == TW_OP_FOR ? tw_mapped_operand(r, loop, TW_FOR_STEP) : tw_index(r, 1);
+    t.indices[last] =
+        tw_binary(r, TW_OP_ADD, t.indices[last], tw_binary_with(r, TW_OP_MUL, step, trips));
+    // Only a short last axis ends often enough to matter, and its extent is known as a rule.
+    int64_t extent = 0;
+    if (last > 0 && trips > 0 && tw_is_integer(tw_mapped_operand(r, loop, last), &extent) &&
+        extent > 0) {
+        tw_value *carry = tw_binary_with(r, TW_OP_DIV, t.indices[last], extent);
+        t.indices[last - 1] = tw_binary(r, TW_OP_ADD, t.indices[last - 1], carry);
+        t.indices[last] =
+            tw_binary(r, TW_OP_SUB, t.indices[last], tw_binary_with(r, TW_OP_MUL, carry, extent));
+    }
+    return t;
+}
+
+// What the old scalar will be in that trip; or NULL if only running the loop would tell.
+static tw_value *value_in(tw_rewriter *r, const tw_value *old, const trip *t, int depth) {
+    if (!tw_defined_inside(old, t->loop)) {
         return tw_mapped(r, old);
     }
-    if (!old->op || depth == MAX_DEPTH || !tw_is_scalar(&old->type) ||
-        !tw_is_pure(old->op->opcode) || old->op->operands.count > 3) {
+    if (!old->op) {
+        return old->index < TW_MAX_RANK ? t->indices[old->index] : NULL;
+    }
+    if (depth == MAX_DEPTH || !tw_is_scalar(&old->type) || !tw_is_pure(old->op->opcode)) {
         return NULL;
     }
-    tw_value *operands[3];
     tw_op_spec spec = tw_spec_like(old->op);
-    spec.operands = (tw_values){operands, old->op->operands.count, 0};
-    for (int i = 0; i < spec.operands.count; i++) {
+    for (int i = 0; i < old->op->operands.count; i++) {
         const tw_value *x = tw_operand(old->op, i);
-        operands[i] = tw_is_tile(&x->type) ? NULL : value_at(r, x, loop, later, depth + 1);
-        if (!operands[i]) {
+        tw_value *operand = tw_is_tile(&x->type) ? NULL : value_in(r, x, t, depth + 1);
+        if (!operand) {
             return NULL;
         }
+        TW_PUSH(r->context, &spec.operands, operand);
     }
     return tw_make(r, &spec);
 }
 
-static tw_value *offset_after(tw_rewriter *r, const tw_op *access, const tw_op *loop,
-                              int64_t trips) {
-    const tw_values *arguments = &loop->regions[0]->arguments;
-    tw_value *index = tw_mapped(r, arguments->items[arguments->count - loop->results.count - 1]);
-    tw_value *step =
-        loop->opcode == TW_OP_FOR ? tw_mapped_operand(r, loop, TW_FOR_STEP) : tw_index(r, 1);
-    tw_value *later = tw_binary(r, TW_OP_ADD, index, tw_binary_with(r, TW_OP_MUL, step, trips));
-    tw_value *array = tw_mapped_operand(r, access, 0);
-    tw_value *offset = tw_index(r, 0);
-    for (int axis = 0; axis < array->type.rank; axis++) {
-        tw_value *origin = value_at(r, tw_operand(access, 1 + axis), loop, later, 0);
-        if (!origin) {
-            return NULL;
+// A view that is made in the loop is taken apart, since a later one may lie outside its buffer.
+static tw_value *stride_in(tw_rewriter *r, const tw_value *array, int axis, const trip *t) {
+    return tw_defined_inside(array, t->loop)
+               ? value_in(r, tw_operand(array->op, 2 + array->type.rank + axis), t, 0)
+               : tw_stride(r, tw_mapped(r, array), axis);
+}
+
+// Finds the array from outside the loop that an access reaches, and where in it.
+static bool locate(tw_rewriter *r, const tw_op *access, const trip *t, tw_stream *stream) {
+    const tw_value *array = tw_operand(access, 0);
+    const tw_value *base = array;
+    stream->offset = tw_index(r, 0);
+    for (; tw_defined_inside(base, t->loop); base = tw_operand(base->op, 0)) {
+        tw_value *offset =
+            tw_defined_by(base, TW_OP_VIEW) ? value_in(r, tw_operand(base->op, 1), t, 0) : NULL;
+        if (!offset) {
+            return false;
         }
-        offset = tw_advance(r, offset, origin, array, axis);
+        stream->offset = tw_binary(r, TW_OP_ADD, stream->offset, offset);
     }
-    return offset;
+    for (int axis = 0; axis < array->type.rank; axis++) {
+        tw_value *origin = value_in(r, tw_operand(access, 1 + axis), t, 0);
+        tw_value *stride = stride_in(r, array, axis, t);
+        if (!origin || !stride) {
+            return false;
+        }
+        stream->offset =
+            tw_binary(r, TW_OP_ADD, stream->offset, tw_binary(r, TW_OP_MUL, origin, stride));
+    }
+    stream->array = tw_mapped(r, base);
+    return true;
 }
 
 // A tile of one row, or of several, that moves through an argument from trip to trip.
 static bool find_stream(tw_rewriter *r, const tw_op *access, const tw_type *tile,
                         tw_stream *stream) {
-    const tw_op *loop = access->block->owner;
     int64_t bytes = tw_elements(tile) * tw_bytes(tile->dtype);
-    if (tw_defined_inside(tw_operand(access, 0), loop) || bytes > LARGEST_TILE_BYTES ||
+    if (bytes > LARGEST_TILE_BYTES ||
         tw_defined_by(tw_root_array(tw_operand(access, 0)), TW_OP_ALLOC)) {
         return false;
     }
-    *stream = (tw_stream){tw_mapped_operand(r, access, 0)};
+    trip now = trip_after(r, access->block->owner, 0);
+    trip later = trip_after(r, now.loop, (TW_BYTES_AHEAD + bytes - 1) / bytes);
+    tw_stream present;
+    *stream = (tw_stream){.element_bytes = tw_bytes(tile->dtype)};
+    if (!locate(r, access, &now, &present) || !locate(r, access, &later, stream) ||
+        stream->offset == present.offset) {
+        return false;
+    }
     for (int axis = 0; axis < tile->rank; axis++) {
-        tw_value *stride = tw_stride(r, stream->array, axis);
+        tw_value *stride = stride_in(r, tw_operand(access, 0), axis, &later);
         int64_t known = 0;
         if (tile->shape[axis] == 1) {
             continue;
         }
         if (!stream->row_length && tw_is_integer(stride, &known) &&
-            known == tw_bytes(tile->dtype)) {
+            known == stream->element_bytes) {
             stream->row_length = tile->shape[axis];
         } else if (stream->row_stride) {
             return false;
@@ -101,9 +143,7 @@ static bool find_stream(tw_rewriter *r, const tw_op *access, const tw_type *tile
             stream->row_stride = stride;
         }
     }
-    stream->offset = offset_after(r, access, loop, (TW_BYTES_AHEAD + bytes - 1) / bytes);
-    return stream->row_length && stream->offset &&
-           stream->offset != offset_after(r, access, loop, 0);
+    return stream->row_length;
 }
 
 static void add_stream(tw_streams *streams, const tw_stream *stream) {
@@ -163,8 +203,8 @@ void tw_fetch_streams(tw_nest *nest, const int64_t *extents, const tw_streams *s
         tw_value *offset = s->row_stride ? tw_binary(r, TW_OP_ADD, s->offset,
                                                      tw_binary(r, TW_OP_MUL, row, s->row_stride))
                                          : s->offset;
-        offset = tw_binary(r, TW_OP_ADD, offset,
-                           tw_binary_with(r, TW_OP_MUL, column, tw_bytes(s->array->type.dtype)));
+        offset =
+            tw_binary(r, TW_OP_ADD, offset, tw_binary_with(r, TW_OP_MUL, column, s->element_bytes));
         tw_emit(r, &(tw_op_spec){TW_OP_PREFETCH, TW_VALUES(s->array, offset)});
     }
 }

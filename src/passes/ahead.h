@@ -12,7 +12,7 @@ enum { TW_MAX_STREAMS = 6, TW_BYTES_AHEAD = 2048 };
 // Rows of adjacent elements, from a byte offset on.
 typedef struct {
     tw_value *array, *offset, *row_stride;
-    int64_t row_length;
+    int64_t row_length, element_bytes;
 } tw_stream;
 
 typedef struct {

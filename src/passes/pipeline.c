@@ -43,6 +43,7 @@ const tw_function *tw_lower_for_cpu(const tw_function *function, const tw_machin
                                     const tw_observer *observer) {
     lowering l = {.function = function, .model = model, .observer = observer};
     run(&l, "simplify", tw_simplify);
+    run(&l, "forward_stores", tw_forward_stores);
     // Sees whole tensors, whose accesses say more plainly what each trip touches.
     run(&l, "parallelize", tw_parallelize);
     if (tw_has_tensors(l.function)) {
