@@ -4,6 +4,14 @@ foreach(name base gemm interp parse verify)
     add_test(NAME ${name} COMMAND test_${name})
 endforeach()
 
+add_executable(test_runtime test_runtime.c)
+target_link_libraries(test_runtime tilewright)
+target_link_options(test_runtime PRIVATE
+                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=mmap)
+add_test(NAME runtime COMMAND test_runtime)
+set_tests_properties(runtime PROPERTIES ENVIRONMENT
+                     "TILEWRIGHT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache;TILEWRIGHT_NUM_THREADS=3")
+
 add_executable(test_api test_api.c)
 target_include_directories(test_api PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(test_api api Threads::Threads)

@@ -1,5 +1,6 @@
 import pytest
 from gpu.fixtures import built_model, gpu, launches_on_gpu, model, real_nvrtc  # noqa: F401
+from project import project  # noqa: F401
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -3,9 +3,6 @@
 import json
 import os
 import signal
-import subprocess
-import sys
-import textwrap
 
 import pytest
 import tilewright
@@ -28,41 +25,6 @@ VECTOR_ADD = """
     ct.launch(cp.cuda.get_current_stream(), (2,), add, (a, a * 10, c))
     print(cp.asnumpy(c).tolist())
 """
-
-
-class Project:
-    """A directory of scripts, on a machine with no GPU."""
-
-    def __init__(self, directory):
-        self.directory = directory
-
-    def write(self, name, source):
-        path = self.directory / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(textwrap.dedent(source))
-
-    def python(self, *arguments, **variables):
-        return subprocess.run(
-            [sys.executable, *arguments],
-            cwd=self.directory,
-            env=os.environ | {"CUDA_VISIBLE_DEVICES": ""} | variables,
-            input="a line of input\n",
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-
-    def run(self, *arguments, **variables):
-        return self.python("-m", "tilewright", "run", *arguments, **variables)
-
-    def run_source(self, source, *options, **variables):
-        self.write("script.py", source)
-        return self.run(*options, "script.py", **variables)
-
-
-@pytest.fixture
-def project(tmp_path):
-    return Project(tmp_path)
 
 
 def output(process):

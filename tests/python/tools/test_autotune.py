@@ -1,0 +1,111 @@
+import json
+
+import numpy as np
+import pytest
+import tilewright
+import tilewright.cutile as ct
+from tilewright import pypto
+from tilewright._tuning import search
+from tilewright._tuning.timing import Timing
+
+
+@ct.kernel
+def bump(x, TILE: ct.Constant[int], amount):
+    """Wrong for tiles of 64."""
+    ct.store(x, ct.bid(0), ct.load(x, ct.bid(0), TILE) + amount + (TILE == 64))
+
+
+@pypto.frontend.jit
+def squared(a):
+    return pypto.exp(pypto.matmul(a, a, pypto.DT_FP32))
+
+
+def grid(x, TILE):
+    return (ct.cdiv(len(x), TILE),)
+
+
+@pytest.fixture(autouse=True)
+def times(monkeypatch, tmp_path):
+    """Stands in for the clock: the third setting that is timed is the fastest."""
+    monkeypatch.setenv("TILEWRIGHT_CACHE_DIR", str(tmp_path))
+    given = []
+
+    def time_calls(run, seconds, reset):
+        reset()
+        run()
+        given.append(1e-3 * (1 + abs(len(given) - 2)))
+        return Timing(given[-1], 1, 0)
+
+    monkeypatch.setattr(search, "time_calls", time_calls)
+    return given
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_skips_bad_settings_and_restores_arrays(library, capsys):
+    x = pytest.importorskip(library).arange(300.0)
+    tuned = tilewright.autotune(bump, (x, 2), {"TILE": [8, 16, 24, 64, 32, 128]}, grid=grid)
+    assert x.tolist() == list(range(300))
+    assert tuned.best == {"TILE": 32}
+    problems = {trial.setting["TILE"]: trial.problem for trial in tuned.trials if trial.problem}
+    assert problems.keys() == {24, 64}
+    assert "power" in problems[24]
+    assert "3 at (0,), where the first setting gave 2" in problems[64]
+    assert "skipped  TILE=64" in capsys.readouterr().err
+    tuned(x, 5)
+    assert x.tolist() == list(range(5, 305))
+
+
+def test_remembers_by_shape(times, tmp_path):
+    def tune(length, **options):
+        space = {"TILE": [8, 16, 32]}
+        return tilewright.autotune(bump, (np.zeros(length), 1), space, grid=grid, **options)
+
+    first, second = tune(100), tune(100)
+    assert (first.is_remembered, second.is_remembered, len(times)) == (False, True, 3)
+    assert first.trials == second.trials
+    [file] = (tmp_path / "tuning").iterdir()
+    assert json.loads(file.read_text())["format"] == 1
+    assert not tune(100, again=True).is_remembered
+    file.write_text(file.read_text()[:100])
+    assert not tune(100).is_remembered
+    assert not tune(200).is_remembered
+    tilewright.clear_cache()
+    assert tune(200).is_remembered
+    tilewright.clear_cache(tuning=True)
+    assert not tune(200).is_remembered
+
+
+def test_pypto_tile_shapes_reach_the_kernel(tmp_path):
+    a = np.eye(40, dtype="f") / 2
+    space = {
+        "cube_tile_shapes": [None, [[8, 8], [8, 8], [16, 16]]],
+        "enable_split_k": [False, True],
+    }
+    tuned = tilewright.autotune(squared, (a,), space)
+    assert all(trial.seconds for trial in tuned.trials)
+    assert len(list(tmp_path.glob("kernels-v1/*.so"))) == 4
+    np.testing.assert_allclose(tuned(a), np.exp(a @ a), 1e-6)
+    tuned.save_heat_map(tmp_path / "map.svg")
+    assert all(f"{time} ms" in (tmp_path / "map.svg").read_text() for time in ["1.00", "3.00"])
+    with pytest.raises(ValueError, match="TILE was not tuned"):
+        tuned.save_heat_map(tmp_path / "map.svg", "TILE")
+
+
+def test_default_space_and_budget():
+    tuned = tilewright.autotune(squared, (np.eye(8, dtype="f"),), budget_seconds=0)
+    assert tuned.trials[0].seconds
+    assert {trial.problem for trial in tuned.trials[1:]} == {"out of time"}
+
+
+@pytest.mark.parametrize(
+    ("space", "options", "complaint"),
+    [
+        ({"TILE": []}, {"grid": grid}, "empty"),
+        ({"TILE": [8], "TYLE": [8]}, {"grid": grid}, "no parameter TYLE"),
+        ({"TILE": [8]}, {}, "needs the grid"),
+        ([{"TILE": 8}, {"amount": 1}], {"grid": grid}, "same names"),
+    ],
+)
+def test_mistakes(space, options, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        tilewright.autotune(bump, (np.zeros(8), 1), space, **options)
