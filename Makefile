@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
+# The tests start hundreds of Pythons, which would each compile the package afresh.
+unexport PYTHONDONTWRITEBYTECODE
 
 C_FILES = $(shell find include src tests -name '*.[ch]' -o -name '*.[ch]pp')
 CONFIGURE = cmake -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BIN)/python

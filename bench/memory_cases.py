@@ -3,7 +3,7 @@
 from functools import partial
 
 import cuda.tile as ct
-import kernels
+import other_kernels as kernels
 import torch
 from cutile_layer_norm import layer_norm
 from cutile_softmax import softmax

@@ -1,14 +1,15 @@
 """How a figure is measured: the peer's time over ours, from one run with the sides alternating."""
 
+import math
 import statistics
 import time
-import timeit
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+ROUNDS = 5
 # Long enough for the other side's spinning threads to go to sleep.
 PAUSE_SECONDS = 0.25
 # How long each side runs in a round, after as long again to warm up.
@@ -38,15 +39,13 @@ class Case:
 
 
 @dataclass
-class Wait:
-    """Work that has no peer, only a time that a person should have to wait at most."""
+class Limit:
+    """A number that is no contest between warm runs, with the bound that it should keep."""
 
     name: str
-    limit_seconds: float
-    prepare: Callable[[], Side] = field(repr=False)
-
-    def measure(self) -> float:
-        return statistics.median(timeit.repeat(self.prepare(), "gc.enable()", number=1, repeat=3))
+    measure: Callable[[], float] = field(repr=False)
+    at_least: float = 0
+    at_most: float = math.inf
 
 
 @dataclass
@@ -75,7 +74,7 @@ def _compare(contest: Contest) -> None:
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=limit, err_msg=name)
 
 
-def _round(side: Side) -> float:
+def time_round(side: Side) -> float:
     time.sleep(PAUSE_SECONDS)
     calls, deadline = 0, time.perf_counter() + ROUND_SECONDS
     while time.perf_counter() < deadline:
@@ -94,11 +93,11 @@ def _round(side: Side) -> float:
     return statistics.median(times)
 
 
-def measure(case: Case, rounds: int) -> Figure:
+def measure(case: Case, rounds: int = ROUNDS) -> Figure:
     contest = case.prepare()
     _compare(contest)
     sides = {"": contest.ours, **contest.peers}
-    times = [{name: _round(side) for name, side in sides.items()} for _ in range(rounds)]
+    times = [{name: time_round(side) for name, side in sides.items()} for _ in range(rounds)]
     medians = {name: statistics.median(each[name] for each in times) for name in sides}
     peer = min(contest.peers, key=medians.__getitem__)
     return Figure(case, medians[""], peer, medians[peer], contest.flops, contest.bytes)

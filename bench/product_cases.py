@@ -4,8 +4,8 @@ import os
 from functools import partial
 
 import cuda.tile as ct
-import kernels
 import numpy as np
+import other_kernels as kernels
 import torch
 from cutile_attention import attention
 from cutile_matmul import matmul

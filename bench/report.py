@@ -1,66 +1,119 @@
 """Measures Tilewright beside its peers. Run it with `make bench`, on an idle machine."""
 
 import argparse
-import os
+import math
 import re
+from pathlib import Path
 
+import chart
+import cost_cases
 import memory_cases
+import model_cases
 import product_cases
 import pypto_cases
 import tik_cases
+import tilewright
 import torch
-from method import Figure, Wait, measure
+from method import ROUNDS, Figure, Limit, measure
+from rich import box
 from rich.console import Console
-from rich.progress import track
 from rich.table import Table
 from threadpoolctl import threadpool_info, threadpool_limits
+from tilewright import _native
+from tilewright._units import duration
 
-CASES = [*product_cases.CASES, *memory_cases.CASES, *pypto_cases.CASES, *tik_cases.CASES]
+CASES = [
+    *product_cases.CASES,
+    *memory_cases.CASES,
+    *model_cases.CASES,
+    *pypto_cases.CASES,
+    *tik_cases.CASES,
+]
+LIMITS = [*cost_cases.LIMITS, *tik_cases.LIMITS]
 
 
-def duration(seconds: float) -> str:
-    return f"{seconds * 1e3:.3g} ms" if seconds >= 1e-4 else f"{seconds * 1e6:.3g} us"
+def judged(value: float, holds: bool) -> str:
+    return f"[green]{value:.2f}" if holds else f"[red]{value:.2f} (short)"
 
 
-def rate(figure: Figure) -> str:
-    if figure.flops:
-        return f"{figure.flops / figure.seconds / 1e9:.0f} GFLOP/s"
-    return f"{figure.bytes / figure.seconds / 1e9:.0f} GB/s" if figure.bytes else ""
+def rate(figure: Figure, peak: float, bandwidth: float) -> str:
+    amount, unit, limit = (
+        (figure.flops, "GFLOP/s", peak) if figure.flops else (figure.bytes, "GB/s", bandwidth)
+    )
+    speed = amount / figure.seconds
+    return f"{speed / 1e9:.0f} {unit}, {speed / limit:.0%}" if amount else ""
 
 
-def table(figures: list[Figure], threads: int) -> Table:
-    shown = Table("Work", "Ours", "Rate", "Peer", "Its time", "Ratio", "Goal", box=None)
-    shown.title = f"The peer's time over Tilewright's, with {threads} threads"
-    blas = [p["architecture"] for p in threadpool_info() if p["internal_api"] == "openblas"]
-    shown.caption = f"PyTorch {torch.__version__}; OpenBLAS kernels: {', '.join(blas) or 'none'}"
+def ratios_table(figures: list[Figure], peak: float, bandwidth: float) -> Table:
+    shown = Table("Work", "Ours", "Rate", "Peer", "Ratio", "Goal", box=box.MARKDOWN)
     for f in figures:
-        ratio = f"[{'green' if f.ratio >= f.case.target else 'red'}]{f.ratio:.2f}"
-        times = duration(f.seconds), rate(f), f.peer, duration(f.peer_seconds)
-        shown.add_row(f.case.name, *times, ratio, str(f.case.target))
+        ratio = judged(f.ratio, round(f.ratio, 2) >= f.case.target)
+        cells = duration(f.seconds), rate(f, peak, bandwidth), f.peer, ratio, str(f.case.target)
+        shown.add_row(f.case.name, *cells)
     return shown
 
 
-def waits_table(waits: list[Wait]) -> Table:
-    shown = Table("Work", "Time", "Goal", box=None)
-    for wait in waits:
-        seconds = wait.measure()
-        colour = "green" if seconds <= wait.limit_seconds else "red"
-        shown.add_row(wait.name, f"[{colour}]{seconds:.2f} s", f"{wait.limit_seconds} s")
+def limits_table(values: list[tuple[Limit, float]]) -> Table:
+    shown = Table("Measure", "Value", "Goal", box=box.MARKDOWN)
+    for limit, value in values:
+        goal = (
+            f"at most {limit.at_most}"
+            if math.isfinite(limit.at_most)
+            else f"at least {limit.at_least}"
+        )
+        shown.add_row(limit.name, judged(value, limit.at_least <= value <= limit.at_most), goal)
     return shown
+
+
+def peers_in_use() -> str:
+    kernels = {
+        pool["architecture"] for pool in threadpool_info() if pool["internal_api"] == "openblas"
+    }
+    has_amx = "amx_tile" in Path("/proc/cpuinfo").read_text()
+    return f"PyTorch {torch.__version__}; OpenBLAS with {', '.join(kernels)} kernels" + (
+        "; this CPU has AMX, which PyTorch uses and Tilewright does not" if has_amx else ""
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="run the cases that match this")
-    pattern = parser.parse_args().pattern
-    threads = int(os.environ.get("TILEWRIGHT_NUM_THREADS") or len(os.sched_getaffinity(0)))
-    torch.set_num_threads(threads)
-    threadpool_limits(threads)
+    parser.add_argument("--rounds", type=int, default=ROUNDS)
+    parser.add_argument("--chart", type=Path, default="build/speed.svg")
+    options = parser.parse_args()
+    info = tilewright.info()
+    torch.set_num_threads(int(info["Threads"]))
+    threadpool_limits(int(info["Threads"]))
     torch.manual_seed(0)
-    cases = [case for case in CASES if re.search(pattern, case.name)]
-    console = Console(width=120)
-    # A bar that redrew itself from a thread would disturb the timings.
-    steps = track(cases, "Measuring", auto_refresh=False, console=console, transient=True)
-    console.print(table([measure(case) for case in steps], threads))
-    if waits := [wait for wait in tik_cases.WAITS if re.search(pattern, wait.name)]:
-        console.print(waits_table(waits))
+    cases, limits = (
+        [x for x in every if re.search(options.pattern, x.name)] for every in (CASES, LIMITS)
+    )
+
+    # Plain lines, since a bar that redrew itself from a thread would disturb the timings.
+    console, count = Console(width=130, highlight=False), len(cases) + len(limits)
+    figures, values, peaks = [], [], [_native.measure_limits()]
+    for case in cases:
+        figures.append(measure(case, options.rounds))
+        console.print(
+            f"{len(figures):2} of {count}  {figures[-1].ratio:5.2f}  {case.name}", style="dim"
+        )
+        if figures[-1].flops:  # a shared machine's speed drifts
+            peaks.append(_native.measure_limits())
+    for limit in limits:
+        values.append((limit, limit.measure()))
+        console.print(
+            f"{len(figures) + len(values):2} of {count}  {values[-1][1]:5.2f}  {limit.name}",
+            style="dim",
+        )
+
+    peak, bandwidth = map(max, zip(*peaks, strict=True))
+    machine = f"{info['CPU']}, {info['Instruction set'].split()[0]}, {info['Threads']} threads"
+    console.print(
+        f"\n{machine}: {peak / 1e9:.0f} GFLOP/s, {bandwidth / 1e9:.0f} GB/s\n{peers_in_use()}"
+    )
+    if figures:
+        console.print(ratios_table(figures, peak, bandwidth))
+        chart.draw([(f.case.name, f.ratio, f.peer) for f in figures], machine, options.chart)
+        console.print(f"The chart is in {options.chart}")
+    if values:
+        console.print(limits_table(values))

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 _TYPES = {
@@ -11,15 +10,21 @@ _TYPES = {
     **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
     **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
     "tf32": np.float32,
-    "bf16": ml_dtypes.bfloat16,
-    "f8e4m3": ml_dtypes.float8_e4m3fn,
-    "f8e5m2": ml_dtypes.float8_e5m2,
-    "f8e8m0": ml_dtypes.float8_e8m0fnu,
-    "f4e2m1": ml_dtypes.float4_e2m1fn,
+}
+_ML_TYPES = {
+    "bf16": "bfloat16",
+    "f8e4m3": "float8_e4m3fn",
+    "f8e5m2": "float8_e5m2",
+    "f8e8m0": "float8_e8m0fnu",
+    "f4e2m1": "float4_e2m1fn",
 }
 
 
 def numpy_type(dtype: str) -> np.dtype[Any]:
     """A one-byte float that NumPy lacks is shown as its bits."""
+    if dtype in _ML_TYPES:
+        import ml_dtypes  # takes longer than compiling a kernel
+
+        return np.dtype(getattr(ml_dtypes, _ML_TYPES[dtype]))  # type: ignore[no-any-return]
     found: np.dtype[Any] = np.dtype(_TYPES.get(dtype, np.uint8))
     return found
