@@ -21,6 +21,7 @@ static tilewright_error_kind kind_of(tw_status status) {
     case TW_ERROR_NO_COMPILER:
     case TW_ERROR_TOOLCHAIN:
     case TW_ERROR_TIMEOUT:
+    case TW_ERROR_DEVICE:
         return TILEWRIGHT_ERROR_TOOLCHAIN;
     case TW_ERROR_ASSERTION:
         return TILEWRIGHT_ERROR_ASSERTION;

@@ -88,6 +88,7 @@ static void bind_array(binding *b, int index) {
     int64_t dense = tw_bytes(type->dtype);
     double reach = 0;
     for (int axis = type->rank - 1; axis >= 0; axis--) {
+        // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): the rank has been checked
         int64_t extent = view->dim[axis] = given->extents[axis];
         int64_t stride = given->byte_strides ? given->byte_strides[axis] : dense;
         // With no second element along an axis, any stride keeps the promise.

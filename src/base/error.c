@@ -6,8 +6,8 @@ tw_status tw_set_error_list(tw_error *error, tw_status status, tw_location where
                             const char *format, va_list arguments) {
     error->status = status;
     error->line = where.file ? where.line : 0;
-    snprintf(error->file, sizeof error->file, "%s", where.file ? where.file : "");
-    vsnprintf(error->message, sizeof error->message, format, arguments);
+    (void)snprintf(error->file, sizeof error->file, "%s", where.file ? where.file : "");
+    (void)vsnprintf(error->message, sizeof error->message, format, arguments);
     return status;
 }
 

@@ -69,7 +69,7 @@ tw_digest tw_sha256(const void *data, size_t size) {
     }
     tw_digest digest;
     for (size_t i = 0; i < 8; i++) {
-        snprintf(digest.hex + 8 * i, 9, "%08x", state[i]);
+        (void)snprintf(digest.hex + 8 * i, 9, "%08x", state[i]);
     }
     return digest;
 }

@@ -126,8 +126,8 @@ static inline const char *tw_text_of(const tw_op *op) {
 
 // NULL if the op leaves that to the compiler.
 static inline const tw_sizes *tw_tiling_of(const tw_op *op) {
-    return (const tw_sizes *)(intptr_t)
-        op->attrs[TW_ATTR_TILING]; // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return (const tw_sizes *)(intptr_t)op->attrs[TW_ATTR_TILING];
 }
 
 // The op that makes the value, if it has this opcode.

@@ -10,10 +10,7 @@ typedef struct {
     const tw_op *op;
 } checker;
 
-static void require(const checker *check, bool holds, const char *rule) {
-    if (holds) {
-        return;
-    }
+static _Noreturn void refuse(const checker *check, const char *rule) {
     const tw_op *op = check->op;
     tw_text found = {.context = check->context};
     tw_write(&found, "(");
@@ -28,6 +25,12 @@ static void require(const checker *check, bool holds, const char *rule) {
     }
     tw_fail(check->context, TW_ERROR_PROGRAM, op->location, "%s: %s; found %s",
             tw_ops[op->opcode].name, rule, found.chars);
+}
+
+static void require(const checker *check, bool holds, const char *rule) {
+    if (!holds) {
+        refuse(check, rule);
+    }
 }
 
 static const tw_type *operand(const checker *check, int index) {

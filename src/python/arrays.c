@@ -212,6 +212,7 @@ static bool view_interface(PyObject *interface, tw_py_array *array, tw_view *vie
         return false;
     }
     for (int axis = rank - 1; axis >= 0; stride *= view->dim[axis--]) {
+        // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): the rank has been checked
         view->stride[axis] = stride;
     }
     return !strides || strides == Py_None || read_integers(strides, array->rank, view->stride);

@@ -111,7 +111,8 @@ static PyMethodDef functions[] = {
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tilewright._native", .m_size = -1,
                                  .m_methods = functions};
 
-PyMODINIT_FUNC PyInit__native(void) { // NOLINT(bugprone-reserved-identifier)
+// NOLINTNEXTLINE(bugprone-reserved-identifier,misc-use-internal-linkage)
+PyMODINIT_FUNC PyInit__native(void) {
     if (!tw_py_prepare_arrays()) {
         return NULL;
     }

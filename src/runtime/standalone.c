@@ -8,9 +8,9 @@
 #include "runtime/pool.h"
 
 tw_status tw_exported_isa(const tw_exported *exported, const tw_isa **isa, tw_error *error) {
-    int index = 0;
-    while ((*isa = tw_host_isa(index)) && strcmp((*isa)->name, exported->isa) != 0) {
-        index++;
+    *isa = tw_host_isa(0);
+    for (int next = 1; *isa && strcmp((*isa)->name, exported->isa) != 0; next++) {
+        *isa = tw_host_isa(next);
     }
     if (!*isa) {
         return tw_set_error(error, TW_ERROR_ARGUMENT, TW_NOWHERE,

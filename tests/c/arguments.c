@@ -43,6 +43,7 @@ static int64_t read_number(tw_context *context, const char **cursor) {
 static int64_t lay_out(tw_view *view, const tw_type *type, int unit_axis) {
     int64_t span = unit_axis < 0 ? 2 : view->dim[unit_axis];
     for (int axis = type->rank - 1; axis >= 0; axis--) {
+        // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): the rank has been checked
         view->stride[axis] = (axis == unit_axis ? 1 : span) * tw_bytes(type->dtype);
         span *= axis == unit_axis ? 1 : view->dim[axis];
     }

@@ -52,7 +52,7 @@ static tw_matrix random_matrix(test *t, tw_dtype dtype, int64_t rows, int64_t co
 
 static tw_factor random_factor(test *t, tw_dtype dtype, int64_t rows, int64_t columns) {
     tw_factor f = {
-        .row = PICK(t, 0, 0, 0, 2, -1), .column = PICK(t, 0, 0, 0, 5, -3), .dtype = dtype};
+        .row = PICK(t, 0, 0, 0, 2, -1), .column = PICK(t, 0, 0, 0, 5, -3), .dtype = (int)dtype};
     f.matrix = random_matrix(t, dtype, tw_max(f.row + rows - PICK(t, 0, 0, 0, 1, 20), 1),
                              tw_max(f.column + columns - PICK(t, 0, 0, 0, 1, 20), 1),
                              (int)PICK(t, 0, 0, 0, 1, 1, 2));
@@ -117,7 +117,7 @@ static void check_tiles(test *t, const tw_isa *isa, tw_worker *worker, int seed)
         random_factor(t, sums == TW_I32 ? (tw_dtype)PICK(t, TW_I8, TW_U8) : dtype, rows, depth),
         random_factor(t, dtype, depth, TILES * columns),
         depth,
-        sums,
+        (int)sums,
         (int)PICK(t, 0, 0, 1)};
     if (PICK(t, 0, 0, 0, 0, 1)) {
         p.block_rows = (int)PICK(t, 1, 5, 64);

@@ -136,8 +136,8 @@ static const struct {
 static tw_status interpret(tw_context *context, const char *body, int32_t *out, tw_error *error) {
     int32_t in[] = {1, 2, 3, 4, 5, 6};
     memset(out, -1, sizeof in);
-    tw_argument arguments[2] = {{.array = {(char *)in, {ROWS, COLUMNS}, {4 * COLUMNS, 4}}},
-                                {.array = {(char *)out, {ROWS, COLUMNS}, {4 * COLUMNS, 4}}}};
+    tw_argument arguments[2] = {{.array = {(char *)in, {ROWS, COLUMNS}, {4L * COLUMNS, 4}}},
+                                {.array = {(char *)out, {ROWS, COLUMNS}, {4L * COLUMNS, 4}}}};
     const tw_function *function = tw_parse(context, tw_format(context, "%s%s\n}", preamble, body));
     return tw_interpret(function, arguments, NULL, error);
 }

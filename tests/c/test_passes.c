@@ -169,7 +169,8 @@ static const char *replace(tw_context *context, const char *function, directive 
     const char *arrow = strstr(change.text, " => ");
     const char *old =
         arrow ? tw_copy_string(context, change.text, (size_t)(arrow - change.text)) : "";
-    if (!check_at(path, change.line, *old && strstr(function, old), "nothing to replace")) {
+    if (!arrow || !*old || !strstr(function, old)) {
+        check_at(path, change.line, false, "nothing to replace");
         return function;
     }
     tw_text text = {.context = context};
@@ -189,7 +190,7 @@ static const char *read_file(tw_context *context) {
     for (char line[256]; fgets(line, sizeof line, file);) {
         tw_write(&text, "%s", line);
     }
-    fclose(file);
+    (void)fclose(file);
     return text.chars ? text.chars : "";
 }
 
@@ -212,6 +213,7 @@ static void run_file(void *context) {
     for (int number = 1; *cursor; number++) {
         const char *start = cursor;
         const char *line = take_until(context, &cursor, "\n");
+        const char *change = after(line, "replace ");
         if (after(line, "function ") || after(line, "variant ")) {
             if (current.line) {
                 run_case(current);
@@ -226,9 +228,8 @@ static void run_file(void *context) {
             current.arguments = after(line, "arguments ");
             original.arguments =
                 current.line == original.line ? current.arguments : original.arguments;
-        } else if (after(line, "replace ")) {
-            current.function =
-                replace(context, current.function, (directive){after(line, "replace "), number});
+        } else if (change) {
+            current.function = replace(context, current.function, (directive){change, number});
         } else if (after(line, "expect ")) {
             TW_PUSH(context, &current.expectations, (directive){after(line, "expect "), number});
         } else {

@@ -6,6 +6,7 @@ import os
 import platform
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Annotated
 
 import numpy as np
@@ -70,7 +71,9 @@ def test_a_cutile_kernel_takes_other_sizes_than_its_examples(target):
     np.testing.assert_array_equal(square, expected)
 
     huge = np.broadcast_to(np.float32(0), (2**31, 1))
+    on_gpu = SimpleNamespace(__cuda_array_interface__=square.__array_interface__)
     for message, first, grid in [
+        ("a is on a GPU", on_gpu, (1,)),
         ("a grid of 1 to 3 axes", square, ()),
         (r"grid\[1\] must be an integer from 0", square, (1, -1)),
         (r"a must have the shape \(any, any\), not \(20,\)", square[0], (1,)),

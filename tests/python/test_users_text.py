@@ -1,7 +1,8 @@
-"""Names, paths and messages reach generated C, JSON and the compiler's command only as text."""
+"""Names, paths and messages reach generated code, JSON and the compiler's command only as text."""
 
 import json
 import os
+import re
 import runpy
 import subprocess
 from pathlib import Path
@@ -9,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tilewright
+from tilewright import _native, pypto, tik
 from tilewright import cutile as ct
-from tilewright import pypto, tik
 
 # Would end a string, a comment or a line of C, or mean something to printf, a shell or a compiler.
 AWKWARD = "-a \"b\" 'c' \\ ??= %s%n {0} $HOME `id`; @d,\n#error é中\\"
@@ -98,6 +99,15 @@ def test_an_export_and_its_header(place):
     subprocess.run(["cc", "main.c", f"-I./{place}", f"./{place}/int.so"], check=True)
     printed = subprocess.run("./a.out", check=True, stdout=subprocess.PIPE).stdout
     assert printed == os.fsencode(f"{place / 'kernels.py'}:13: assertion failed: {MESSAGE}")
+
+
+def test_cuda(place):
+    function = ct.kernel(written(place, "in_cutile"))._function((np.zeros(1, np.int32), 7))
+    source = _native.gpu_lowering(function, 90, bytes([16] * 5))[1]
+    literal = r'"((?:[^"\\\n]|\\[0-7]{3})*)"'
+    strings = [text.encode().decode("unicode_escape") for text in re.findall(literal, source)]
+    assert MESSAGE.encode() in [text.encode("latin-1") for text in strings]
+    assert "$HOME" not in re.sub(literal, "", source)
 
 
 def test_the_checkers_findings(place):

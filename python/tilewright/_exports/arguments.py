@@ -45,6 +45,8 @@ def checked(argument: Argument, value: Any) -> Any:
         raise TypeError(
             f"{argument.name} must be {numpy_type(argument.dtype)}, not {numpy_type(found.dtype)}"
         )
+    if found.is_on_gpu:
+        raise ValueError(f"{argument.name} is on a GPU, but the kernel was built for the CPU")
     _check_shape(argument, argument.shape, found)
     count = math.prod(found.shape)
     shape = (count,) if argument.is_flat else found.shape

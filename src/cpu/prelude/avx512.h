@@ -87,8 +87,10 @@ TW_INLINE unsigned tw_lane_bits(vi1 mask) {
     }
 
 #define TW_HAS_MASKED_ACCESS
+// NOLINTBEGIN(readability-non-const-parameter): it misses the writes
 TW_MASKED_ACCESS(8, "vmovdqu8")
 TW_MASKED_ACCESS(16, "vmovdqu16")
 TW_MASKED_ACCESS(32, "vmovdqu32")
+// NOLINTEND(readability-non-const-parameter)
 
 #endif

@@ -331,9 +331,11 @@ TW_MASKED_ACCESS_BY_LANE(64)
         }                                                                                          \
     }
 
+// NOLINTBEGIN(readability-non-const-parameter): it misses the writes
 TW_INDEXED_ACCESS(8)
 TW_INDEXED_ACCESS(16)
 TW_INDEXED_ACCESS(32)
 TW_INDEXED_ACCESS(64)
+// NOLINTEND(readability-non-const-parameter)
 
 #endif

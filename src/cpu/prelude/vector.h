@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 #define TW_INLINE static inline __attribute__((always_inline, unused))
-#define TW_EACH_LANE(lane) for (int lane = 0; (lane) < TW_LANES; (lane)++)
+#define TW_EACH_LANE(lane) for (int(lane) = 0; (lane) < TW_LANES; (lane)++)
 #define TW_CONVERT __builtin_convertvector
 
 #define TW_ELEMENT_TYPE(name, type) \

@@ -1,25 +1,26 @@
 // Keeps and words the findings.
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/text.h"
 #include "interp/check/watch.h"
 
 typedef struct reported {
     int second;
-    char kind; // its initial, which is enough to tell those of one pair of ops apart
+    const char *kind;
     struct reported *next;
 } reported;
 
 static bool is_news(tw_checker *checker, const char *kind, int first, int second) {
     reported *head = tw_table_at(checker->context, &checker->reported, first, sizeof *head);
     for (const reported *r = head->next; r; r = r->next) {
-        if (r->second == second && r->kind == *kind) {
+        if (r->second == second && strcmp(r->kind, kind) == 0) {
             return false;
         }
     }
     reported *added = TW_NEW(checker->context, reported, 1);
-    *added = (reported){second, *kind, head->next};
+    *added = (reported){second, kind, head->next};
     head->next = added;
     return true;
 }
@@ -76,7 +77,8 @@ void tw_locate(const tw_checker *checker, int parameter, const char *address, tw
 tw_finding *tw_report_doubt(tw_checker *checker, tw_doubt doubt, const tw_op *op, int64_t block,
                             const char *reached) {
     static const struct {
-        const char *kind, *subject, *deed;
+        char kind[16];
+        const char *subject, *deed;
     } wordings[] = {
         [TW_PADDING] = {"padding", "undetermined padding", "loaded"},
         [TW_UNWRITTEN] = {"unwritten", "memory that was never written", "read"},
