@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 C_FILES = $(shell find include src tests -name '*.[ch]' -o -name '*.[ch]pp')
 CONFIGURE = cmake -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BIN)/python
 
-.PHONY: build demo test sanitize fuzz lint format bench packages gpu-check torch cuda clean
+.PHONY: build demo test test-arm sanitize fuzz lint format bench packages gpu-check torch cuda clean
 
 build: .venv/has-dev
 	@test -f build/dev/build.ninja || $(CONFIGURE) -B build/dev -DCMAKE_BUILD_TYPE=Release
@@ -26,6 +26,16 @@ sanitize: .venv/has-dev
 	    -DTILEWRIGHT_PYTHON=OFF -DTILEWRIGHT_SANITIZE=address,undefined
 	cmake --build build/sanitize
 	ctest --test-dir build/sanitize --output-on-failure --progress
+	$(CONFIGURE) -B build/threads -DCMAKE_BUILD_TYPE=Debug -DTILEWRIGHT_PYTHON=OFF \
+	    -DTILEWRIGHT_SANITIZE=thread
+	cmake --build build/threads --target test_runtime
+	setarch -R ctest --test-dir build/threads --output-on-failure -R runtime
+
+# Needs aarch64-linux-gnu-gcc and qemu-aarch64.
+test-arm: .venv/has-dev
+	$(CONFIGURE) -B build/arm -DCMAKE_BUILD_TYPE=Release -DTILEWRIGHT_PYTHON=OFF --toolchain cmake/aarch64.cmake
+	cmake --build build/arm --target test_gemm test_maths_neon test_runtime
+	TILEWRIGHT_CC=aarch64-linux-gnu-gcc ctest --test-dir build/arm --output-on-failure -R 'gemm|neon|runtime'
 
 # Needs clang, with its libFuzzer.
 FUZZ_SECONDS ?= 600

@@ -8,6 +8,7 @@
 #include "passes/group.h"
 #include "passes/lanes.h"
 #include "passes/passes.h"
+#include "passes/remarks.h"
 #include "passes/window.h"
 
 // Four partial results hide the latency of a reduction's combiner, unless the rest of the work
@@ -150,6 +151,10 @@ static void emit_nest(vectorizer *v, const tw_type *tile) {
     for (int axis = 0; axis < tile->rank; axis++) {
         v->extents[rank] = tile->shape[axis];
         rank += tile->shape[axis] > 1;
+    }
+    if (rank > 1 && 2 * v->extents[rank - 1] <= nest->width) {
+        tw_remark(nest->r, "the tile's rows are short: they fill %d of a vector's %d lanes",
+                  (int)v->extents[rank - 1], nest->width);
     }
     tw_start_nest(nest, rank);
     tw_loop loops[TW_MAX_RANK];

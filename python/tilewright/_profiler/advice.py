@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 # Less is not worth waking threads for.
 _SHORT_NANOSECONDS = 20_000
+# In less, starting the threads and touching their memory can account for the idle time.
+_STARTING_NANOSECONDS = 20_000_000
 _WELL_USED = 0.8
 _BLOCKS_PER_THREAD = 4
 
@@ -51,6 +53,6 @@ def remarks_on_threads(events: Sequence[Event], threads: int) -> list[Remark]:
     in_use = sum(by_count.values()) / (sum(launches) * threads)
     if blocks < _BLOCKS_PER_THREAD * threads and best_use < _WELL_USED:
         return [Remark(f"too few blocks: {blocks} cannot keep {threads} threads busy")]
-    if in_use < _WELL_USED:
+    if in_use < _WELL_USED and sum(launches) > _STARTING_NANOSECONDS:
         return [Remark(f"the {threads} threads were at work for only {in_use:.0%} of the time")]
     return []

@@ -49,9 +49,10 @@ class Profile:
         compiled.seconds = 0
         events = [Event(*event) for event in raw_events]
         self._events += [(kernel.name, event) for event in events]
-        remarks = [
-            Remark(text, file, line) for file, line, text in _native.remarks(compiled.function)
-        ]
+        # A cause is told once, at the first line that it affects.
+        found = sorted(_native.remarks(compiled.function), key=lambda remark: -remark[1])
+        places = {text: Remark(text, file, line) for file, line, text in found}
+        remarks = list(reversed(places.values()))
         remarks += remarks_on_threads(events, _native.settings()[1])
         kernel.remarks = list(dict.fromkeys([*kernel.remarks, *remarks]))
 
