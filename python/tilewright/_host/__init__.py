@@ -1,6 +1,5 @@
 """What a script's host code needs in order to run unchanged."""
 
-import sys
 from importlib import import_module
 
 from tilewright._host.gpu import gpu_is_present
@@ -20,9 +19,6 @@ def install(*, stand_ins: bool = True) -> None:
     With no NVIDIA GPU present, CuPy and PyTorch's "cuda" device also work, on host memory,
     unless `stand_ins` is false. Calling it again does nothing.
     """
-    if any(isinstance(finder, AliasFinder) for finder in sys.meta_path):
-        return
     AliasFinder(_DIALECTS).install()
-    if stand_ins and not gpu_is_present():
-        AliasFinder(_STAND_INS).install()
+    if stand_ins and not gpu_is_present() and AliasFinder(_STAND_INS).install():
         after_import("torch", lambda: import_module("tilewright._host.pytorch").install())

@@ -15,10 +15,14 @@ class AliasFinder:
     def __init__(self, aliases: Mapping[str, str]) -> None:
         self._aliases = aliases
 
-    def install(self) -> None:
+    def install(self) -> bool:
+        """False if these aliases were answered already."""
+        if any(getattr(finder, "_aliases", None) == self._aliases for finder in sys.meta_path):
+            return False
         for name in [name for name in sys.modules if self._target(name)]:
             _forget(name)
         sys.meta_path.insert(0, self)
+        return True
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None

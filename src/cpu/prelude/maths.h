@@ -238,15 +238,52 @@ TW_INLINE vf32 tw_tan_vf32(vf32 x) {
     return tw_redo_large_angles(x, tw_turned_sin(x, 0) / tw_turned_sin(x, 0.5), tw_library_tan);
 }
 
-// These two are rare in kernels and rich in special cases, so the C library does every lane.
-
-static __attribute__((noinline, unused)) vf32 tw_pow_vf32(vf32 base, vf32 exponent) {
-    TW_EACH_LANE(i) {
-        base[i] = (f32)__builtin_pow(base[i], exponent[i]);
+// For a positive, normal x. Sums the series of the inverse hyperbolic tangent.
+TW_INLINE vf64 tw_wide_log2(vf32 x) {
+    tw_log_parts parts = tw_split_normal(x);
+    vf64 fraction = TW_CONVERT(parts.fraction, vf64);
+    vf64 ratio = fraction / (fraction + 2.0);
+    vf64 sum = {0};
+#pragma GCC unroll 8
+    for (int power = 13; power > 0; power -= 2) {
+        sum = sum * (ratio * ratio) + 2 * 0x1.71547652b82fep+0 / power;
     }
-    return base;
+    return TW_CONVERT(parts.exponent, vf64) + sum * ratio;
 }
 
+// For |x| < 1000. Sums Taylor's series.
+TW_INLINE vf64 tw_wide_exp2(vf64 x) {
+    const f64 rounder = 0x1.8p52 + 1023;
+    vf64 rounded = x + rounder;
+    vf64 rest = (x - (rounded - rounder)) * 0x1.62e42fefa39efp-1;
+    vf64 sum = {0};
+    f64 factorial = 362880;
+#pragma GCC unroll 10
+    for (int power = 9; power > 0; factorial /= power--) {
+        sum = sum * rest + 1 / factorial;
+    }
+    return (sum * rest + 1.0) * (vf64)((vu64)rounded << 52);
+}
+
+// Works in float64. The C library does the lanes with special or extreme values.
+static __attribute__((noinline, unused)) vf32 tw_pow_vf32(vf32 base, vf32 exponent) {
+    vf32 size = tw_abs_vf32(base);
+    vf64 power = TW_CONVERT(exponent, vf64) * tw_wide_log2(size);
+    vi1 is_whole = tw_floor_vf32(exponent) == exponent;
+    vi1 is_odd = is_whole & (tw_floor_vf32(exponent * 0.5F) != exponent * 0.5F);
+    vi1 is_usual = (size >= 0x1p-126F) & (size < __builtin_inff()) & ((base > 0) | is_whole) &
+                   (tw_abs_vf32(TW_CONVERT(power, vf32)) < 1000);
+    vi1 vanishes = (base == 0) & (exponent > 0);
+    vf32 result = tw_with_sign_of((vf32)((vi32)base & is_odd),
+                                  tw_zero_where(vanishes, TW_CONVERT(tw_wide_exp2(power), vf32)));
+    for (unsigned lanes = tw_lane_bits(~(is_usual | vanishes)); lanes; lanes &= lanes - 1) {
+        int lane = __builtin_ctz(lanes);
+        result[lane] = (f32)__builtin_pow(base[lane], exponent[lane]);
+    }
+    return result;
+}
+
+// This is rare in kernels and rich in special cases, so the C library does every lane.
 static __attribute__((noinline, unused)) vf32 tw_atan2_vf32(vf32 y, vf32 x) {
     TW_EACH_LANE(i) {
         y[i] = (f32)__builtin_atan2(y[i], x[i]);
