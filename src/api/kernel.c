@@ -16,12 +16,20 @@ struct tilewright_kernel {
     tw_program *program;
 };
 
+// Only a profile's launch has anywhere to count.
+static void refuse_tally(tw_op *op, void *context) {
+    if (op->opcode == TW_OP_TALLY) {
+        tw_fail(context, TW_ERROR_PROGRAM, op->location, "tally is only for the profiler");
+    }
+}
+
 static void parse(void *argument) {
     tilewright_kernel *kernel = argument;
     if (!kernel->ir) {
         tw_fail(&kernel->context, TW_ERROR_ARGUMENT, TW_NOWHERE, "the IR text is NULL");
     }
     kernel->function = tw_parse(&kernel->context, kernel->ir);
+    tw_walk(kernel->function->body, refuse_tally, &kernel->context);
     kernel->written = tw_written_parameters(kernel->function);
     kernel->ir = NULL;
 }

@@ -176,6 +176,9 @@ static void test_failures_to_compile(void) {
     tilewright_kernel *kernel = NULL;
     CHECK_ERROR(tilewright_compile("tilewright 1\nfunction \"f\" () {\n  jump\n}", NULL, &kernel),
                 PROGRAM, "line 3 of the IR text: unknown op jump");
+    CHECK_ERROR(
+        tilewright_compile("tilewright 1 function \"f\" (%n: i64) { tally %n }", NULL, &kernel),
+        PROGRAM, "only for the profiler");
     CHECK_ERROR(tilewright_compile(NULL, NULL, &kernel), ARGUMENT, "NULL");
     CHECK_ERROR(tilewright_compile(scale, "abacus", &kernel), ARGUMENT, "abacus");
     setenv("TILEWRIGHT_CC", "false", 1);
