@@ -142,8 +142,55 @@ static void pad(const box *whole, int axis, tw_range slab, const void *padding) 
     copy_box(&b);
 }
 
+// At a ragged end the last vector overlaps the one before. A source that does not advance repeats.
+TW_INLINE void copy_vectors(char *to, const char *from, int64_t bytes, bool advances) {
+    if (bytes < TW_VECTOR_BYTES) {
+        memcpy(to, from, (size_t)bytes);
+        return;
+    }
+    int64_t last = bytes - TW_VECTOR_BYTES;
+    for (int64_t at = 0; at < last; at += TW_VECTOR_BYTES) {
+        TW_UNALIGNED(vu32, to + at) = TW_UNALIGNED(vu32, from + advances * at);
+    }
+    TW_UNALIGNED(vu32, to + last) = TW_UNALIGNED(vu32, from + advances * last);
+}
+
+// A tile of one contiguous row that hangs over the end of an array's. Kernels that take a row to a
+// block meet this in every block, unless its length is a power of two.
+static bool copy_one_row(char *to, const char *from, const tw_copy_axis *axes, int rank, int bytes,
+                         const void *padding) {
+    const tw_copy_axis *last = &axes[rank - 1];
+    tw_range inside = {0};
+    for (const tw_copy_axis *a = axes; a <= last; a++) {
+        inside = tw_clip(a->origin, a->to_dim, a->from_dim);
+        if (inside.end == 0 ||
+            (a < last && (padding ? a->to_dim : inside.end - inside.begin) != 1)) {
+            return false;
+        }
+        to += inside.begin * a->to_stride;
+        from += (a->origin + inside.begin) * a->from_stride;
+    }
+    if (last->to_stride != bytes || last->from_stride != bytes || (padding && inside.begin > 0)) {
+        return false;
+    }
+    if (padding) {
+        uint64_t pattern = 0;
+        for (int at = 0; at < 8; at++) {
+            pattern |= (uint64_t)((const uint8_t *)padding)[at & (bytes - 1)] << 8 * at;
+        }
+        hu64 repeated = TW_SPLAT(hu64, pattern);
+        copy_vectors(to + inside.end * bytes, (const char *)&repeated,
+                     (last->to_dim - inside.end) * bytes, false);
+    }
+    copy_vectors(to, from, (inside.end - inside.begin) * bytes, true);
+    return true;
+}
+
 void tw_copy(char *to, const char *from, const tw_copy_axis *axes, int rank, int element_bytes,
              const void *padding) {
+    if (rank > 0 && copy_one_row(to, from, axes, rank, element_bytes, padding)) {
+        return;
+    }
     box b;
     b.to = to;
     b.from = from;

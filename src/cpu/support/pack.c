@@ -47,6 +47,8 @@ static void convert(char *to, int64_t stride, tw_matrix from, tw_dtype dtype, tw
         convert_as(to, stride, from, TW_F16, TW_NO_DTYPE);
     } else if (dtype == TW_BF16 && !rounded) {
         convert_as(to, stride, from, TW_BF16, TW_NO_DTYPE);
+    } else if (dtype == TW_F32 && rounded == TW_TF32) {
+        convert_as(to, stride, from, TW_F32, TW_TF32);
     } else {
         convert_as(to, stride, from, dtype, rounded);
     }

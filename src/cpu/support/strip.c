@@ -37,8 +37,14 @@ TW_INLINE vf32 nothing(tw_lane lane) {
 
 typedef vf32 accumulators[TW_STRIP_ROWS][TW_STRIP_VECTORS];
 
-TW_INLINE void step(accumulators sums, const char *a, int64_t a_stride, const char *b, tw_lane lane,
-                    int rows, int vectors) {
+TW_INLINE void step(accumulators sums, const char *a, int64_t a_stride, const char *b,
+                    int64_t b_stride, tw_lane lane, int rows, int vectors) {
+    // B comes from the level-2 cache faster than the hardware fetches it unasked.
+    enum { STEPS_AHEAD = TW_LANES == 16 ? 4 : 8 };
+    TW_UNROLL
+    for (int at = 0; at < vectors * TW_VECTOR_BYTES; at += TW_CACHE_LINE) {
+        tw_prefetch_near((uintptr_t)b + (uintptr_t)(STEPS_AHEAD * b_stride + at));
+    }
     vf32 right[TW_STRIP_VECTORS];
     TW_UNROLL
     for (int64_t j = 0; j < vectors; j++) {
@@ -89,12 +95,12 @@ TW_INLINE void multiply(tw_strip *strip, tw_lane lane, int rows, int vectors) {
                 TW_UNROLL
                 for (int k = 0; k < unrolled; k++, a += bytes, b += b_stride) {
                     __asm__("" : "+r"(b)); // one pointer, and not one for each step
-                    step(sums, a, a_stride, b, lane, rows, vectors);
+                    step(sums, a, a_stride, b, b_stride, lane, rows, vectors);
                 }
             } while (a < stop);
         }
         for (; unrolled > 1 && a < end; a += bytes, b += b_stride) {
-            step(sums, a, a_stride, b, lane, rows, vectors);
+            step(sums, a, a_stride, b, b_stride, lane, rows, vectors);
         }
         char *c = strip->c;
         const int64_t c_stride = strip->c_stride;

@@ -21,7 +21,11 @@
 
 enum { TW_VECTOR_BYTES = 4 * TW_LANES, TW_CACHE_LINE = 64 };
 
-// Into the level-2 cache. The address may be anything.
+// Into the level-1 cache, and into the level-2 cache. The address may be anything.
+TW_INLINE void tw_prefetch_near(uintptr_t address) {
+    __builtin_prefetch((const char *)address); // NOLINT(performance-no-int-to-ptr)
+}
+
 TW_INLINE void tw_prefetch_far(uintptr_t address) {
     __builtin_prefetch((const char *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
 }
