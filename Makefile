@@ -18,14 +18,14 @@ demo: build
 	@for example in examples/cutile_*.py examples/pypto_*.py examples/tik_*.py; do tilewright run $$example || exit; done
 
 test: build
-	ctest --test-dir build/dev --output-on-failure --progress
-	pytest
+	ctest --test-dir build/dev --output-on-failure --progress --parallel $$(nproc)
+	pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 sanitize: .venv/has-dev
 	$(CONFIGURE) -B build/sanitize -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 \
 	    -DTILEWRIGHT_PYTHON=OFF -DTILEWRIGHT_SANITIZE=address,undefined
 	cmake --build build/sanitize
-	ctest --test-dir build/sanitize --output-on-failure --progress
+	ctest --test-dir build/sanitize --output-on-failure --progress --parallel $$(nproc)
 	$(CONFIGURE) -B build/threads -DCMAKE_BUILD_TYPE=Debug -DTILEWRIGHT_PYTHON=OFF \
 	    -DTILEWRIGHT_SANITIZE=thread
 	cmake --build build/threads --target test_runtime

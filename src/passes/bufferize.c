@@ -77,27 +77,53 @@ static tw_value *load_reshaped(tw_rewriter *r, const tw_op *op) {
     return tw_load_whole(r, tw_view_of(r, array, tw_index(r, 0), type.rank, dims, strides), type);
 }
 
+// The order that does to a tile of type `held` what the permute does to its operand, which differs
+// from it only in axes of extent 1.
+static void find_order(const tw_op *permute, const tw_type *held, int *order) {
+    const tw_type *source = &tw_operand(permute, 0)->type;
+    int places[TW_MAX_RANK] = {0}; // in `held`, of each long axis of the operand
+    int long_places[TW_MAX_RANK] = {0};
+    int count = 0;
+    for (int place = 0, axis = 0; place < held->rank; place++) {
+        order[place] = place;
+        if (held->shape[place] > 1) {
+            while (source->shape[axis] == 1) {
+                axis++;
+            }
+            places[axis++] = long_places[count++] = place;
+        }
+    }
+    for (int axis = 0, next = 0; axis < source->rank; axis++) {
+        int from = tw_order_axis(permute->attrs[TW_ATTR_ORDER], axis);
+        if (source->shape[from] > 1) {
+            order[long_places[next++]] = places[from];
+        }
+    }
+}
+
 static tw_value *load_permuted(tw_rewriter *r, const tw_op *op) {
-    const tw_value *source = tw_mapped_operand(r, op, 0);
+    const tw_value *source = tw_without_reshape(tw_mapped_operand(r, op, 0));
     if (!tw_defined_by(source, TW_OP_LOAD)) {
-        source = tw_load_whole(r, dense_array(r, tw_operand(op, 0)), source->type);
+        source = tw_load_whole(r, dense_array(r, tw_operand(op, 0)), tw_operand(op, 0)->type);
     }
     const tw_op *load = source->op;
     tw_value *array = tw_operand(load, 0);
-    int rank = source->type.rank;
+    tw_type type = source->type;
+    int order[TW_MAX_RANK];
+    find_order(op, &type, order);
     tw_value *operands[2 + TW_MAX_RANK];
     tw_value *dims[TW_MAX_RANK];
     tw_value *strides[TW_MAX_RANK];
-    for (int axis = 0; axis < rank; axis++) {
-        int from = tw_order_axis(op->attrs[TW_ATTR_ORDER], axis);
-        dims[axis] = tw_dim(r, array, from);
-        strides[axis] = tw_stride(r, array, from);
-        operands[1 + axis] = tw_operand(load, 1 + from);
+    for (int axis = 0; axis < type.rank; axis++) {
+        type.shape[axis] = source->type.shape[order[axis]];
+        dims[axis] = tw_dim(r, array, order[axis]);
+        strides[axis] = tw_stride(r, array, order[axis]);
+        operands[1 + axis] = tw_operand(load, 1 + order[axis]);
     }
-    operands[0] = tw_view_of(r, array, tw_index(r, 0), rank, dims, strides);
-    operands[1 + rank] = tw_last_operand(load);
-    tw_op_spec spec = {TW_OP_LOAD, {operands, 2 + rank, 0}, .type = tw_result(op)->type};
-    return tw_result(tw_emit(r, &spec));
+    operands[0] = tw_view_of(r, array, tw_index(r, 0), type.rank, dims, strides);
+    operands[1 + type.rank] = tw_last_operand(load);
+    tw_op_spec spec = {TW_OP_LOAD, {operands, 2 + type.rank, 0}, .type = type};
+    return tw_reshape(r, tw_result(tw_emit(r, &spec)), tw_result(op)->type);
 }
 
 // The last two axes of the old tile, in memory.

@@ -26,6 +26,12 @@ static bool trace_reshape(const tw_type *from, const tw_type *to, int axes[2]) {
     return traced[0] >= 0 && traced[1] >= 0;
 }
 
+const tw_value *tw_without_reshape(const tw_value *value) {
+    bool only_unit_axes = tw_defined_by(value, TW_OP_RESHAPE) &&
+                          tw_same_layout(&value->type, &tw_operand(value->op, 0)->type);
+    return only_unit_axes ? tw_operand(value->op, 0) : value;
+}
+
 // A gemm widens exactly, and rounds at most once.
 static bool trace_cast(tw_dtype from, tw_dtype to, tw_dtype *rounded) {
     if (tw_accumulator_dtype(from) != TW_F32 || tw_accumulator_dtype(to) != TW_F32) {

@@ -11,6 +11,9 @@ typedef struct {
     tw_dtype rounded; // a narrower type that the elements pass through, or TW_NO_DTYPE
 } tw_factor_source;
 
+// Sees through a reshape that only adds or drops axes of extent 1.
+const tw_value *tw_without_reshape(const tw_value *value);
+
 // Whether a tile of rank 2 is a zero-padded load, seen through casts, transposes and reshapes.
 bool tw_trace_factor(const tw_value *tile, tw_factor_source *source);
 

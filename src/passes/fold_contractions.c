@@ -57,12 +57,6 @@ static bool walks_along(const tw_factor_source *factor, int side, const tw_op *l
     return true;
 }
 
-static const tw_value *without_reshape(const tw_value *value) {
-    bool only_unit_axes = tw_defined_by(value, TW_OP_RESHAPE) &&
-                          tw_same_layout(&value->type, &tw_operand(value->op, 0)->type);
-    return only_unit_axes ? tw_operand(value->op, 0) : value;
-}
-
 // The loop's one live result, if it has no other effect; or -1.
 static int only_result(const tw_rewriter *r, const tw_op *loop) {
     TW_FOR_EACH_OP (op, loop->regions[0]) {
@@ -86,8 +80,8 @@ static int only_result(const tw_rewriter *r, const tw_op *loop) {
 
 // The mma that result `index` accumulates, if its factors walk along K.
 static const tw_op *match(const tw_op *loop, int index, tw_factor_source factors[2]) {
-    const tw_op *product = tw_defined_by(without_reshape(tw_yielded(loop, 0, index)), TW_OP_MMA);
-    if (!product || without_reshape(tw_operand(product, 2)) != tw_carried(loop, index) ||
+    const tw_op *product = tw_defined_by(tw_without_reshape(tw_yielded(loop, 0, index)), TW_OP_MMA);
+    if (!product || tw_without_reshape(tw_operand(product, 2)) != tw_carried(loop, index) ||
         tw_result(product)->type.rank != 2 || tw_result(product)->type.dtype == TW_F16) {
         return NULL;
     }
@@ -115,7 +109,7 @@ static void fold_loop(tw_rewriter *r, const tw_op *loop) {
     tw_factor_source factors[2];
     const tw_op *product = index < 0 ? NULL : match(loop, index, factors);
     if (!product && index >= 0 &&
-        tw_defined_by(without_reshape(tw_yielded(loop, 0, index)), TW_OP_MMA)) {
+        tw_defined_by(tw_without_reshape(tw_yielded(loop, 0, index)), TW_OP_MMA)) {
         tw_remark(r, "the loop multiplies tile by tile: it is one product only if both factors are "
                      "zero-padded loads that step along K, summed in 32 or 64 bits");
     }

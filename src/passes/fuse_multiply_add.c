@@ -1,3 +1,4 @@
+#include "interp/element.h"
 #include "passes/build.h"
 #include "passes/passes.h"
 
@@ -8,7 +9,19 @@ static bool fuses_into(const tw_rewriter *r, const tw_op *sum, int side) {
            term->op->attrs[TW_ATTR_ROUNDING] == sum->attrs[TW_ATTR_ROUNDING];
 }
 
+// As in GELU. Two products stay within the error that `pow` is allowed.
+static bool is_cube(const tw_rewriter *r, const tw_op *op) {
+    uint64_t bits = 0;
+    return op->opcode == TW_OP_POW && tw_result(op)->type.dtype == TW_F32 &&
+           tw_is_const(tw_mapped_operand(r, op, 1), &bits) && bits == tw_bits_of(TW_F32, 3);
+}
+
 static void fuse(tw_rewriter *r, const tw_op *op) {
+    if (is_cube(r, op)) {
+        tw_value *x = tw_mapped_operand(r, op, 0);
+        tw_map(r, tw_result(op), tw_binary(r, TW_OP_MUL, tw_binary(r, TW_OP_MUL, x, x), x));
+        return;
+    }
     bool is_sum = (op->opcode == TW_OP_ADD || op->opcode == TW_OP_SUB) &&
                   tw_dtype_in(tw_result(op)->type.dtype, TW_WIDE_FLOATS);
     if (!is_sum || !(fuses_into(r, op, 0) || fuses_into(r, op, 1))) {

@@ -44,6 +44,20 @@ bool tw_can_join(const tw_function *function, const tw_group *group, const tw_op
     return group->count < TW_MAX_GROUP;
 }
 
+bool tw_can_overtake(const tw_function *function, const tw_group *group, const tw_op *write) {
+    for (int i = 0; i < group->count; i++) {
+        const tw_op *member = group->writes[i];
+        if (tw_elements(&tw_traversed_tile(member)->type) <=
+                tw_elements(&tw_traversed_tile(write)->type) ||
+            tw_may_alias(function, tw_operand(member, 0), tw_operand(write, 0)) ||
+            conflicts(function, write, member, false) ||
+            conflicts(function, member, write, false)) {
+            return false;
+        }
+    }
+    return group->count > 0;
+}
+
 bool tw_reads_group(const tw_function *function, const tw_group *group, const tw_op *op) {
     for (int i = 0; i < group->count; i++) {
         if (conflicts(function, op, group->writes[i], false)) {

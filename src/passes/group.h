@@ -18,6 +18,8 @@ const tw_value *tw_traversed_tile(const tw_op *write);
 
 // Whether taking turns, vector by vector, gives what running the write after the group would.
 bool tw_can_join(const tw_function *function, const tw_group *group, const tw_op *write);
+// Whether the write is smaller than the group's, and could as well run before them.
+bool tw_can_overtake(const tw_function *function, const tw_group *group, const tw_op *write);
 // Whether the op, or the tile expressions that it uses, may read what the group writes.
 bool tw_reads_group(const tw_function *function, const tw_group *group, const tw_op *op);
 

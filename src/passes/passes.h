@@ -20,8 +20,9 @@ tw_pass tw_simplify, tw_forward_stores, tw_parallelize, tw_tile_tensors, tw_fold
 
 bool tw_has_tensors(const tw_function *function);
 
-// Turns a product with one use, in a sum, into an fma. This changes the rounding, so it is for the
-// front end of a dialect that is defined that way, and is no part of lowering.
+// Turns a product with one use, in a sum, into an fma, and a cube into two products. This changes
+// the rounding, so it is for the front end of a dialect that is defined that way, and is no part of
+// lowering.
 tw_function *tw_fuse_multiply_add(const tw_function *function);
 
 // Sees the function after each pass.

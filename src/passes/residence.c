@@ -1,5 +1,6 @@
 #include "passes/residence.h"
 
+#include "passes/factor.h"
 #include "passes/memory.h"
 
 enum {
@@ -13,7 +14,8 @@ enum {
 typedef struct {
     int cost, size;
     bool reads_memory;
-    bool is_repeated; // by a loop or a broadcast
+    bool is_repeated;         // by a loop or a broadcast
+    bool is_wanted_in_memory; // by a product in every trip of a loop
 } expression;
 
 static bool always_stored(const tw_op *op) {
@@ -31,6 +33,9 @@ static void find_repeats(const tw_residence *plan, const tw_liveness *live, expr
             const tw_value *x = tw_operand(op, k);
             all[x->id].is_repeated |= tw_operand_is_live(live, op, k) &&
                                       (op->opcode == TW_OP_BROADCAST || tw_repeating_loop(x, op));
+            all[x->id].is_wanted_in_memory |=
+                op->opcode == TW_OP_MMA && k < 2 && tw_repeating_loop(x, op) &&
+                !(x->type.rank == 2 && tw_trace_factor(x, &(tw_factor_source){0}));
         }
     }
 }
@@ -68,7 +73,7 @@ static void store_costly_tiles(tw_residence *plan, const tw_function *function,
         } else if (op->results.count > 0 && tw_is_tile(&tw_result(op)->type)) {
             int id = tw_result(op)->id;
             measure(plan, op, all);
-            plan->stored[id] = all[id].size > MAX_EXPRESSION ||
+            plan->stored[id] = all[id].size > MAX_EXPRESSION || all[id].is_wanted_in_memory ||
                                (all[id].cost > CHEAP_FOR_EACH_USE && live->uses[id] > 1) ||
                                (all[id].cost > CHEAP_FOR_EACH_TRIP && all[id].is_repeated);
         }

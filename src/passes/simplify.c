@@ -35,18 +35,13 @@ static tw_value *drop_batch(tw_rewriter *r, const tw_op *product) {
     return tw_reshape(r, tw_make(r, &spec), *type);
 }
 
-// A square is correctly rounded either way. A cube, as in GELU, stays within the error of `pow`.
-static tw_value *multiply_out(tw_rewriter *r, const tw_op *power) {
+// Both are the correctly rounded square.
+static tw_value *square(tw_rewriter *r, const tw_op *power) {
     tw_value *base = tw_mapped_operand(r, power, 0);
-    tw_dtype dtype = base->type.dtype;
     uint64_t bits = 0;
-    bool is_known = tw_is_const(tw_mapped_operand(r, power, 1), &bits);
-    bool is_cube = is_known && dtype == TW_F32 && bits == tw_bits_of(dtype, 3);
-    if (!is_cube && !(is_known && bits == tw_bits_of(dtype, 2))) {
-        return NULL;
-    }
-    tw_value *square = tw_binary(r, TW_OP_MUL, base, base);
-    return is_cube ? tw_binary(r, TW_OP_MUL, square, base) : square;
+    bool is_square = tw_is_const(tw_mapped_operand(r, power, 1), &bits) &&
+                     bits == tw_bits_of(base->type.dtype, 2);
+    return is_square ? tw_binary(r, TW_OP_MUL, base, base) : NULL;
 }
 
 static void simplify(tw_rewriter *r, const tw_op *op) {
@@ -59,7 +54,7 @@ static void simplify(tw_rewriter *r, const tw_op *op) {
     } else if (op->opcode == TW_OP_MMA) {
         simpler = drop_batch(r, op);
     } else if (op->opcode == TW_OP_POW) {
-        simpler = multiply_out(r, op);
+        simpler = square(r, op);
     }
     if (simpler) {
         tw_map(r, tw_result(op), simpler);

@@ -219,6 +219,13 @@ static bool takes_scalar_from_tile(const tw_op *op) {
 static void vectorize(tw_rewriter *r, const tw_op *op) {
     vectorizer *v = r->state;
     bool is_write = op->opcode == TW_OP_STORE || op->opcode == TW_OP_SCATTER;
+    if (is_write && tw_can_overtake(r->from, &v->group, op)) {
+        tw_group waiting = v->group;
+        v->group = (tw_group){{op}, 1};
+        emit_group(v);
+        v->group = waiting;
+        return;
+    }
     bool reads_now = takes_scalar_from_tile(op) || op->opcode == TW_OP_READ ||
                      (op->opcode == TW_OP_LOAD && !loads_whole_alloc(op));
     if (is_write ? !tw_can_join(r->from, &v->group, op)

@@ -94,7 +94,9 @@ static block block_of_b(const plan *p, const tw_product *part) {
                                 ((uintptr_t)direct | (uintptr_t)stride) % TW_VECTOR_BYTES == 0;
     if (direct &&
         (is_as_good_as_packed || p->streams || part->c.rows <= tw_strip_rows(row_bytes))) {
-        return (block){direct, part->depth, stride, TW_PANEL_BYTES};
+        // A loop round the product most likely goes on down a narrow B.
+        int64_t size = part->b.constant && stride == row_bytes ? part->depth * stride : 0;
+        return (block){direct, part->depth, stride, TW_PANEL_BYTES, direct + size, size};
     }
     block b = {.lanes = divide_up(part->depth, tw_lane_elements(p->lane)),
                .row_stride = tw_min(row_bytes, TW_PANEL_BYTES)};
@@ -104,9 +106,10 @@ static block block_of_b(const plan *p, const tw_product *part) {
     tw_panel_shape shape = {part->depth, row_bytes, p->lane, size};
     if (!part->b.constant || p->streams || !tw_find_panel(p->panels, &part->b, shape, &data)) {
         pack_block(p, part, &b, data, row_bytes);
-    } else if (p->whole->depth > p->depth) {
-        // Blocks lie in the order in which they were packed, and the next tile starts again.
-        bool is_last = p->k + p->depth >= p->whole->depth;
+    } else {
+        // Blocks lie in the order in which they were packed. After the last of several, the next
+        // tile starts again.
+        bool is_last = p->k > 0 && p->k + p->depth >= p->whole->depth;
         b.next = is_last ? p->panels->first_block : data + size;
         b.next_bytes = size;
     }
@@ -126,14 +129,20 @@ static void aim_at_a(const plan *p, int64_t row, tw_prefetch *ahead) {
     ahead->a = tw_address_in(&p->whole->a, row, k);
 }
 
-static void place_a(const plan *p, const tw_factor *a, int rows, int64_t depth, tw_strip *strip) {
-    int64_t count = tw_lane_elements(p->lane);
+// Makes up to so many rows ready for strips, and says how many. It packs no more than `band`.
+static int64_t place_a(const plan *p, const tw_factor *a, int64_t rows, int64_t band_rows,
+                       int64_t depth, tw_strip *strip) {
+    int count = tw_lane_elements(p->lane);
     int bytes = tw_lane_bytes(p->lane);
-    strip->a = depth % count || p->flip ? NULL : tw_in_place(a, rows, depth, bytes / (int)count);
-    strip->a_stride = a->matrix.row_stride;
-    if (strip->a) {
-        return;
+    if (strip->depth * count == depth && !p->flip) {
+        int64_t inside = tw_max(tw_clip(a->row, rows, a->matrix.rows).end, strip->rows);
+        strip->a = tw_in_place(a, inside, depth, bytes / count);
+        strip->a_stride = a->matrix.row_stride;
+        if (strip->a) {
+            return inside;
+        }
     }
+    rows = tw_min(rows, band_rows);
     strip->a = p->panels->left;
     // An odd number of lines spreads the rows over the cache's sets.
     strip->a_stride = (divide_up(strip->depth * bytes, TW_CACHE_LINE) | 1) * TW_CACHE_LINE;
@@ -143,6 +152,7 @@ static void place_a(const plan *p, const tw_factor *a, int rows, int64_t depth, 
     } else {
         tw_pack_groups(&band, p->lane, a, depth, p->flip, p->panels->staging);
     }
+    return rows;
 }
 
 static void multiply_strip(const block *b, const plan *p, char *c, int64_t row_bytes,
@@ -193,8 +203,7 @@ static void multiply_block(const plan *p, const tw_product *part) {
         if (!strip.a) {
             tw_factor rest = tw_shifted(*a, row, 0);
             int64_t most = is_turned || p->streams ? BAND_ROWS : strip.rows;
-            placed = tw_min(row + most, part->c.rows);
-            place_a(p, &rest, (int)(placed - row), part->depth, &strip);
+            placed = row + place_a(p, &rest, part->c.rows - row, most, part->depth, &strip);
         }
         aim_at_a(p, row + strip.rows, &strip.ahead);
         multiply_strip(&b, p, part->c.data + row * strip.c_stride, row_bytes, &strip);
