@@ -29,6 +29,14 @@ static tw_value *bound(tw_rewriter *r, const tw_op *root, const tw_value *old, i
         tw_value *narrow = bound(r, root, tw_operand(op, 0), depth + 1);
         return narrow ? tw_cast(r, narrow, TW_I64) : NULL;
     }
+    for (int side = 0; op->opcode == TW_OP_MUL && side < 2; side++) {
+        int64_t factor = 0;
+        if (tw_is_integer(tw_operand(op, side), &factor) && factor >= 0 &&
+            old->type.dtype == TW_I64) {
+            tw_value *other = bound(r, root, tw_operand(op, !side), depth + 1);
+            return other ? tw_binary_with(r, TW_OP_MUL, other, factor) : NULL;
+        }
+    }
     if (op->opcode != TW_OP_MIN && op->opcode != TW_OP_MAX && op->opcode != TW_OP_SELECT) {
         return NULL;
     }
@@ -67,6 +75,8 @@ static void bound_alloc(tw_rewriter *r, const tw_op *op) {
     tw_value *strides[TW_MAX_RANK];
     tw_value *stride = tw_index(r, tw_bytes(spec.type.dtype));
     for (int axis = spec.type.rank - 1; axis >= 0; axis--) {
+        // A product that wraps could pass its bound.
+        dims[axis] = tw_binary(r, TW_OP_MIN, dims[axis], spec.operands.items[axis]);
         strides[axis] = stride;
         stride = tw_binary(r, TW_OP_MUL, stride, dims[axis]);
     }

@@ -3,7 +3,34 @@
 #include "cuda/passes/passes.h"
 #include "passes/tiling/tiling.h"
 
-enum { SIDE = 128, DEPTH_BYTES = 128 };
+enum {
+    SIDE = 128,
+    DEPTH_BYTES = 128,
+    FEWEST_ROWS = 16,
+    KEPT_ELEMENTS = 16 << 10, // what a block's registers hold comfortably
+    MAX_SEARCH_DEPTH = 6,
+};
+
+static bool follows_reduction(const tw_value *tensor, int depth) {
+    const tw_op *op = tensor->op;
+    if (!op || !tensor->type.is_tensor || op->opcode == TW_OP_MMA || depth == MAX_SEARCH_DEPTH) {
+        return false;
+    }
+    bool follows = op->opcode == TW_OP_REDUCE;
+    for (int i = 0; !follows && i < op->operands.count; i++) {
+        follows = follows_reduction(tw_operand(op, i), depth + 1);
+    }
+    return follows;
+}
+
+// A factor such as a softmax is computed in whole rows, so long ones must be few.
+static int32_t rows_of(const tw_value *factor, int32_t rows) {
+    int64_t length = follows_reduction(factor, 0) ? factor->type.shape[factor->type.rank - 1] : 0;
+    while (rows > FEWEST_ROWS && rows * length > KEPT_ELEMENTS) {
+        rows /= 2;
+    }
+    return rows;
+}
 
 static void size_product(tw_rewriter *r, const tw_op *op) {
     if (op->opcode != TW_OP_MMA || !tw_involves_tensors(op)) {
@@ -13,8 +40,9 @@ static void size_product(tw_rewriter *r, const tw_op *op) {
     int bytes = tw_bytes(tw_operand(op, 0)->type.dtype);
     int32_t side = bytes == sizeof(double) ? SIDE / 2 : SIDE;
     int32_t depth = DEPTH_BYTES / bytes;
+    int32_t rows = rows_of(tw_operand(op, 0), side);
     tw_sizes *sizes = TW_NEW(r->context, tw_sizes, 1);
-    *sizes = (tw_sizes){TW_PRODUCT_SIZES, {side, side, depth, depth, side, side}};
+    *sizes = (tw_sizes){TW_PRODUCT_SIZES, {rows, rows, depth, depth, side, side}};
     for (int i = 0; tw_tiling_of(op) && i < TW_PRODUCT_SIZES; i++) {
         sizes->items[i] = (int32_t)tw_min(sizes->items[i], tw_tiling_of(op)->items[i]);
     }

@@ -285,6 +285,25 @@ def test_a_captured_launch_outlives_its_kernel(rig):
             assert contents(result) == (scale**3 * x @ x.T @ x).tolist()
 
 
+def test_a_loop_with_a_temporary_array_is_one_launch(rig):
+    Batch = pypto.Tensor([pypto.DYNAMIC, 16, 16], pypto.DT_FP32)
+
+    @pypto.jit
+    def chain(x: Batch, y: Batch, out: Batch):
+        pypto.set_cube_tile_shapes([8, 8], [8, 8], [8, 8])
+        for i in pypto.loop(x.shape[0]):
+            product = pypto.matmul(x[i], y[i], x.dtype, b_trans=True)
+            out[i] = pypto.matmul(product - pypto.amax(product, -1, keepdim=True), product, x.dtype)
+
+    x, y, out = np.random.default_rng(0).integers(-2, 3, (3, 5, 16, 16)).astype(np.float32)
+    with rig.gpus[80].holding(x, y, out) as arrays:
+        chain(*arrays)
+    product = x @ y.swapaxes(1, 2)
+    assert (out == (product - product.max(-1, keepdims=True)) @ product).all()
+    assert [grid for grid, _ in launches(rig.driver)] == [(5, 1, 1)]
+    assert len(rig.driver.calls_of("cuMemAllocAsync")) == 1
+
+
 def first_rows(x: Rows, count: pypto.Tensor([1], pypto.DT_INT32), out: Rows):
     for row in pypto.loop(count[0]):
         out[row] = x[row] + 1
