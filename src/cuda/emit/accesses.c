@@ -51,7 +51,7 @@ static void emit_staged_write(const tw_emitter *e, const tw_op *op, const tw_tra
     const tw_value *tile = tw_last_operand(op);
     tw_open_loop_over(e, "g", t->outer.count, tile);
     fill_pack(e, tile, t);
-    tw_line(e->text, "if (%s) x.store(%s);", owns(e, tile),
+    tw_line(e->text, "%sx.store(%s);", tw_guard(e, owns(e, tile)),
             staged_address(e, op, t, t->outer, "0"));
     tw_close_brace(e->text);
 }
@@ -83,8 +83,8 @@ static const char *coordinate(const tw_emitter *e, const tw_type *tile, int axis
 static void open_windows(const tw_emitter *e, const tw_op *op) {
     const tw_value *tile = tw_moved_value(op);
     int array = tw_operand(op, 0)->id;
-    tw_line(e->text, "%s", "");
-    tw_open_brace(e->text);
+    tw_line(e->text, "{");
+    e->text->depth++;
     tw_line(e->text, "char *start = v%d.data;", array);
     for (int axis = 0; axis < tile->type.rank; axis++) {
         tw_line(e->text, "const tw_window w%d(%s, v%d.dim[%d], %d, %s);", axis,
@@ -101,13 +101,12 @@ static void open_instructions(const tw_emitter *e, const tw_op *op, const tw_tra
     tw_text address = {.context = e->context};
     tw_text inside = {.context = e->context};
     tw_write(&address, "start");
-    tw_write(&inside, "true");
     tw_open_loop_over(e, "g", t->outer.count, tile);
     for (int axis = 0; axis < tile->type.rank; axis++) {
         tw_line(e->text, "const int at%d = %s;", axis,
                 coordinate(e, &tile->type, axis, elements, "g"));
         tw_write(&address, " + at%d * %s", axis, stride_of(e, op, axis));
-        tw_write(&inside, " & w%d.has(at%d)", axis, axis);
+        tw_write(&inside, "%sw%d.has(at%d)", axis ? " & " : "", axis, axis);
     }
     tw_line(e->text, "char *address = %s;", address.chars);
     tw_line(e->text, "const bool inside = %s;", inside.chars);
@@ -119,7 +118,8 @@ static void emit_instructions(const tw_emitter *e, const tw_op *op, const tw_tra
     open_instructions(e, op, t);
     if (op->opcode == TW_OP_STORE) {
         fill_pack(e, tile, t);
-        tw_line(e->text, "if (inside && %s) x.store%s(address);", owns(e, tile), suffix);
+        tw_line(e->text, "if (%s) x.store%s(address);", tw_both(e, "inside", owns(e, tile)),
+                suffix);
     } else {
         declare_pack(e, tile, t);
         tw_line(e->text, "x.fill(%s);", tw_scalar(e, tw_last_operand(op)));
@@ -160,8 +160,8 @@ static void emit_copy(const tw_emitter *e, const tw_op *store, const tw_op *load
     }
     open_windows(e, load);
     open_instructions(e, load, &source->transfer);
-    tw_line(e->text, "if (%s) tw_start_copy(%s, address, inside ? %s : 0);",
-            owns(e, tw_result(load)),
+    tw_line(e->text, "%stw_start_copy(%s, address, inside ? %s : 0);",
+            tw_guard(e, owns(e, tw_result(load))),
             staged_address(e, store, &tw_op_plan_of(e->plan, store)->transfer,
                            source->transfer.outer, "0"),
             bytes);
@@ -183,8 +183,8 @@ static void emit_scattered_access(const tw_emitter *e, const tw_op *op) {
     tw_line(e->text, "const int r = %s;", at);
     tw_line(e->text, "x.addresses[i] = v%d.data + %s;", tw_operand(op, 0)->id,
             tw_element(e, tw_operand(op, 1), "r"));
-    tw_line(e->text, "x.masks[i] = %s && %s;", reads ? "true" : owns(e, tile),
-            tw_element(e, tw_operand(op, 2), "r"));
+    tw_line(e->text, "x.masks[i] = %s;",
+            tw_both(e, reads ? "true" : owns(e, tile), tw_element(e, tw_operand(op, 2), "r")));
     tw_line(e->text, "x.elements[i] = %s;", tw_element(e, tw_last_operand(op), "r"));
     tw_close_brace(e->text);
     tw_line(e->text, "x.%s();", tw_ops[op->opcode].name);
@@ -202,8 +202,8 @@ static void emit_atomic(const tw_emitter *e, const tw_op *op) {
     const char *old = tw_element(e, tile, "r");
     tw_open_loop_over(e, "r", tw_registers_of(e->plan, tile).count, tile);
     tw_line(e->text, "%s = %s;", old, tw_element(e, tw_operand(op, TW_ATOMIC_FALLBACK), "r"));
-    tw_line(e->text, "if (%s && %s)", owns(e, tile),
-            tw_element(e, tw_operand(op, TW_ATOMIC_MASK), "r"));
+    tw_line(e->text, "if (%s)",
+            tw_both(e, owns(e, tile), tw_element(e, tw_operand(op, TW_ATOMIC_MASK), "r")));
     tw_open_brace(e->text);
     tw_line(e->text, "%s = tw_atomic_%s%s%s(v%d.data + %s, %s%s%s);", old, tw_ops[combiner].name,
             computes_narrow ? "_" : "", computes_narrow ? tw_dtype_of(tile) : "",

@@ -72,7 +72,9 @@ static void emit_control(const tw_emitter *e, const tw_op *op) {
     } else {
         tw_line(e->text, "for (;;)");
     }
-    for (int i = 0; i < op->region_count; i++) {
+    const tw_block *other = op->regions[1];
+    bool has_idle_else = other && op->results.count == 0 && other->first == other->last;
+    for (int i = 0; i < op->region_count - has_idle_else; i++) {
         tw_write(e->text, "%s", i > 0 ? " else" : "");
         tw_open_brace(e->text);
         emit_region(e, op, i);

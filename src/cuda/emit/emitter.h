@@ -29,6 +29,9 @@ const char *tw_element_at(const tw_emitter *e, const tw_value *value, tw_linear 
 const char *tw_element(const tw_emitter *e, const tw_value *value, const char *index);
 // What an elementwise op, or one that makes or rearranges a tile, puts in that register.
 const char *tw_computed_element(const tw_emitter *e, const tw_op *op, const char *index);
+// The conjunction of two conditions, and what puts a statement under one.
+const char *tw_both(const tw_emitter *e, const char *a, const char *b);
+const char *tw_guard(const tw_emitter *e, const char *condition);
 // Whether this thread owns its elements, given the bits of its index in which owners differ.
 const char *tw_is_owner(const tw_emitter *e, uint32_t support);
 const char *tw_address_of(const tw_emitter *e, const tw_storage *storage);

@@ -104,6 +104,17 @@ const char *tw_computed_element(const tw_emitter *e, const tw_op *op, const char
     return compute(e, op, every_register(e, tw_result(op)), index);
 }
 
+const char *tw_both(const tw_emitter *e, const char *a, const char *b) {
+    if (strcmp(a, "true") == 0 || strcmp(b, "true") == 0) {
+        return strcmp(a, "true") == 0 ? b : a;
+    }
+    return tw_format(e->context, "%s && %s", a, b);
+}
+
+const char *tw_guard(const tw_emitter *e, const char *condition) {
+    return strcmp(condition, "true") == 0 ? "" : tw_format(e->context, "if (%s) ", condition);
+}
+
 const char *tw_is_owner(const tw_emitter *e, uint32_t support) {
     uint32_t copies = tw_bits_from(0, e->kernel->thread_bits) & ~support;
     return copies ? tw_format(e->context, "(thread & %" PRIu32 ") == 0", copies) : "true";

@@ -42,10 +42,8 @@ tw_linear tw_memory_order(const tw_type *tile, const tw_access_facts *facts) {
 tw_linear tw_coalesced(const tw_type *tile, const tw_access_facts *facts, int thread_bits,
                        bool keeps_vectors) {
     tw_linear order = tw_memory_order(tile, facts);
-    int first = facts->vector_bits;
-    if (!keeps_vectors) {
-        first = (int)tw_min(first, tw_max(order.count - thread_bits, 0));
-    }
+    int room = keeps_vectors ? TW_VECTOR_ZEROS : order.count - thread_bits;
+    int first = (int)tw_max(tw_min(facts->vector_bits, room), 0);
     return tw_compose(order, tw_spread(tw_bits_from(first, thread_bits)));
 }
 
