@@ -32,6 +32,7 @@ def graphed(side: Side) -> Side:
     with torch.cuda.graph(graph):
         for _ in range(CALLS):
             result = side()
+    result.fill_(torch.nan)  # so that work which escaped the capture shows
 
     def replay(keeps_arrays: Side = side) -> torch.Tensor:
         graph.replay()
