@@ -39,7 +39,7 @@ static float a[ROWS][DEPTH], b[DEPTH][COLUMNS];
 static atomic_int allocations_left = -1;
 
 static bool fails(void) {
-    return allocations_left >= 0 && allocations_left-- == 0;
+    return allocations_left >= 0 && atomic_fetch_sub(&allocations_left, 1) == 0;
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses, misc-use-internal-linkage)
