@@ -56,6 +56,13 @@ LIMITS = [
         at_most=1.2,
     ),
     limit("speed of matmul 2048^3, two threads over one", two_threads_over_one, at_least=1.8),
+    limit(
+        "softmax alternating with PyTorch's, over the two apart",
+        number_from,
+        "growth.py",
+        "alternation",
+        at_most=1.2,
+    ),
     *(
         limit(
             f"time per element of {work}, ten times the data over once",

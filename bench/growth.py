@@ -1,4 +1,4 @@
-"""Prints one measure of how time or memory grows, taken in this process alone."""
+"""Prints one measure of time or memory, taken in this process alone."""
 
 import sys
 from functools import partial
@@ -55,7 +55,17 @@ def matmul_memory():
     return extra_bytes(tall_matmul(10)) / 2**20 / int(tilewright.info()["Threads"])
 
 
+def alternation():
+    """Threads that spun after one library's call would slow the other's."""
+    import torch
+
+    x, out, theirs = torch.rand(3, 256, 1024)
+    ours, peer = partial(softmax, x, out), partial(torch.softmax, x, 1, out=theirs)
+    return time_round(lambda: (ours(), peer())) / (time_round(ours) + time_round(peer))
+
+
 MEASURES = {
+    "alternation": alternation,
     "add": lambda: growth(lambda scale: partial(add, *filled(3, 2**23 * scale))),
     "softmax": lambda: growth(lambda scale: partial(softmax, *filled(2, 8192 * scale, 1024))),
     "tall_matmul": lambda: growth(tall_matmul),

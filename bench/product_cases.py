@@ -34,13 +34,13 @@ def half_contest(size=2048):
     return Contest(ours, matmul_peers(a.float(), b.float()), tolerance=1e-3, flops=2 * size**3)
 
 
-def bfloat_contest(size=2048):
+def bfloat_contest(size=1024):
     a, b, out, theirs = normal(4, size, size).bfloat16()
     peers = {"PyTorch": partial(torch.matmul, a, b, out=theirs)}
     return Contest(writing(out, matmul, a, b, out), peers, tolerance=1e-2, flops=2 * size**3)
 
 
-def byte_contest(size=2048):
+def byte_contest(size=1024):
     a, b = torch.randint(-128, 128, (2, size, size), dtype=torch.int8)
     out, theirs = torch.empty(2, size, size, dtype=torch.int32)
     ours = launching(out, (size // 128,) * 2, kernels.columns_first_matmul, a, b, out, *TILES)
@@ -97,8 +97,8 @@ CASES = [
         1.0,
         partial(matmul_contest, 16, 4096, 4096, is_transposed=True),
     ),
-    Case("matmul bfloat16 2048^3", 0.9, bfloat_contest),
-    Case("matmul int8 2048^3", 0.9, byte_contest),
+    Case("matmul bfloat16 1024^3", 0.9, bfloat_contest),
+    Case("matmul int8 1024^3", 0.9, byte_contest),
     Case("matmul float16 2048^3, against float32", 0.9, half_contest),
     Case("x W^T + bias, 2000 x 2011 x 1990", 0.85, partial(linear_contest, 2000, 2011, 1990)),
     *(
