@@ -25,6 +25,8 @@ def numpy_type(dtype: str) -> np.dtype[Any]:
     if dtype in _ML_TYPES:
         import ml_dtypes  # takes longer than compiling a kernel
 
-        return np.dtype(getattr(ml_dtypes, _ML_TYPES[dtype]))  # type: ignore[no-any-return]
-    found: np.dtype[Any] = np.dtype(_TYPES.get(dtype, np.uint8))
+        element: Any = getattr(ml_dtypes, _ML_TYPES[dtype])
+    else:
+        element = _TYPES.get(dtype, np.uint8)
+    found: np.dtype[Any] = np.dtype(element)
     return found

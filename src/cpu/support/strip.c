@@ -69,7 +69,14 @@ TW_INLINE void fetch_ahead(tw_prefetch *ahead, int rows) {
     ahead->b += (uintptr_t)ahead->b_step;
 }
 
-TW_INLINE void multiply(tw_strip *strip, tw_lane lane, int rows, int vectors) {
+// With a sanitizer's checks, so many copies would take minutes to compile.
+#ifdef NDEBUG
+#define SPECIALISED TW_INLINE
+#else
+#define SPECIALISED static __attribute__((noinline))
+#endif
+
+SPECIALISED void multiply(tw_strip *strip, tw_lane lane, int rows, int vectors) {
     // Loop control would slow a core that issues four instructions a cycle. Only the shapes that do
     // most of the work are worth the code.
     const int unrolled = rows >= 5 && vectors > 1 && TW_LANES > 4 && lane != TW_TWO_I16 ? 4 : 1;
