@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-extern const tw_isa tw_isa_avx512, tw_isa_avx2, tw_isa_neon, tw_isa_portable;
-
 // Best first. A processor that runs one runs all that follow it.
 static const tw_isa *const built[] = {
 #if defined(__x86_64__)

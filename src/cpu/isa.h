@@ -16,6 +16,9 @@ typedef struct {
     double (*sweep_memory)(char *data, int64_t bytes);
 } tw_isa;
 
+// A build has only those of its own architecture.
+extern const tw_isa tw_isa_avx512, tw_isa_avx2, tw_isa_neon, tw_isa_portable;
+
 // Those that this processor runs, best first; NULL past the last.
 const tw_isa *tw_host_isa(int index);
 

@@ -140,8 +140,8 @@ tw_value *tw_alloc(tw_rewriter *r, tw_type tile) {
     return tw_result(tw_emit(r, &(tw_op_spec){TW_OP_ALLOC, .type = tile}));
 }
 
-static tw_op *access(tw_rewriter *r, tw_opcode opcode, tw_value *array, tw_value *const *origin,
-                     tw_value *last, tw_type tile) {
+static tw_op *emit_access(tw_rewriter *r, tw_opcode opcode, tw_value *array,
+                          tw_value *const *origin, tw_value *last, tw_type tile) {
     tw_value *operands[2 + TW_MAX_RANK] = {array};
     for (int axis = 0; axis < tile.rank; axis++) {
         operands[1 + axis] = origin ? origin[axis] : tw_index(r, 0);
@@ -152,11 +152,11 @@ static tw_op *access(tw_rewriter *r, tw_opcode opcode, tw_value *array, tw_value
 
 tw_value *tw_load(tw_rewriter *r, tw_value *array, tw_value *const *origin, tw_type tile) {
     tw_value *padding = tw_const(r, tw_scalar_type(tile.dtype), 0);
-    return tw_result(access(r, TW_OP_LOAD, array, origin, padding, tile));
+    return tw_result(emit_access(r, TW_OP_LOAD, array, origin, padding, tile));
 }
 
 void tw_store(tw_rewriter *r, tw_value *array, tw_value *const *origin, tw_value *tile) {
-    access(r, TW_OP_STORE, array, origin, tile, tile->type);
+    emit_access(r, TW_OP_STORE, array, origin, tile, tile->type);
 }
 
 tw_value *tw_load_whole(tw_rewriter *r, tw_value *array, tw_type tile) {

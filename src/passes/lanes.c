@@ -75,8 +75,8 @@ static tw_value *window_offset(tw_nest *nest, tw_value *window, const tw_type *t
 }
 
 // A read, given its padding, or a write, given its value. The mask may be NULL.
-static tw_op *access(tw_nest *nest, tw_opcode opcode, tw_value *array, tw_value *offset,
-                     tw_value *mask, tw_value *value, tw_axes axes) {
+static tw_op *emit_access(tw_nest *nest, tw_opcode opcode, tw_value *array, tw_value *offset,
+                          tw_value *mask, tw_value *value, tw_axes axes) {
     if (nest->mask && crosses_lanes(nest, axes)) {
         mask = mask ? combine(nest, TW_OP_AND, mask, nest->mask) : nest->mask;
     }
@@ -89,12 +89,13 @@ static tw_op *access(tw_nest *nest, tw_opcode opcode, tw_value *array, tw_value 
 tw_value *tw_read_lanes(tw_nest *nest, tw_value *window, const tw_type *tile, tw_axes axes) {
     tw_value *offset = window_offset(nest, window, tile, axes);
     tw_value *zero = tw_const(nest->r, tw_scalar_type(tile->dtype), 0);
-    return tw_result(access(nest, TW_OP_READ, window, offset, NULL, zero, axes));
+    return tw_result(emit_access(nest, TW_OP_READ, window, offset, NULL, zero, axes));
 }
 
 void tw_write_lanes(tw_nest *nest, tw_value *window, const tw_type *tile, tw_axes axes,
                     tw_value *value) {
-    access(nest, TW_OP_WRITE, window, window_offset(nest, window, tile, axes), NULL, value, axes);
+    emit_access(nest, TW_OP_WRITE, window, window_offset(nest, window, tile, axes), NULL, value,
+                axes);
 }
 
 // A gather or a scatter. It is one contiguous access if only an axis of adjacent elements moves
@@ -134,9 +135,9 @@ static tw_op *access_indexed(tw_nest *nest, const tw_op *op, tw_axes axes) {
         tw_value *later = tw_binary_with(r, TW_OP_ADD, offset, TW_BYTES_AHEAD);
         tw_emit(r, &(tw_op_spec){TW_OP_PREFETCH, TW_VALUES(array, later)});
     }
-    return access(nest, op->opcode == TW_OP_GATHER ? TW_OP_READ : TW_OP_WRITE, array,
-                  is_contiguous ? offset : spread(nest, offset, axes), mask,
-                  tw_lanes_of(nest, tw_last_operand(op), axes).value, axes);
+    return emit_access(nest, op->opcode == TW_OP_GATHER ? TW_OP_READ : TW_OP_WRITE, array,
+                       is_contiguous ? offset : spread(nest, offset, axes), mask,
+                       tw_lanes_of(nest, tw_last_operand(op), axes).value, axes);
 }
 
 void tw_scatter_lanes(tw_nest *nest, const tw_op *scatter) {

@@ -47,8 +47,8 @@ const char *tw_open_cache(tw_context *context) {
 int64_t tw_cache_limit(tw_context *context) {
     const char *setting = getenv("TILEWRIGHT_CACHE_MEGABYTES");
     char *end = NULL;
-    double megabytes = setting && *setting ? strtod(setting, &end) : USUAL_MEGABYTES;
-    if ((end && *end) || !(megabytes >= 0 && megabytes <= MOST_MEGABYTES)) {
+    double megabytes = setting && *setting ? strtod(setting, &end) : (double)USUAL_MEGABYTES;
+    if ((end && *end) || !(megabytes >= 0 && megabytes <= (double)MOST_MEGABYTES)) {
         tw_fail(context, TW_ERROR_ARGUMENT, TW_NOWHERE,
                 "TILEWRIGHT_CACHE_MEGABYTES must be a number from 0 to %d, not '%s'",
                 MOST_MEGABYTES, setting);

@@ -43,8 +43,9 @@ void tw_remove_directory(const char *path) {
     if (!directory) {
         return;
     }
-    for (const struct dirent *entry = NULL; (entry = readdir(directory));) {
-        unlinkat(dirfd(directory), entry->d_name, 0);
+    int descriptor = dirfd(directory);
+    for (const struct dirent *entry = NULL; descriptor >= 0 && (entry = readdir(directory));) {
+        unlinkat(descriptor, entry->d_name, 0);
     }
     closedir(directory);
     rmdir(path);

@@ -265,7 +265,7 @@ static int run_parallel(tw_worker *worker, const tw_parallel_loop *loop, const v
         return loop->task(worker, captured, 0, count);
     }
     bool is_too_few = count == 1 || (loop->has_inner && count < l->code->threads);
-    if (is_too_few || (double)count * (double)tw_max(loop->work, 1) < SHARED_WORK) {
+    if (is_too_few || (double)count * (double)tw_max(loop->work, 1) < (double)SHARED_WORK) {
         state->claimed = count;
         return run_blocks(state, loop, captured, (tw_stint){loop->name, 0, count, count});
     }

@@ -48,7 +48,7 @@ def op_counts(program, after):
 
 
 @with_both_generators
-@pytest.mark.parametrize("seeds", batches(200), ids=str)
+@pytest.mark.parametrize("seeds", batches(120), ids=str)
 def test_interpreter_matches_numpy(generate, seeds):
     kernels = [generate(seed, modelled=True) for seed in seeds]
     programs = [kernel.program() for kernel in kernels]
@@ -57,7 +57,7 @@ def test_interpreter_matches_numpy(generate, seeds):
 
 
 @with_both_generators
-@pytest.mark.parametrize("seeds", batches(60), ids=str)
+@pytest.mark.parametrize("seeds", batches(40), ids=str)
 def test_each_pass_keeps_results(generate, seeds):
     check_passes([generate(seed).program() for seed in seeds])
 

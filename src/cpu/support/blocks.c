@@ -222,7 +222,7 @@ static void choose_block(plan *p) {
         p->width = at_most(tw_min(whole->c.columns, BLOCK_ROW_BYTES / bytes), whole->block_columns);
         int64_t panels = divide_up(p->width * bytes, TW_PANEL_BYTES);
         lanes = tw_min(BLOCK_BYTES / (panels * TW_PANEL_BYTES),
-                       STRIP_ROW_BYTES * (panels == 1 ? 2 : 1) / bytes);
+                       STRIP_ROW_BYTES * (panels == 1 ? 2L : 1L) / bytes);
         // Blocks of nearly equal depth, in whole cache lines.
         int64_t needed = divide_up(whole->depth, tw_lane_elements(p->lane));
         lanes = tw_min(tw_round_up(divide_up(needed, divide_up(needed, lanes)), HALF_RUN), lanes);

@@ -59,6 +59,7 @@ TW_INLINE void exchange(vi32 rows[TW_LANES], int bit) {
     }
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): it misses the writes
 static void transpose_square(char *to, int64_t to_stride, const char *from, int64_t from_stride) {
     vi32 rows[TW_LANES];
     TW_UNROLL

@@ -18,9 +18,10 @@ double tw_spin_arithmetic(int64_t rounds) {
     for (int i = 0; i < CHAINS; i++) {
         unknown = sums[i][0];
     }
-    return 2.0 * CHAINS * TW_LANES * (double)rounds;
+    return (double)(rounds * CHAINS * TW_LANES * 2);
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): it misses the writes
 double tw_sweep_memory(char *data, int64_t bytes) {
     enum { STREAMS = 4 }; // one alone leaves a core's prefetchers idle
     int64_t part = bytes / STREAMS;

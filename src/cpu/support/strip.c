@@ -69,6 +69,31 @@ TW_INLINE void fetch_ahead(tw_prefetch *ahead, int rows) {
     ahead->b += (uintptr_t)ahead->b_step;
 }
 
+TW_INLINE void start_sums(accumulators sums, const tw_strip *strip, bool accumulate, tw_lane lane,
+                          int rows, int vectors) {
+    vf32 initial = accumulate ? nothing(lane) : (vf32){0};
+    EACH_SUM(i, j) {
+        sums[i][j] = lane == TW_FOUR_BYTES && strip->excess
+                         ? (vf32)-TW_UNALIGNED(vu32, strip->excess + j * TW_VECTOR_BYTES)
+                         : initial;
+    }
+}
+
+TW_INLINE void store_sums(accumulators sums, const tw_strip *strip, bool accumulate, tw_lane lane,
+                          int rows, int vectors) {
+    char *c = strip->c;
+    const int64_t c_stride = strip->c_stride;
+    if (accumulate) {
+        EACH_SUM(i, j) {
+            sums[i][j] =
+                add(lane, sums[i][j], TW_UNALIGNED(vf32, c + i * c_stride + j * TW_VECTOR_BYTES));
+        }
+    }
+    EACH_SUM(i, j) {
+        TW_UNALIGNED(vf32, c + i * c_stride + j * TW_VECTOR_BYTES) = sums[i][j];
+    }
+}
+
 // With a sanitizer's checks, so many copies would take minutes to compile.
 #ifdef NDEBUG
 #define SPECIALISED TW_INLINE
@@ -88,12 +113,7 @@ SPECIALISED void multiply(tw_strip *strip, tw_lane lane, int rows, int vectors) 
     bool accumulate = strip->accumulate;
     for (int64_t left = strip->depth; left > 0; left -= strip->run, accumulate = true) {
         accumulators sums;
-        vf32 initial = accumulate ? nothing(lane) : (vf32){0};
-        EACH_SUM(i, j) {
-            sums[i][j] = lane == TW_FOUR_BYTES && strip->excess
-                             ? (vf32)-TW_UNALIGNED(vu32, strip->excess + j * TW_VECTOR_BYTES)
-                             : initial;
-        }
+        start_sums(sums, strip, accumulate, lane, rows, vectors);
         const char *end = a + tw_min(left, strip->run) * bytes;
         for (const char *whole = end - (end - a) % (unrolled * bytes); a < whole;) {
             fetch_ahead(&strip->ahead, rows);
@@ -109,17 +129,7 @@ SPECIALISED void multiply(tw_strip *strip, tw_lane lane, int rows, int vectors) 
         for (; unrolled > 1 && a < end; a += bytes, b += b_stride) {
             step(sums, a, a_stride, b, b_stride, lane, rows, vectors);
         }
-        char *c = strip->c;
-        const int64_t c_stride = strip->c_stride;
-        if (accumulate) {
-            EACH_SUM(i, j) {
-                sums[i][j] = add(lane, sums[i][j],
-                                 TW_UNALIGNED(vf32, c + i * c_stride + j * TW_VECTOR_BYTES));
-            }
-        }
-        EACH_SUM(i, j) {
-            TW_UNALIGNED(vf32, c + i * c_stride + j * TW_VECTOR_BYTES) = sums[i][j];
-        }
+        store_sums(sums, strip, accumulate, lane, rows, vectors);
     }
 }
 

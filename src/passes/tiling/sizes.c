@@ -111,7 +111,7 @@ static wishes product_wishes(tw_tiler *t, const tw_op *mma) {
     size[0] =
         clamped(tw_is_plain(t, tw_operand(mma, 0)) ? PRODUCT_ROWS : FUSED_PRODUCT_ROWS, bound[0]);
     size[1] = clamped(PRODUCT_COLUMNS, bound[1]);
-    while (!tw_splits_depth(mma) && tw_max(size[0], size[1]) >= 2 * LEAST_PRODUCT_SIDE &&
+    while (!tw_splits_depth(mma) && tw_max(size[0], size[1]) >= 2L * LEAST_PRODUCT_SIDE &&
            batches * count_tiles(bound[0], size[0]) * count_tiles(bound[1], size[1]) <
                TW_ENOUGH_BLOCKS) {
         size[size[1] >= size[0]] /= 2;

@@ -22,6 +22,7 @@ class RarerOps(Generator):
         common = {step: weight / 4 for step, weight in super().steps().items()}
         return common | {
             self.create_from_scalars: 1,
+            self.directed_rounding: 2 * unmodelled,
             self.coarse_maths: 3,
             self.divide_or_test: 1,
             self.through_bytes: 1,
