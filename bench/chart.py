@@ -12,10 +12,9 @@ def draw(rows, title, path):
     figure = Figure((9, 1 + 0.24 * len(rows)), layout="tight")
     axes = figure.subplots()
     lengths = [min(ratio, LONGEST_BAR) for ratio in ratios]
-    bars = axes.barh(names, lengths, color=[AHEAD if round(r, 2) >= 1 else BEHIND for r in ratios])
-    axes.bar_label(
-        bars, [f"{r:.2f}  {peer}" for r, peer in zip(ratios, peers, strict=True)], padding=4, size=8
-    )
+    axes.barh(names, lengths, color=[AHEAD if round(r, 2) >= 1 else BEHIND for r in ratios])
+    for row, (length, ratio, peer) in enumerate(zip(lengths, ratios, peers, strict=True)):
+        axes.text(max(length, 1) + 0.04, row, f"{ratio:.2f}  {peer}", size=8, va="center")
     axes.axvline(1, color="black", linewidth=0.8, zorder=0)
     axes.set(
         xlim=(0, LONGEST_BAR + 0.8), ylim=(len(rows) - 0.4, -0.6), xticks=range(LONGEST_BAR + 1)

@@ -12,6 +12,7 @@ static bool is_parameter(const tw_function *function, const tw_value *value) {
 }
 
 static int alias_class(const tw_function *function, const tw_value *parameter) {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): an array always has a root
     return function->parameters.items[parameter->index].alias_class;
 }
 

@@ -44,8 +44,10 @@ void tw_remove_directory(const char *path) {
         return;
     }
     int descriptor = dirfd(directory);
-    for (const struct dirent *entry = NULL; descriptor >= 0 && (entry = readdir(directory));) {
-        unlinkat(descriptor, entry->d_name, 0);
+    for (const struct dirent *entry = NULL; (entry = readdir(directory));) {
+        if (descriptor >= 0) {
+            unlinkat(descriptor, entry->d_name, 0);
+        }
     }
     closedir(directory);
     rmdir(path);

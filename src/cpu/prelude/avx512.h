@@ -11,8 +11,8 @@
 
 #define TW_HAS_FMA
 TW_INLINE vf32 tw_fma_vf32(vf32 a, vf32 b, vf32 c) {
-    return __builtin_ia32_vfmaddps512_mask(a, b, c, -1,
-                                           4); // NOLINT: the compilers differ on its sign
+    // NOLINTNEXTLINE(clang-diagnostic-sign-conversion): the compilers differ on the mask's sign
+    return __builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4);
 }
 
 TW_INLINE hf64 tw_fma_hf64(hf64 a, hf64 b, hf64 c) {
