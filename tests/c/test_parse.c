@@ -79,6 +79,7 @@ static void mistakes_are_reported_with_their_line(void *context) {
         {HEADER "neg %n : i64\n}", 3, "wrong number of results for neg"},
         {HEADER "%x = neg %n : i65\n}", 3, "unknown element type i65"},
         {HEADER "%x = neg %n [fast] : i64\n}", 3, "unknown attribute fast"},
+        {HEADER "%x = cast %n [rounding=sideways] : f32\n}", 3, "unknown rounding sideways"},
         {HEADER "%x = neg %n : i64 %y = neg %n : i64\n}", 3, "expected the end of the line"},
         {HEADER "%x = const [value=18446744073709551616] : u64\n}", 3, "at most 64 bits"},
         {HEADER "%x = iota : tile<4294967297xi32>\n}", 3, "too large"},
