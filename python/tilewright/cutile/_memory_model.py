@@ -47,7 +47,8 @@ def ordered(order: Any, scope: Any, allowed: Sequence[MemoryOrder]) -> Iterator[
         ops.fence()
     with inspection.noting(relaxed=order != MemoryOrder.WEAK):
         yield
-    # Even a relaxed load must be made afresh in each trip of a loop that waits on it.
-    if order not in (MemoryOrder.WEAK, MemoryOrder.RELEASE):
+    # A relaxed load or store is a plain one in the IR, which could leave a loop that waits.
+    is_relaxed_access = order == MemoryOrder.RELAXED and allowed is not ATOMIC_ORDERS
+    if is_relaxed_access or order in (MemoryOrder.ACQUIRE, MemoryOrder.ACQ_REL):
         with inspection.noting(relaxed=order == MemoryOrder.RELAXED):
             ops.fence()
