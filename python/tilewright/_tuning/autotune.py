@@ -6,7 +6,7 @@ import inspect
 import itertools
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,13 +15,14 @@ from typing import Any
 import numpy as np
 
 from tilewright import _machine
-from tilewright._frontend import source
+from tilewright._frontend import inspection, source
 from tilewright._tuning import arrays, heat_map, memory
 from tilewright._tuning.rig import Rig, Setting
 from tilewright._tuning.search import search
 from tilewright._units import duration
 
 Grid = tuple[int, ...] | Callable[..., tuple[int, ...]] | None
+_STARRED = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,9 @@ def _spelled(setting: Setting) -> str:
 
 def _settings(space: Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Any]]) -> list[Setting]:
     if isinstance(space, Mapping):
+        for name, values in space.items():
+            if not isinstance(values, Iterable):
+                raise TypeError(f"the space needs a list of values for {name}, not {values!r}")
         combinations = itertools.product(*space.values())
         settings = [dict(zip(space, values, strict=True)) for values in combinations]
     else:
@@ -94,6 +98,9 @@ def _call(kernel: Any, grid: Grid, setting: Setting, args: Sequence[Any]) -> Any
     given = dict(zip(untuned, args, strict=False)) | setting
     if callable(grid):
         wanted = inspect.signature(grid).parameters
+        for name in wanted.keys() - given.keys():
+            if wanted[name].default is wanted[name].empty and wanted[name].kind not in _STARRED:
+                raise TypeError(f"the grid's parameter {name} is none of {', '.join(given)}")
         grid = grid(**{name: value for name, value in given.items() if name in wanted})
     arguments = {name: given.pop(name) for name in names if name in given}
     return kernel._run_tuned(arguments, given, grid)
@@ -119,8 +126,15 @@ def _recalled(question: dict[str, str], settings: list[Setting]) -> list[Trial]:
             Trial(setting, seconds and float(seconds), problem)
             for setting, (seconds, problem) in zip(settings, outcomes, strict=True)
         ]
-        return trials if any(trial.seconds for trial in trials) else []
+        times = [trial.seconds for trial in trials if trial.seconds is not None]
+        return trials if times and all(0 < seconds < np.inf for seconds in times) else []
     return []
+
+
+def _is_interpreting() -> bool:
+    """If so, the times say nothing of compiled code."""
+    is_asked = inspection.is_on() or os.environ.get("TILEWRIGHT_TARGET") == "interp"
+    return is_asked or not _machine.settings().compiler
 
 
 def _search(rig: Rig, settings: list[Setting], budget: float | None, quiet: bool) -> list[Trial]:
@@ -171,7 +185,7 @@ def autotune(
         Rig(lambda setting: call(setting, args), args, tolerance), settings, budget_seconds, quiet
     )
     best = min(trials, key=lambda trial: trial.seconds or np.inf).setting
-    if not remembered:
+    if not remembered and not _is_interpreting():
         outcomes = [(trial.seconds, trial.problem) for trial in trials]
         memory.remember(question, {"best": _spelled(best), "trials": outcomes})
     tuned = Tuned(best, trials, bool(remembered), kernel._pyfunc.__name__, call)

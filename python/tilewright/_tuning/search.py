@@ -1,11 +1,13 @@
 """Tries settings one after another, within a budget of time."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from tilewright._tuning.timing import Timing, time_calls
+from tilewright._tuning.watchdog import raising_after
 
 _T = TypeVar("_T")
 _USUAL_BUDGET_SECONDS = 60
@@ -14,7 +16,7 @@ _MOST_SECONDS_EACH = 0.2
 
 class Candidate(NamedTuple):
     run: Callable[[], object]
-    # Comes before the timing. It compiles the kernel, and raises if the setting is no good.
+    # Comes before the timing. It warms the kernel up, and raises if the setting is no good.
     first_run: Callable[[], object]
     # Candidates with equal keys take equally long, and are timed once.
     key: Hashable
@@ -27,12 +29,31 @@ class Outcomes(NamedTuple, Generic[_T]):
     untried: Sequence[_T]
 
 
+def _usual_budget() -> float:
+    text = os.environ.get("TILEWRIGHT_TUNE_SECONDS")
+    try:
+        return float(text or _USUAL_BUDGET_SECONDS)
+    except ValueError:
+        raise ValueError(f"TILEWRIGHT_TUNE_SECONDS must be a number, not {text!r}") from None
+
+
+def _measure(candidate: Candidate, seconds: float, longest_run: float) -> Timing:
+    too_long = TimeoutError(f"a launch took more than {longest_run} seconds")
+    with raising_after(longest_run, too_long):
+        candidate.first_run()
+    with raising_after(seconds + longest_run, too_long):
+        timing = time_calls(candidate.run, seconds, candidate.reset)
+    if timing.mean > longest_run:
+        raise too_long
+    return timing
+
+
 def search(
     settings: Sequence[_T],
     prepare: Callable[[_T], Candidate],
     budget: float | None,
     quiet: bool,
-    longest_run: float | None = None,
+    longest_run: float = math.inf,
 ) -> Outcomes[_T]:
     """Raises ValueError unless some setting works. Once one has, none starts after the budget."""
     from rich.console import Console
@@ -40,8 +61,7 @@ def search(
 
     if not settings:
         raise ValueError("the search space is empty")
-    if budget is None:
-        budget = float(os.environ.get("TILEWRIGHT_TUNE_SECONDS") or _USUAL_BUDGET_SECONDS)
+    budget = _usual_budget() if budget is None else budget
     deadline = time.monotonic() + budget
     share = min(_MOST_SECONDS_EACH, budget / len(settings))
     known: dict[Hashable, Timing] = {}
@@ -58,10 +78,7 @@ def search(
         try:
             candidate = prepare(setting)
             if candidate.key not in known:
-                candidate.first_run()
-                known[candidate.key] = time_calls(candidate.run, share, candidate.reset)
-            if longest_run is not None and known[candidate.key].mean > longest_run:
-                raise TimeoutError(f"a launch took more than {longest_run} seconds")
+                known[candidate.key] = _measure(candidate, share, longest_run)
         except Exception as error:
             failed.append((setting, error))
         else:

@@ -1,11 +1,14 @@
 """Finds the fastest of a kernel's settings by trying them."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from tilewright._tuning.arrays import arrays_in, fingerprint, wait_for
 from tilewright._tuning.search import Candidate, search
+from tilewright.cutile._hints import check_kernel_hints
 from tilewright.cutile._kernel import kernel as _Kernel
 from tilewright.cutile._kernel import launch
 
@@ -67,12 +70,15 @@ def exhaustive_search(
     """Time each setting. Those that differ only in hints, which a CPU ignores, are timed once.
 
     No new setting is started after `budget_sec`, which defaults to TILEWRIGHT_TUNE_SECONDS or else
-    a minute. A setting whose launch took longer than `single_run_timeout_sec` counts as failed.
+    a minute. A setting whose launch took longer than `single_run_timeout_sec` counts as failed, and
+    on a CPU the main thread stops that launch.
     """
+    seen: Counter[Hashable] = Counter()
 
     def prepare(config: _T) -> Candidate:
         chosen = kernel if isinstance(kernel, _Kernel) else kernel(config)
-        chosen.replace_hints(**(hints_fn(config) if hints_fn else {}))
+        hints = hints_fn(config) if hints_fn else {}
+        check_kernel_hints(hints)
         grid, args = grid_fn(config), args_fn(config)
         arrays = list(arrays_in(args))
 
@@ -80,10 +86,15 @@ def exhaustive_search(
             launch(stream, grid, chosen, args)
             wait_for(arrays)
 
-        return Candidate(run, run, (chosen._pyfunc, grid, fingerprint(args)))
+        launch(stream, (0,), chosen, args)  # compiles it, which the timeout does not cover
+        # Settings that agree in their hints too can differ only in what their arrays hold.
+        work = chosen._pyfunc, grid, fingerprint(args)
+        hinted = work, repr(chosen._hints | hints)
+        seen[hinted] += 1
+        return Candidate(run, run, (work, seen[hinted]))
 
     timed, failed, untried = search(
-        list(search_space), prepare, budget_sec, quiet, single_run_timeout_sec
+        list(search_space), prepare, budget_sec, quiet, single_run_timeout_sec or math.inf
     )
     successes = [Measurement(c, 1e6 * t.mean, t.samples, 1e6 * t.margin) for c, t in timed]
     best = min(successes, key=lambda measurement: measurement.mean_us)

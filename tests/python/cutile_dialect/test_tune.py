@@ -38,6 +38,25 @@ def test_spent_budget_still_gives_a_setting_that_works():
     assert list(result.untried) == [(16, 1), (32, 1)]
 
 
+def test_a_launch_that_hangs_is_stopped_and_the_search_goes_on(target):
+    @ct.kernel
+    def wait(flag):
+        while ct.atomic_add(flag, 0, 0) == 0:
+            pass
+
+    result = ct.tune.exhaustive_search(
+        [1, 0, 2],
+        None,
+        lambda _: (4,),
+        wait,
+        lambda flag: (np.int32([flag]),),
+        quiet=True,
+        single_run_timeout_sec=1,
+    )
+    assert [failure[:2] for failure in result.failures] == [(0, TimeoutError)]
+    assert [success.config for success in result.successes] == [1, 2]
+
+
 def test_compiler_timeout_holds_only_inside_its_block(monkeypatch, tmp_path):
     monkeypatch.setenv("TILEWRIGHT_TARGET", "cpu")
     monkeypatch.setenv("TILEWRIGHT_CACHE_DIR", str(tmp_path))

@@ -75,6 +75,17 @@ def test_remembers_by_shape(times, tmp_path):
     assert not tune(200).is_remembered
 
 
+def test_times_in_the_interpreter_are_not_remembered(monkeypatch):
+    def tune():
+        return tilewright.autotune(bump, (np.zeros(8), 1), {"TILE": [8]}, grid=grid)
+
+    with tilewright.check():
+        tune()
+    monkeypatch.setenv("TILEWRIGHT_TARGET", "interp")
+    tune()
+    assert not tune().is_remembered
+
+
 def test_pypto_tile_shapes_reach_the_kernel(tmp_path):
     a = np.eye(40, dtype="f") / 2
     space = {
@@ -103,6 +114,7 @@ def test_default_space_and_budget():
         ({"TILE": []}, {"grid": grid}, "empty"),
         ({"TILE": [8], "TYLE": [8]}, {"grid": grid}, "no parameter TYLE"),
         ({"TILE": [8]}, {}, "needs the grid"),
+        ({"TILE": [8]}, {"grid": lambda meta: (1,)}, "meta is none of x, amount, TILE"),
         ([{"TILE": 8}, {"amount": 1}], {"grid": grid}, "same names"),
     ],
 )
