@@ -1,5 +1,6 @@
 """Breakpoints, which outlast a launch."""
 
+import ast
 import linecache
 import os
 import re
@@ -45,6 +46,10 @@ class Breakpoint:
         form = _FORM.fullmatch(text)
         if not form or not (form["line"] or form["block"]):
             raise Refusal(f"expected [[FILE:]LINE] [block BLOCK] [if CONDITION], not {text!r}")
+        try:
+            ast.parse(form["condition"] or "True", mode="eval")
+        except SyntaxError as error:
+            raise Refusal(f"cannot read the condition {form['condition']!r}: {error.msg}") from None
         file, line, parts = None, 0, []
         if form["line"]:
             file = _find_file(form["file"], session)
@@ -58,7 +63,8 @@ class Breakpoint:
     def covers(self, statement: Statement) -> bool:
         where = statement.position
         return self.file is None or (
-            where.line <= self.line <= statement.last_line and _path(where.file) == _path(self.file)
+            where.line <= self.line <= statement.last_line
+            and os.path.abspath(where.file) == os.path.abspath(self.file)
         )
 
     def is_hit(self, session: Session) -> bool:
@@ -76,17 +82,13 @@ class Breakpoint:
         return holds
 
 
-def _path(file: str) -> str:
-    return os.path.abspath(file)
-
-
 def _find_file(name: str | None, session: Session) -> str:
     """A name may be just the end of a path that the kernel's statements have."""
     files = [statement.position.file for statement in session.starts.values()]
     if name is None:
         return session.stop().file if session.statement else next(iter(files), "")
     suffix = os.sep + os.path.normpath(name).lstrip(os.sep)
-    return next((file for file in files if _path(file).endswith(suffix)), name)
+    return next((file for file in files if os.path.abspath(file).endswith(suffix)), name)
 
 
 def _code_line(file: str, first: int) -> int:

@@ -59,7 +59,7 @@ class Prompt(cmd.Cmd):
             return False
 
     def default(self, line: str) -> None:
-        self._say(f"there is no command {line.split()[0]!r}; `help` lists them")
+        self._say(f"there is no command {line.split()[0]!r}; `help` lists them, and `p` evaluates")
 
     def do_help(self, _: str) -> None:
         """h(elp): show this list."""
@@ -95,6 +95,8 @@ class Prompt(cmd.Cmd):
 
     def do_print(self, expression: str) -> None:
         """p(rint) EXPRESSION: evaluate Python, with the kernel's data as arrays and numbers."""
+        if not expression:
+            raise Refusal("expected an expression, as in `p x.shape`")
         stop = self._stop()
         try:
             self._say(stop[expression])

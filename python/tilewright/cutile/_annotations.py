@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 from tilewright._frontend.errors import LaunchMistake, TypeMistake
 from tilewright._frontend.shapes import distinct_axes
+from tilewright._frontend.source import annotation_of
 from tilewright.cutile._array import Known
 from tilewright.cutile._datatype import DType, int32, int64
 
@@ -124,8 +125,5 @@ def parameter_hints(function: FunctionType) -> dict[str, Hint]:
     for name, parameter in inspect.signature(function, follow_wrapped=False).parameters.items():
         if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
             raise TypeError(f"a kernel's parameters must be positional, but {parameter} is not")
-        annotation = parameter.annotation
-        if isinstance(annotation, str):
-            annotation = eval(annotation, function.__globals__)
-        hints[name] = _hint(annotation)
+        hints[name] = _hint(annotation_of(parameter, function))
     return hints

@@ -29,17 +29,22 @@ def plain(x: Any) -> Any:
     return x._value.constant if is_known else x
 
 
+def _not_constant(what: str, kind: str, x: Any) -> TypeMistake:
+    advice = "; pass it as a parameter annotated Constant" if isinstance(plain(x), Tile) else ""
+    return TypeMistake(f"{what} must be {kind} known at compile time, not {x!r}{advice}")
+
+
 def integer(what: str, x: Any) -> int:
     found = plain(x)
     if type(found) is not int:
-        raise TypeMistake(f"{what} must be an integer known at compile time, not {x!r}")
+        raise _not_constant(what, "an integer", x)
     return found
 
 
 def flag(what: str, x: Any) -> bool:
     found = plain(x)
     if not isinstance(found, bool):
-        raise TypeMistake(f"{what} must be a bool known at compile time, not {x!r}")
+        raise _not_constant(what, "a bool", x)
     return found
 
 

@@ -1,7 +1,6 @@
 """Kernels, and launching them."""
 
 import functools
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from typing import Any, NoReturn, Self
 from tilewright import _native
 from tilewright._frontend import calls, inspection, ops, source
 from tilewright._frontend.builder import Type, is_building
+from tilewright._frontend.callers import position_of, user_frame
 from tilewright._frontend.errors import LaunchMistake, Mistake, Position, TypeMistake, as_mistake
 from tilewright._frontend.parameters import Parameters
 from tilewright.cutile._annotations import parameter_hints
@@ -70,7 +70,12 @@ class kernel(_native.Dispatcher):
 
     def replace_hints(self, **hints: Any) -> Self:
         """A new kernel with some hints changed."""
-        return type(self)(self._pyfunc, **(self._hints | hints))
+        check_kernel_hints(hints)
+        # The source and the annotations may no longer be there to read.
+        other = _native.Dispatcher.__new__(type(self))
+        vars(other).update(vars(self), _hints=self._hints | hints)
+        _native.Dispatcher.__init__(other, self._constants)
+        return other
 
     def _specialize(self, arguments: tuple[Any, ...]) -> _native.Executable:
         started = time.perf_counter()
@@ -156,10 +161,7 @@ def launch(
     except (Mistake, _native.Error) as error:
         mistake = as_mistake(error)
         if not mistake.trace:
-            caller = sys._getframe(1)
-            mistake.trace.append(
-                Position(caller.f_code.co_filename, caller.f_lineno, caller.f_code.co_name)
-            )
+            mistake.trace.append(position_of(user_frame()))
         raise translated(mistake) from error.__cause__
 
 

@@ -2,7 +2,6 @@
 
 import ast
 import dataclasses
-import difflib
 from collections.abc import Callable, Hashable, Sequence
 from enum import Enum, EnumType
 from types import EllipsisType, FunctionType, ModuleType, NoneType
@@ -10,7 +9,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from tilewright import cutile as ct
 from tilewright._frontend import calls, merging, ops
+from tilewright._frontend.advice import similar_attribute
 from tilewright._frontend.builder import Value
 from tilewright._frontend.elements import BOOL, Number
 from tilewright._frontend.errors import TypeMistake
@@ -29,9 +30,20 @@ _CONSTANT_TYPES = (Symbolic, Value, Enum, DType, str, NoneType, EllipsisType, Mo
 
 def _missing_attribute(owner: Any, name: str) -> TypeMistake:
     what = f"the module {owner.__name__}" if isinstance(owner, ModuleType) else repr(owner)
-    similar = difflib.get_close_matches(name, [n for n in dir(owner) if n[0] != "_"], n=1)
-    advice = f"; did you mean {similar[0]}?" if similar else ""
+    is_function = isinstance(owner, Tile) and isinstance(vars(ct).get(name), FunctionType)
+    advice = f"; use ct.{name}()" if is_function else similar_attribute(owner, name)
     return TypeMistake(f"{what} has no attribute {name!r}{advice}")
+
+
+def _foreign_call(callee: Any) -> TypeMistake:
+    name = getattr(callee, "__name__", "")
+    if isinstance(callee, ct.kernel):
+        advice = "put what the two share in a plain function"
+    elif isinstance(vars(ct).get(name), FunctionType):
+        advice = f"use ct.{name}(), or static_eval() on constants"
+    else:
+        advice = "static_eval() can, on constants"
+    return TypeMistake(f"a kernel cannot call {callee!r}; {advice}")
 
 
 class CuTile(Language):
@@ -48,7 +60,8 @@ class CuTile(Language):
             return bool(plain(value))
         if not isinstance(value, Tile) or value.shape:
             raise TypeMistake(
-                f"a condition must be a scalar, not {value!r}; use where() for a tile"
+                f"a condition must be a scalar, not {value!r}; "
+                "for tiles use where(), and &, | and ~ in place of `and`, `or` and `not`"
             )
         return ops.cast(value._value, BOOL)
 
@@ -75,7 +88,7 @@ class CuTile(Language):
         elif isinstance(callee, Hashable) and callee in _builtins.BUILTINS:
             function = _builtins.BUILTINS[callee]
         else:
-            raise TypeMistake(f"a kernel cannot call {callee!r}; static_eval() can, on constants")
+            raise _foreign_call(callee)
         kernel_builder().frame = frame
         return calls.call_ours(function, getattr(callee, "__name__", ""), args, kwargs)
 
@@ -128,7 +141,8 @@ class CuTile(Language):
         if callable(value) or isinstance(value, dict):
             return value
         kind = f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
-        raise TypeMistake(f"a kernel cannot use a {kind} as a constant")
+        advice = "; pass it as an argument" if hasattr(value, "__dlpack__") else ""
+        raise TypeMistake(f"a kernel cannot use a {kind} as a constant{advice}")
 
     def keyword(self, callee: Any, is_iterable: bool) -> Callable[[ast.Call, Frame], Any] | None:
         return _static.handler_of(callee, is_iterable)

@@ -12,6 +12,7 @@ from tilewright._frontend.elements import BOOL, Number
 from tilewright._frontend.errors import TypeMistake, ValueMistake
 from tilewright._frontend.merging import is_number
 from tilewright._frontend.shapes import common_shape
+from tilewright.cutile._context import kernel_builder
 from tilewright.cutile._datatype import dtype_of, is_restricted
 from tilewright.cutile._tile import Tile
 
@@ -38,6 +39,7 @@ def value_of(x: Any) -> Value:
     if isinstance(x, Tile):
         return x._value
     if not is_number(x):
+        kernel_builder()  # in host code, that is the mistake
         raise TypeMistake(f"expected a tile or a number, not {x!r}")
     return ops.constant(_default_dtype(x), x)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from tilewright import _native, pypto
 from tilewright._frontend import calls, merging, source
+from tilewright._frontend.advice import similar_attribute
 from tilewright._frontend.builder import MAX_STATEMENTS, Value
 from tilewright._frontend.elements import BOOL, Number
 from tilewright._frontend.errors import Mistake, Raised, TypeMistake
@@ -40,6 +41,17 @@ def _natively(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 def _has_symbols(values: Any) -> bool:
     return merging.contains(list(values), Symbolic)
+
+
+def _refuse_host_library(callee: Any, args: Sequence[Any], error: Exception) -> None:
+    """Their own words for it are about their insides."""
+    module = getattr(callee, "__module__", None) or type(callee).__module__
+    library = module.partition(".")[0]
+    has_tensor = merging.contains(list(args), Tensor)
+    if library in ("numpy", "torch") and has_tensor and isinstance(error, TypeError):
+        name = getattr(callee, "__name__", "")
+        advice = f"pypto.{name}()" if name in pypto.__all__ else "PyPTO's ops"
+        raise TypeMistake(f"{library}.{name}() cannot take a kernel's tensor; use {advice}")
 
 
 def _check_change(container: Any) -> None:
@@ -94,7 +106,11 @@ class PyPTO(Language):
             callee = _builtins.WITH_SYMBOLS[callee] if _has_symbols(args) else callee
         if calls.is_ours(callee):
             return self.made(calls.call_ours(callee, callee.__name__, args, kwargs))
-        return self.made(_natively(callee, *args, **kwargs))
+        try:
+            return self.made(_natively(callee, *args, **kwargs))
+        except Raised as raised:
+            _refuse_host_library(callee, args, raised.error)
+            raise
 
     def made(self, container: Any) -> Any:
         if isinstance(container, _CONTAINERS):
@@ -110,9 +126,11 @@ class PyPTO(Language):
 
     def attribute(self, owner: Any, name: str) -> Any:
         if owner is pypto and not hasattr(pypto, name):
-            raise TypeMistake(f"pypto.{name} is not supported")
+            raise TypeMistake(f"pypto.{name} is not supported{similar_attribute(pypto, name)}")
         if isinstance(owner, Symbolic) and (name.startswith("_") or not hasattr(owner, name)):
-            raise TypeMistake(f"{owner!r} has no attribute {name!r}")
+            raise TypeMistake(
+                f"{owner!r} has no attribute {name!r}{similar_attribute(owner, name)}"
+            )
         found = _natively(getattr, owner, name)
         return self.made(found) if isinstance(owner, Tensor) else found
 

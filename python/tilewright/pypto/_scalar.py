@@ -70,9 +70,14 @@ class Scalar(Symbolic):
     def __format__(self, spec: str) -> str:
         return repr(self)
 
+    @property
+    def _fixed_by(self) -> frozenset[str] | None:
+        """The scalar parameters that make it a constant once they are, if any do."""
+        return self._recipe.parameters if self._recipe else None
+
     def _demand_constant(self) -> NoReturn:
-        if self._recipe and self._recipe.parameters:
-            raise NeedsConstants(self._recipe.parameters)
+        if self._fixed_by:
+            raise NeedsConstants(self._fixed_by)
         raise TypeMistake(f"this needs a number that is known at compile time, not a {self}")
 
     __index__ = __bool__ = __float__ = _demand_constant

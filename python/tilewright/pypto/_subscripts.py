@@ -39,7 +39,8 @@ class _Selection:
         index = integer("a subscript that is not a slice", key)
         place = index if isinstance(index, Scalar) or index >= 0 else whole.size + index
         size = "" if isinstance(whole.size, Scalar) else f", whose size is {whole.size}"
-        require((place >= 0) & (place < whole.size), f"the index {index} is outside its axis{size}")
+        what = "an index" if isinstance(index, Scalar) else f"the index {index}"
+        require((place >= 0) & (place < whole.size), f"{what} is outside its axis{size}")
         self.add(place, clipped(whole, place, 1))
 
     def add_slice(self, whole: Axis, key: slice) -> None:

@@ -4,7 +4,7 @@ A tensor is a value of the IR for as long as that can be, so that ops on it fuse
 when part of it is changed, or something needs its address.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 from tilewright import pypto
@@ -213,6 +213,8 @@ class Tensor(Symbolic):
     def __iter__(self) -> Iterator[Any]:
         if not self._axes:
             raise TypeMistake(f"{self} has no axis to iterate over")
+        if isinstance(self.shape[0], Scalar) and not self.shape[0]._fixed_by:
+            raise TypeMistake(f"the first axis of {self} is dynamic; index it in a pypto.loop()")
         return (self[position] for position in range(self.shape[0]))
 
     def __bool__(self) -> bool:
@@ -256,6 +258,8 @@ class Annotation:
     """What `Tensor(shape, dtype)` says of a parameter."""
 
     def __init__(self, shape: Any, dtype: DataType | None) -> None:
+        if not isinstance(shape, Iterable | None):
+            raise ProgramError(f"a Tensor takes a list of sizes and then a dtype, not {shape!r}")
         self.shape = () if shape is None else tuple(shape)
         self.dtype = dtype
         if not all(hasattr(size, "__index__") and size >= -1 for size in self.shape):

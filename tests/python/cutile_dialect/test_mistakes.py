@@ -35,7 +35,7 @@ MISTAKES = {
         ct.lod(x, (0, 0), (2, 2))  # did you mean load?
         ct.load(x, (0, 0))  # 'shape'
         ct.load(x, (0, 0), (3, 4))  # power of two
-        ct.load(x, (0, 0), (n, 4))  # known at compile time
+        ct.load(x, (0, 0), (n, 4))  # annotated Constant
         ct.load(x, (0,), (4, 4))  # the rank is 2
         ct.load(x, (0, 0.5), (4, 4))  # signed integer
         ct.load(x, (0, 0), (4, 4), order=(0, 0))  # twice
@@ -67,7 +67,11 @@ MISTAKES = {
         f"{n}" + 1  # not defined
         range(4, 0, -1)  # positive
         for y in (1, 2): pass  # static_iter()
-        math.sqrt(2)  # static_eval()
+        math.sqrt(2)  # use ct.sqrt(), or static_eval()
+        math.gcd(2)  # static_eval() can
+        t.sum()  # use ct.sum()
+        t > 0 and t < 2  # in place of `and`
+        kernel(x, n)  # a plain function
         ct.printf("%d %d", n)  # takes 2 values
         ct.printf("%f", n)  # %f cannot print
         ct.printf("%d", t)  # %d cannot print
@@ -155,3 +159,9 @@ def test_kernel_returns_nothing_and_captures_no_array():
         run(lambda: 1)
     with pytest.raises(ct.TileTypeError, match=r"numpy\.ndarray as a constant"):
         run(lambda: ct.gather(table, 0))
+
+
+@pytest.mark.parametrize("function", [ct.exp, ct.sum, lambda x: ct.add(x, x)])
+def test_host_code_cannot_call_an_op(function):
+    with pytest.raises(RuntimeError, match="only be called inside"):
+        function(np.zeros(4))

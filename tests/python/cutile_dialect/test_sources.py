@@ -74,6 +74,33 @@ def test_file_edited_after_it_was_imported(tmp_path):
     assert x[0] == 300
 
 
+def test_helper_whose_file_is_edited_and_then_loaded_again(tmp_path):
+    def result_with(helper):
+        x = np.int32([5])
+        ct.launch(None, (1,), ct.kernel(lambda x: ct.store(x, 0, helper(ct.load(x, 0, 1)))), (x,))
+        return x[0]
+
+    old = loaded(tmp_path, "def 加倍(x): return x * 2".encode())
+    assert result_with(old) == 10
+    new = loaded(tmp_path, "def 加倍(x): return x * 300".encode())
+    assert [result_with(old), result_with(new)] == [10, 1500]
+
+
+def test_annotations_in_strings_may_name_locals_or_what_is_not_imported():
+    def make():
+        Size = ct.Constant[int]
+
+        @ct.kernel
+        def count(x: "torch.Tensor", size: "Size"):  # noqa: F821
+            ct.store(x, 0, ct.arange(size, dtype=ct.int32))
+
+        return count
+
+    x = np.zeros(4, np.int32)
+    ct.launch(None, (1,), make().replace_hints(occupancy=2), (x, 4))
+    assert x.tolist() == [0, 1, 2, 3]
+
+
 def test_kernel_without_source_says_so():
     names = {}
     exec(SOURCE, names)
@@ -86,12 +113,23 @@ def test_notebook_cells(tmp_path, monkeypatch):
     # A shell makes its namespace the main module.
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
     shell = InteractiveShell()
+    monkeypatch.setattr(InteractiveShell, "_instance", shell)
     shell.run_cell(SOURCE.replace("* 2", "* 3")).raise_error()
     for cell in [
         f"%env TILEWRIGHT_TARGET\n{SOURCE}",
         f"%%capture\n{SOURCE}",
+        f"%%time\n\n{SOURCE}1 + 1",
         f"import asyncio\nawait asyncio.sleep(0)\n{SOURCE}",
     ]:
         shell.run_cell(cell, store_history=True).raise_error()
         check_result(shell.user_ns["加倍"])
         check_mistake(shell.user_ns["加倍"])
+    for cell in [
+        "%%time\ndef scaled(x): return x * 2\nearlier = scaled",
+        "%%time\ndef scaled(x): return x * 7",
+        "both = ct.kernel(lambda x: ct.store(x, 0, scaled(earlier(ct.load(x, 0, 1)))))",
+    ]:
+        shell.run_cell(cell, store_history=True).raise_error()
+    x = np.int32([1])
+    ct.launch(None, (1,), shell.user_ns["both"], (x,))
+    assert x[0] == 14

@@ -117,6 +117,9 @@ MISTAKES = [
     (lambda x, out: pypto.sum(x, 2), "axis 2 is out of range for rank 2"),
     (lambda x, out: pypto.reshape(x, [5, -1]), "number of elements must stay the same"),
     (lambda x, out: pypto.conv2d(x), "pypto.conv2d is not supported"),
+    (lambda x, out: pypto.sigmod(x), "did you mean sigmoid"),
+    (lambda x, out: np.exp(x), r"numpy\.exp\(\) cannot take .* use pypto\.exp"),
+    (lambda x, out: np.sum(x), r"numpy\.sum\(\) cannot take .* use pypto\.sum"),
     (lambda x, out: pypto.exp(x, 2), r"exp\(\): too many positional"),
     (lambda x, out: pypto.set_vec_tile_shapes(4, 0), "vector tile must be from 1"),
     (lambda x, out: pypto.cast(x, np.float16), "expected a dtype such as"),
@@ -166,9 +169,24 @@ def test_dynamic_shapes_and_indices_are_checked_when_the_kernel_runs():
     x = np.zeros((3, 8), np.float32)
     with pytest.raises(pypto.RunError, match=r"(?s)cannot be broadcast.*x \+ y"):
         kernel(x, integers(4, 8), 0)
-    with pytest.raises(pypto.RunError, match="outside its axis"):
+    with pytest.raises(pypto.RunError, match=r"outside its axis.*y has shape \[3, 8\], row is 3"):
         kernel(x, integers(3, 8), 3)
     assert not x.any()
+
+
+def test_assigning_to_a_parameter_warns_if_the_value_is_lost(recwarn):
+    def forgets_one(x, first, second):
+        x = x * 2
+        first[:] = x
+        second = x + 1  # noqa: F841
+
+    def forgets_all(x, first, second):
+        first = first + x
+
+    for function, name in (forgets_one, "second"), (forgets_all, "first"):
+        pypto.jit(function)(*integers(3, 4))
+        assert f"use {name}[:] = " in str(recwarn.pop().message)
+        assert not recwarn
 
 
 def test_pythons_own_exceptions_keep_their_class_and_gain_the_line():
