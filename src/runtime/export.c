@@ -92,16 +92,14 @@ static void build(exporting *e, const char *source) {
     const char *runtime = write_file(e, "-runtime.o", tw_standalone_start,
                                      (uintptr_t)tw_standalone_end - (uintptr_t)tw_standalone_start);
     const char *object = path_of(e, ".o");
-    const char *log = path_of(e, "-log");
     tw_run_compiler(context, &compiler, (const char *[]){"-r", "-nostdlib", source, runtime, NULL},
-                    object, log);
+                    object);
     // The library is never unloaded, since its threads outlive a call.
     tw_run_compiler(
         context, &compiler,
         (const char *[]){"-shared", "-Wl,-z,nodelete", "-pthread", object, "-lm", "-ldl", NULL},
-        path_of(e, ".so"), log);
+        path_of(e, ".so"));
     (void)remove(runtime);
-    (void)remove(log);
 }
 
 static void write_files(void *argument) {

@@ -6,6 +6,7 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -20,7 +21,7 @@ static const char common_flags[] = "-std=gnu11 -O2 -ffp-contract=off -fwrapv -fn
                                    "-fno-math-errno -fno-tree-vectorize -fPIC -pipe -w "
                                    "-Wno-psabi";
 
-enum { DEFAULT_TIMEOUT_SECONDS = 600 };
+enum { DEFAULT_TIMEOUT_SECONDS = 600, LONGEST_QUOTE = 4096 };
 
 static const char *find_program(tw_context *context, const char *name) {
     if (strchr(name, '/')) {
@@ -69,24 +70,37 @@ tw_compiler tw_find_compiler(tw_context *context, const char *isa_flags) {
     return compiler;
 }
 
+typedef struct {
+    const char **items;
+    int count, capacity;
+} words;
+
+typedef struct {
+    tw_context *context;
+    const tw_compiler *compiler;
+    words command, environment;
+    const char *output;
+    int log; // in memory, so that the compiler can say that a disk is full
+} run;
+
 // In a process group of its own, so that its children can be killed with it.
-static pid_t start(tw_context *context, char *const *command, const char *log) {
+static pid_t start(const run *r) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, r->log, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, r->log, STDERR_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log, O_WRONLY | O_CREAT | O_TRUNC,
-                                     S_IRUSR | S_IWUSR);
-    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
     pid_t child = 0;
-    int failure = posix_spawn(&child, command[0], &actions, &attributes, command, environ);
+    int failure = posix_spawn(&child, r->compiler->path, &actions, &attributes,
+                              (char *const *)r->command.items, (char *const *)r->environment.items);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     if (failure) {
-        tw_fail(context, TW_ERROR_TOOLCHAIN, TW_NOWHERE, "cannot run the C compiler %s: %s",
-                command[0], strerror(failure));
+        tw_fail(r->context, TW_ERROR_TOOLCHAIN, TW_NOWHERE, "cannot run the C compiler %s: %s",
+                r->compiler->path, strerror(failure));
     }
     return child;
 }
@@ -110,12 +124,37 @@ static int finish(tw_context *context, const tw_compiler *compiler, pid_t child)
     return status;
 }
 
-void tw_run_compiler(tw_context *context, const tw_compiler *compiler, const char *const *arguments,
-                     const char *output, const char *log) {
-    struct {
-        const char **items;
-        int count, capacity;
-    } command = {0};
+static void run_to_end(void *argument) {
+    const run *r = argument;
+    int status = finish(r->context, r->compiler, start(r));
+    if (status != 0 || access(r->output, R_OK) != 0) {
+        char said[LONGEST_QUOTE];
+        int length = (int)tw_max(pread(r->log, said, sizeof said, 0), 0);
+        tw_fail(r->context, TW_ERROR_TOOLCHAIN, TW_NOWHERE, "the C compiler %s %s %d:\n%.*s",
+                r->compiler->path,
+                WIFSIGNALED(status) ? "was killed by signal" : "failed with status",
+                WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status), length, said);
+    }
+}
+
+// Its temporary files go beside the output: /tmp may be full, and they go with that directory.
+static words environment_for(tw_context *context, const char *output) {
+    static const char key[] = "TMPDIR=";
+    words environment = {0};
+    int length = (int)(strrchr(output, '/') - output);
+    TW_PUSH(context, &environment, tw_format(context, "%s%.*s", key, length, output));
+    for (char **entry = environ; entry && *entry; entry++) {
+        if (strncmp(*entry, key, strlen(key)) != 0) {
+            TW_PUSH(context, &environment, *entry);
+        }
+    }
+    TW_PUSH(context, &environment, NULL);
+    return environment;
+}
+
+static words command_for(tw_context *context, const tw_compiler *compiler,
+                         const char *const *arguments, const char *output) {
+    words command = {0};
     TW_PUSH(context, &command, compiler->path);
     char *flags = tw_copy_string(context, compiler->flags, strlen(compiler->flags));
     for (char *rest = NULL, *flag = strtok_r(flags, " ", &rest); flag;
@@ -129,13 +168,23 @@ void tw_run_compiler(tw_context *context, const tw_compiler *compiler, const cha
     for (int i = 0; i < TW_COUNT(last); i++) {
         TW_PUSH(context, &command, last[i]);
     }
-    int status = finish(context, compiler, start(context, (char *const *)command.items, log));
-    if (status != 0 || access(output, R_OK) != 0) {
-        size_t size = 0;
-        const char *said = tw_read_file(context, log, &size);
-        tw_fail(context, TW_ERROR_TOOLCHAIN, TW_NOWHERE, "the C compiler %s %s %d:\n%s",
-                compiler->path, WIFSIGNALED(status) ? "was killed by signal" : "failed with status",
-                WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status), said ? said : "");
+    return command;
+}
+
+void tw_run_compiler(tw_context *context, const tw_compiler *compiler, const char *const *arguments,
+                     const char *output) {
+    run r = {context, compiler, command_for(context, compiler, arguments, output),
+             environment_for(context, output), output};
+    r.log = memfd_create("log", MFD_CLOEXEC);
+    if (r.log < 0) {
+        tw_fail(context, TW_ERROR_TOOLCHAIN, TW_NOWHERE, "cannot run the C compiler %s: %s",
+                compiler->path, strerror(errno));
+    }
+    tw_error error;
+    tw_status status = tw_try(context, &error, run_to_end, &r);
+    close(r.log);
+    if (status != TW_OK) {
+        tw_fail(context, status, TW_NOWHERE, "%s", error.message);
     }
 }
 
@@ -147,7 +196,6 @@ const char *tw_build_library(tw_context *context, const tw_compiler *compiler, c
         tw_fail(context, TW_ERROR_TOOLCHAIN, TW_NOWHERE, "cannot write %s: %s", input,
                 strerror(errno));
     }
-    tw_run_compiler(context, compiler, (const char *[]){"-shared", input, "-lm", NULL}, output,
-                    tw_format(context, "%s/log", directory));
+    tw_run_compiler(context, compiler, (const char *[]){"-shared", input, "-lm", NULL}, output);
     return output;
 }

@@ -17,9 +17,9 @@ typedef struct {
 // TW_ERROR_NO_COMPILER only if none was named.
 tw_compiler tw_find_compiler(tw_context *context, const char *isa_flags);
 
-// Runs it with its flags and then the arguments, which end in NULL. What it says goes to `log`.
+// Runs it with its flags and then the arguments, which end in NULL. `output` names its directory.
 void tw_run_compiler(tw_context *context, const tw_compiler *compiler, const char *const *arguments,
-                     const char *output, const char *log);
+                     const char *output);
 
 // Builds a shared library in an empty directory, and gives its path.
 const char *tw_build_library(tw_context *context, const tw_compiler *compiler, const char *source,

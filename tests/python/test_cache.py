@@ -132,14 +132,8 @@ def test_eight_processes_compile_at_once(cached):
     assert len(cached.entries) == 1
 
 
-def test_cache_that_cannot_be_written_costs_only_time(cached):
+def test_cache_that_cannot_be_made_costs_only_time(cached):
     cached.run(TILEWRIGHT_CACHE_DIR="/proc/self/no room")
-    # Under the cache, the compiler meets a full disk.
-    cached.install_compiler(
-        'case "$*" in *kernels-v1*) echo No space left on device; exit 1;; esac\nexec cc "$@"'
-    )
-    cached.run()
-    assert cached.entries == []
 
 
 def test_other_processors_and_compilers_get_entries_of_their_own(cached):

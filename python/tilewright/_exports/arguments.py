@@ -53,7 +53,10 @@ def checked(argument: Argument, value: Any) -> Any:
     if count == 0:
         return np.empty(shape, numpy_type(found.dtype))
     if not _is_dense(found, elements.bits(found.dtype) // 8):
-        raise ValueError(f"{argument.name} must be contiguous, in row-major order")
+        raise ValueError(
+            f"{argument.name} must be contiguous, in row-major order, but its strides are "
+            f"{found.strides} bytes; a built kernel takes no other layout, so pass a copy"
+        )
     if found.is_read_only and argument.is_written:
         raise ValueError(f"the kernel writes {argument.name}, which is read-only")
     array = value if hasattr(value, "reshape") else np.from_dlpack(value)
