@@ -9,8 +9,6 @@ import numpy as np
 import pytest
 from tilewright import cutile as ct
 from tilewright import pypto, tik
-from tilewright._frontend import builder
-from tilewright.tik import _recorder
 
 
 @contextlib.contextmanager
@@ -101,15 +99,11 @@ def test_a_loop_that_is_plainly_too_long_is_not_begun():
             raise AssertionError("begun")
 
     for trips in (range(10**12), itertools.count()):
-        with refused(pypto.ProgramError, "more than 100000 statements"):
+        with refused(pypto.ProgramError, "more than 25000 statements"):
             unrolled(np.ones(1), trips)
 
 
-def test_statements(monkeypatch):
-    """At a hundredth of the real limit."""
-    for module in (builder, _recorder):
-        monkeypatch.setattr(module, "MAX_STATEMENTS", 1000)
-
+def test_operations():
     @ct.kernel
     def nested(x):
         for _ in ct.static_iter(range(1000)):
@@ -121,17 +115,51 @@ def test_statements(monkeypatch):
         while True:
             x[:] = x + 1
 
+    with refused(ct.TileUnsupportedFeatureError, "more than 25000 operations"):
+        launch(nested, np.ones(1))
+    with refused(pypto.ProgramError, "more than 25000 operations"):
+        endless(np.ones(1, np.float32))
+
+
+def test_statements():
+    @ct.kernel
+    def nested(x):
+        for _ in ct.static_iter(range(1000)):
+            for _ in ct.static_iter(range(1000)):
+                pass
+
+    @pypto.jit
+    def endless(x):
+        while True:
+            pass
+
     @pypto.jit
     def comprehending(x):
-        x[:] = len([0 for a in [range(9)] * 9 for b in a for c in a for d in a]) + x
+        x[:] = len([0 for a in [range(99)] * 99 for b in a for c in a for d in a]) + x
 
-    with refused(ct.TileUnsupportedFeatureError, "more than 1000 statements"):
+    with refused(ct.TileUnsupportedFeatureError, "more than 25000 statements"):
         launch(nested, np.ones(1))
     for kernel in (endless, comprehending):
-        with refused(pypto.ProgramError, "more than 1000 statements"):
+        with refused(pypto.ProgramError, "more than 25000 statements"):
             kernel(np.ones(1, np.float32))
     t = tik.Tik()
     counter = t.Scalar("int32")
-    with refused(tik.TikError, "more than 1000 statements"):
+    with refused(tik.TikError, "more than 25000 statements"):
         while True:
-            counter.set_as(counter + 1)
+            counter.set_as(0)
+
+
+def test_a_long_tik_expression(tmp_path):
+    t = tik.Tik()
+    out = t.Tensor("int64", (4,), tik.scope_gm, "out")
+    staged = t.Tensor("int64", (4,), tik.scope_ubuf, "staged")
+    total = step = t.Scalar("int64", init_value=3)
+    for _ in range(2000):
+        total = total + step
+    staged[0] = total
+    t.data_move(out, staged, 0, 1, 1, 0, 0)
+    t.BuildCCE("long", [], [out], tmp_path)
+    assert t.tikdb.start_debug({})[0][0] == 3 * 2001
+    with refused(tik.TikError, "more than 20000 terms"):
+        while True:
+            total = total + total

@@ -1,10 +1,11 @@
 """Values of the IR, and the function that they are being added to."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import lru_cache
+from os import fsencode
 from typing import Any, NamedTuple
 
 from tilewright import _native
@@ -13,8 +14,10 @@ from tilewright._frontend.errors import TypeMistake, Unsupported
 
 Shape = tuple[int, ...]
 DYNAMIC = -1
-MAX_STATEMENTS = 100_000
+# A statement can make any number of ops, and those are what takes time.
+MAX_STATEMENTS = MAX_OPS = 25_000
 _NOTED_OPS = ("load", "store", "gather", "scatter", "assign", "copy", "fence", "if")
+_encoded = lru_cache(fsencode)
 
 
 class Type(NamedTuple):
@@ -47,22 +50,19 @@ class Block:
     is_loop: bool = False
 
 
-@dataclass(eq=False, slots=True)
 class Value:
     """A constant has `bits` and belongs to no block: it is made afresh wherever it is used."""
 
-    type: Type
-    number: int = -1
-    block: Block | None = None
-    bits: int | None = None
+    __slots__ = ("bits", "block", "dtype", "number", "shape", "type")
 
-    @property
-    def dtype(self) -> str:
-        return self.type.dtype
+    def __init__(
+        self, type: Type, number: int = -1, block: Block | None = None, bits: int | None = None
+    ) -> None:
+        self.type, self.dtype, self.shape = type, type.dtype, type.shape
+        self.number, self.block, self.bits = number, block, bits
 
-    @property
-    def shape(self) -> Shape:
-        return self.type.shape
+    def __repr__(self) -> str:
+        return f"<value of {self.type}>"
 
     @property
     def constant(self) -> elements.Number | None:
@@ -101,6 +101,13 @@ def is_building() -> bool:
     return _current.get(None) is not None
 
 
+def _too_large(limit: str) -> Unsupported:
+    return Unsupported(
+        f"the kernel has more than {limit} once its compile-time loops are unrolled and its calls "
+        "inlined; use a loop that runs in the kernel"
+    )
+
+
 class Builder:
     def __init__(self, name: str) -> None:
         self.function = _native.Function(name)
@@ -109,6 +116,7 @@ class Builder:
         self.line = 0
         self.declared: list[Declared] = []
         self._statements = 0
+        self._ops = 0
         # For the checker and the debugger: see inspection.py.
         self.marks: list[Any] = []
         self.notes: dict[str, bool] = {}
@@ -129,10 +137,9 @@ class Builder:
     def require_room(self, statements: int) -> None:
         """Stops a loop that runs at compile time from taking all the time and memory there is."""
         if self._statements + statements > MAX_STATEMENTS:
-            raise Unsupported(
-                f"the kernel has more than {MAX_STATEMENTS} statements once its compile-time loops "
-                "are unrolled and its calls inlined; use a loop that runs in the kernel"
-            )
+            raise _too_large(f"{MAX_STATEMENTS} statements")
+        if self._ops > MAX_OPS:
+            raise _too_large(f"{MAX_OPS} operations")
 
     def parameter(
         self, name: str, type: Type, unit_axis: int = -1, alias_class: int = 0, **assumed: Any
@@ -189,6 +196,7 @@ class Builder:
         regions: list[int] | None = None,
     ) -> int:
         numbers = [self._number(operand) for operand in operands]
+        self._ops += opcode not in ("const", "mark")
         if self.notes and opcode in _NOTED_OPS:
             attrs = self.notes | (attrs or {})
         if attrs and "text" in attrs:  # It may hold a path, which need not be UTF-8.
@@ -200,7 +208,7 @@ class Builder:
             type,
             attrs or {},
             regions or [],
-            os.fsencode(self.file),
+            _encoded(self.file),
             self.line,
         )
 

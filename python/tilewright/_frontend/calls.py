@@ -3,7 +3,6 @@
 import ast
 import contextlib
 import inspect
-import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -15,6 +14,7 @@ from tilewright._frontend import branches, expressions, inspection, merging, sou
 from tilewright._frontend.builder import current
 from tilewright._frontend.errors import Mistake, RecursionMistake, SyntaxMistake, TypeMistake
 from tilewright._frontend.language import Language, Symbolic
+from tilewright._frontend.recursion import more_frames
 from tilewright._frontend.scope import Closure, Flow, Frame
 
 MAX_CALL_DEPTH = 1000
@@ -29,13 +29,11 @@ def run_kernel(
     """Evaluate a function with the active builder, and give what it returns."""
     outside = Frame(language, "", function, frozenset(), is_finished=True)
     closure = Closure(source.definition_of(function, lines), outside, _defaults_of(function))
-    sys.setrecursionlimit(sys.getrecursionlimit() + MAX_CALL_DEPTH * _FRAMES_PER_CALL)
     try:
-        return _inline(closure, args, kwargs, outside)
+        with more_frames(MAX_CALL_DEPTH * _FRAMES_PER_CALL):
+            return _inline(closure, args, kwargs, outside)
     except RecursionError:
         raise RecursionMistake("the kernel's expressions or values nest too deeply") from None
-    finally:
-        sys.setrecursionlimit(sys.getrecursionlimit() - MAX_CALL_DEPTH * _FRAMES_PER_CALL)
 
 
 def evaluate_call(node: ast.Call, frame: Frame, *, is_iterable: bool = False) -> Any:
@@ -119,6 +117,8 @@ def attribute(owner: Any, name: str, frame: Frame) -> Any:
 
 
 def apply_operator(function: Callable[..., Any], frame: Frame, *operands: Any) -> Any:
+    if not any(map(merging.is_record, operands)):
+        return frame.language.operate(function, *operands)
     name = function.__name__.rstrip("_")
     if method := own_method(operands[0], f"__{name}__", frame.language):
         return call(method, operands[1:], {}, frame)
@@ -203,18 +203,21 @@ def _inline(closure: Closure, args: Sequence[Any], kwargs: dict[str, Any], calle
 def return_value(value: Any, frame: Frame) -> None:
     if frame.on_yield:
         raise SyntaxMistake("a context manager cannot use `return`")
-    # Functions that are returned keep the variables as they are on this path.
+    has_functions = merging.contains(value, Closure)
+    frame.variables[branches.RETURNED_VALUE] = _detached(value, frame) if has_functions else value
+    branches.leave(frame, Flow.RETURNED)
+
+
+def _detached(value: Any, frame: Frame) -> Any:
+    """Functions that are returned keep the variables as they are on this path."""
     kept = replace(frame, variables={}, is_finished=True)
 
-    def detached(part: Any) -> Any:
+    def detach(part: Any) -> Any:
         is_own = isinstance(part, Closure) and part.frame is frame
         return replace(part, frame=kept) if is_own else part
 
-    if merging.contains(value, Closure):
-        kept.variables = {k: merging.transform(v, detached) for k, v in frame.variables.items()}
-        value = merging.transform(value, detached)
-    frame.variables[branches.RETURNED_VALUE] = value
-    branches.leave(frame, Flow.RETURNED)
+    kept.variables = {k: merging.transform(v, detach) for k, v in frame.variables.items()}
+    return merging.transform(value, detach)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The IR's element types, by their names in its text form."""
 
+from functools import cache
+
 from tilewright import _native
 
 BOOL = "i1"
@@ -35,6 +37,7 @@ def is_signed(dtype: str) -> bool:
     return dtype != BOOL and dtype[0] == "i"
 
 
+@cache
 def limits(dtype: str) -> tuple[int, int]:
     """The least and the greatest value of an integer type."""
     least = -(1 << bits(dtype) - 1) if is_signed(dtype) else 0
@@ -45,11 +48,9 @@ def encode(dtype: str, number: Number) -> int:
     """The bits of a number in this type. Integers wrap, and floats round to nearest."""
     if dtype == BOOL:
         return int(bool(number))
-    if isinstance(number, float):
-        return _native.evaluate("cast", {}, "f64", dtype, _native.encode("f64", number))
-    if is_float(dtype):
-        return encode(dtype, float(number))
-    return int(number) % (1 << bits(dtype))
+    if isinstance(number, float) or is_float(dtype):
+        return _native.evaluate("cast", {}, "f64", dtype, _native.encode("f64", float(number)))
+    return int(number) % (1 << _BITS[dtype])
 
 
 def decode(dtype: str, encoded: int) -> Number:

@@ -3,8 +3,7 @@
 import ast
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from types import TracebackType
-from typing import Any
+from typing import Any, TypeVar
 
 from tilewright import _native
 from tilewright._frontend import branches, calls, merging, ops, source, statements
@@ -12,6 +11,9 @@ from tilewright._frontend.builder import Value, current
 from tilewright._frontend.errors import Mistake, SyntaxMistake, TypeMistake, as_mistake
 from tilewright._frontend.language import Range, Unrolled
 from tilewright._frontend.scope import Frame
+
+_Node = TypeVar("_Node", bound=ast.expr | ast.stmt)
+_Result = TypeVar("_Result")
 
 _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -54,31 +56,26 @@ _SYNTAX_NAMES: dict[type[ast.AST], str] = {
 }
 
 
-class At:
-    """Gives a node's line to the ops that are made, and the mistakes that are found, inside."""
-
-    __slots__ = ("_builder", "_frame", "_node", "_outer")
-
-    def __init__(self, node: ast.expr | ast.stmt, frame: Frame) -> None:
-        self._node, self._frame = node, frame
-
-    def __enter__(self) -> None:
-        node, frame = self._node, self._frame
-        if isinstance(node, frame.language.forbidden):
-            raise SyntaxMistake(unsupported(node).message, frame.position(node))
-        self._builder = builder = current()
-        self._outer = builder.file, builder.line
-        builder.file, builder.line = frame.file, node.lineno
-
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
-        self._builder.file, self._builder.line = self._outer
-        if isinstance(error, _native.Error):
-            mistake = as_mistake(error)
-            mistake.trace = [self._frame.position(self._node)]
-            raise mistake from None
-        if isinstance(error, Mistake) and (not error.trace or error.is_leaving_call):
-            error.trace.append(self._frame.position(self._node))
-            error.is_leaving_call = False
+def at(node: _Node, frame: Frame, work: Callable[[_Node, Frame], _Result]) -> _Result:
+    """Gives a node's line to the ops that `work` makes, and to the mistakes that it finds."""
+    builder = current()
+    file, line = builder.file, builder.line
+    builder.file, builder.line = frame.file, node.lineno
+    try:
+        if type(node) in frame.language.forbidden:
+            raise unsupported(node)
+        return work(node, frame)
+    except _native.Error as error:
+        translated = as_mistake(error)
+        translated.trace = [frame.position(node)]
+        raise translated from None
+    except Mistake as mistake:
+        if not mistake.trace or mistake.is_leaving_call:
+            mistake.trace.append(frame.position(node))
+            mistake.is_leaving_call = False
+        raise
+    finally:
+        builder.file, builder.line = file, line
 
 
 def unsupported(node: ast.AST) -> SyntaxMistake:
@@ -87,22 +84,21 @@ def unsupported(node: ast.AST) -> SyntaxMistake:
 
 
 def evaluate(node: ast.expr, frame: Frame) -> Any:
-    with At(node, frame):
-        return _evaluate(node, frame)
+    return node.value if type(node) is ast.Constant else at(node, frame, _evaluate)
 
 
 def _evaluate(node: ast.expr, frame: Frame) -> Any:
     match node:
-        case ast.Name(name):
-            return frame.read(name)
-        case ast.Constant(value):
-            return value
+        case ast.Name():
+            return frame.read(node.id)
         case ast.Call():
             return calls.evaluate_call(node, frame)
-        case ast.Attribute(owner, name):
-            return calls.attribute(evaluate(owner, frame), name, frame)
-        case ast.BinOp(left, op, right):
-            return operate(op, frame, evaluate(left, frame), evaluate(right, frame))
+        case ast.Attribute():
+            return calls.attribute(evaluate(node.value, frame), node.attr, frame)
+        case ast.BinOp():
+            return operate(node.op, frame, evaluate(node.left, frame), evaluate(node.right, frame))
+        case ast.Constant(value):
+            return value
         case ast.UnaryOp(ast.Not(), operand):
             return _negation(evaluate(operand, frame), frame)
         case ast.UnaryOp(op, operand):
@@ -170,21 +166,27 @@ def _dictionary(
 
 
 def condition(node: ast.expr, frame: Frame) -> bool | Value:
-    with At(node, frame):
-        return frame.language.condition(_evaluate(node, frame))
+    return at(node, frame, _condition)
+
+
+def _condition(node: ast.expr, frame: Frame) -> bool | Value:
+    return frame.language.condition(_evaluate(node, frame))
 
 
 def iterable(node: ast.expr, frame: Frame) -> Range | Unrolled:
-    with At(node, frame):
-        if isinstance(node, ast.Call):
-            value = calls.evaluate_call(node, frame, is_iterable=True)
-        else:
-            value = _evaluate(node, frame)
-        return value if isinstance(value, Range | Unrolled) else frame.language.iterate(value)
+    return at(node, frame, _iterable)
+
+
+def _iterable(node: ast.expr, frame: Frame) -> Range | Unrolled:
+    if isinstance(node, ast.Call):
+        value = calls.evaluate_call(node, frame, is_iterable=True)
+    else:
+        value = _evaluate(node, frame)
+    return value if isinstance(value, Range | Unrolled) else frame.language.iterate(value)
 
 
 def operate(op: ast.AST, frame: Frame, *operands: Any) -> Any:
-    if isinstance(op, ast.In | ast.NotIn):
+    if type(op) not in _OPERATORS:  # `in` or `not in`
         found = frame.language.operate(operator.contains, *operands[::-1])
         return found if isinstance(op, ast.In) else _negation(found, frame)
     return calls.apply_operator(_OPERATORS[type(op)], frame, *operands)

@@ -15,8 +15,11 @@ if TYPE_CHECKING:
     from tilewright._frontend.scope import Frame
 
 
-class Symbolic(ABC):
-    """An object that stands for run-time values. Its methods run natively, and emit IR."""
+class Symbolic:
+    """An object that stands for run-time values. Its methods run natively, and emit IR.
+
+    It is no ABC, since isinstance() of one is slow.
+    """
 
     # Whether `x += y` changes the object, rather than binding the name to another.
     _is_mutable = False

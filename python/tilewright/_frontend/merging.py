@@ -10,6 +10,7 @@ from tilewright._frontend.builder import Value
 from tilewright._frontend.language import Language, Symbolic
 
 _Split = tuple[Hashable, Sequence[Any], Callable[[Sequence[Any]], Any]]
+_NUMBER_TYPES = (bool, int, float)
 
 
 class Conflict(Exception):
@@ -17,7 +18,7 @@ class Conflict(Exception):
 
 
 def is_record(value: Any) -> bool:
-    return dataclasses.is_dataclass(value) and not isinstance(value, type | Symbolic | Value)
+    return hasattr(value, "__dataclass_fields__") and not isinstance(value, type | Symbolic | Value)
 
 
 def _split(value: Any) -> _Split | None:
@@ -75,7 +76,7 @@ def is_constant(value: Any) -> bool:
 
 
 def is_number(value: Any) -> bool:
-    return type(value) in (bool, int, float)
+    return type(value) in _NUMBER_TYPES
 
 
 def _are_same(a: Any, b: Any) -> bool:

@@ -5,6 +5,7 @@ import builtins
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
 from types import FunctionType
 from typing import Any, Self
 
@@ -48,7 +49,7 @@ class Frame:
     # In a context manager, runs the body of the `with` statement.
     on_yield: Callable[[Any], None] | None = None
 
-    @property
+    @cached_property
     def file(self) -> str:
         return self.outermost.__code__.co_filename
 
@@ -78,10 +79,10 @@ class Frame:
 
     def read_outside(self, name: str) -> Any:
         function = self.outermost
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        captured = function.__code__.co_freevars
         try:
-            if name in cells:
-                return cells[name].cell_contents
+            if function.__closure__ and name in captured:
+                return function.__closure__[captured.index(name)].cell_contents
             if name in function.__globals__:
                 return function.__globals__[name]
             return vars(builtins)[name]

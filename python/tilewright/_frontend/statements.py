@@ -3,6 +3,7 @@
 import ast
 import operator
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from tilewright._frontend import (
@@ -28,13 +29,12 @@ def run(body: Sequence[ast.stmt], frame: Frame) -> None:
             rest = body[position:]
             branches.if_running(frame, lambda: run(rest, frame))  # noqa: B023
             return
-        with expressions.At(statement, frame):
-            current().count_statement()
-            inspection.before_statement(statement, frame)
-            _run(statement, frame)
+        expressions.at(statement, frame, _run)
 
 
 def _run(node: ast.stmt, frame: Frame) -> None:
+    current().count_statement()
+    inspection.before_statement(node, frame)
     evaluate = expressions.evaluate
     match node:
         case ast.Expr(ast.Yield(value)):
@@ -140,6 +140,7 @@ def _run_while(node: ast.While, frame: Frame) -> None:
     loops.run_loop(frame, _rebound_names(node.body, frame), trip)
 
 
+@lru_cache(maxsize=1024)
 def _jumps_out_of(loop: ast.For | ast.While) -> list[ast.stmt]:
     own = source.walk_scope(loop.body, stop=(ast.For, ast.While))
     return [

@@ -12,11 +12,12 @@ from tilewright._debugger.marks import Program
 from tilewright._exports import files
 from tilewright._exports.arguments import Argument, Role
 from tilewright._frontend.errors import as_mistake
+from tilewright._frontend.recursion import more_frames
 from tilewright.tik._call import Call, Family
 from tilewright.tik._definitions import require_name
 from tilewright.tik._dtypes import size_of
 from tilewright.tik._errors import TikError, TikWarning
-from tilewright.tik._expr import converted, is_known, plain
+from tilewright.tik._expr import WALK_FRAMES, converted, is_known, plain
 from tilewright.tik._lowering import Lowering, MarkedLowering, Parameter
 from tilewright.tik._program import GM, Assign, Body, Buffer, places_in
 from tilewright.tik._recorder import Recorder
@@ -58,6 +59,7 @@ class Kernel:
             role, shape = "workspace", [parameter.room]
         return Argument(parameter.name, role, parameter.dtype, shape, is_written, is_flat=True)
 
+    @more_frames(WALK_FRAMES)
     def for_tools(self, recorder: Recorder, is_strict: bool = True) -> Program:
         lowering = MarkedLowering(self.name, recorder.named, is_strict)
         function, _ = lowering.function(self.parameters, self.body)
@@ -202,6 +204,7 @@ def _variants(call: Call, kernel: Kernel, extend_params: Mapping[str, Any]) -> l
     return variants
 
 
+@more_frames(WALK_FRAMES)
 def _write(call: Call, kernel: Kernel, directory: Path, extras: dict[str, Any]) -> None:
     tensors = [parameter for parameter in kernel.parameters if isinstance(parameter, Buffer)]
     cores = call.recorder.cores

@@ -104,8 +104,8 @@ class Call:
             self.refuse(f"{what} needs the {first} or later, and the chip is the {self.chip.name}")
 
     def require_dtype(self, role: str, dtype: str, allowed: Dtypes) -> None:
-        offered = [each for each, first in allowed.items() if first <= self.chip.generation]
-        if dtype not in offered:
+        if dtype not in allowed or allowed[dtype] > self.chip.generation:
+            offered = [each for each, first in allowed.items() if first <= self.chip.generation]
             self.refuse(
                 f"{role} is {NAMES[dtype]}, but on the {self.chip.name} it must be "
                 + (" or ".join(NAMES[each] for each in offered) or "left out")
@@ -117,6 +117,8 @@ class Call:
         return value
 
     def integer(self, role: str, value: Any, low: int, high: int) -> Int:
+        if type(value) is int and low <= value <= high:
+            return value
         number = whole(value)
         if number is None:
             self.refuse(f"{role} must be an integer, not {value!r}")
@@ -167,15 +169,16 @@ class Call:
         if buffer.scope not in scopes:
             wanted = " or ".join(map(scope_name, scopes))
             self.refuse(f"{described} is in {scope_name(buffer.scope)}, but must be in {wanted}")
-        allowed = _dtypes.everywhere(dtypes) if isinstance(dtypes, str) else dtypes
-        self.require_dtype(described, place.dtype, allowed)
+        if dtypes != place.dtype:
+            allowed = _dtypes.everywhere(dtypes) if isinstance(dtypes, str) else dtypes
+            self.require_dtype(described, place.dtype, allowed)
         for axis, index, extent in tensor._late_indices:
             message = f"{described} has the index {{}} on axis {axis}, whose extent is {{}}"
             holds = all_of(index >= 0, index < extent)
             self.require(holds, message, index, extent, severity=Severity.WARNING)
         alignment = alignment or ALIGNMENTS.get(buffer.scope, 1)
-        if alignment > size_of(place.dtype):
-            start = place.offset * size_of(place.dtype)
+        size = size_of(place.dtype)
+        if alignment > size and not is_known((start := place.offset * size) % alignment, 0):
             message = f"{described} starts at element {{}}, byte {{}}, which is no multiple of "
             self.require(start % alignment == 0, message + str(alignment), place.offset, start)
         return place
@@ -188,18 +191,20 @@ class Call:
     def writes(self, role: str, place: Place, size: Int, is_dense: bool = False) -> Place:
         """`is_dense` promises that every one of the bytes is written, and none is read."""
         self._require_inside(role, place, size, Use.WRITE)
-        limit = place.buffer.limit
-        fills = is_dense and is_known(place.offset, 0) and (size >= limit) is True
-        return place._replace(use=Use.FILL if fills else Use.WRITE)
+        buffer = place.buffer
+        fills = is_dense and is_known(place.offset, 0) and (size >= buffer.limit) is True
+        return Place(buffer, place.dtype, place.offset, Use.FILL if fills else Use.WRITE)
 
     def _require_inside(self, role: str, place: Place, size: Int, use: Use) -> None:
         buffer = place.buffer
         start = place.offset * size_of(place.dtype)
         end = start + size
+        fits = end <= buffer.limit
+        if fits is True and (start >= 0) is True:
+            return
         where = "in GM" if buffer.scope == GM else f"at address {{}} of {scope_name(buffer.scope)}"
         message = f"{role} {use.value} bytes {{}} to {{}} of {buffer.name}, which has {{}} {where}"
         numbers = (start, end, buffer.limit, buffer.address)
-        fits = end <= buffer.limit
         if buffer.scope == GM and use is Use.READ:
             # Only whole blocks move, so there is no other way to read a tensor's ragged end.
             nearly_fits = end < buffer.limit + BLOCK_BYTES

@@ -1,5 +1,7 @@
 """TIK's element types. Inside the package they go by their names in the IR."""
 
+from functools import cache
+
 from tilewright._chips import Generation
 from tilewright._frontend import elements
 from tilewright.tik._errors import TikError
@@ -26,14 +28,17 @@ def named(name: object) -> str:
     return _BY_NAME[str(name)]
 
 
+@cache
 def size_of(dtype: str) -> int:
     return elements.bits(dtype) // 8
 
 
+@cache
 def per_block(dtype: str) -> int:
     return BLOCK_BYTES // size_of(dtype)
 
 
+@cache
 def per_repeat(*dtypes: str) -> int:
     """The lanes of an instruction on operands of these types."""
     return REPEAT_BYTES // max(map(size_of, dtypes))

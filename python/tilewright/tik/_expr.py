@@ -6,7 +6,6 @@ with them is settled at once if it can be.
 
 import numbers
 from collections.abc import Callable
-from functools import reduce
 from typing import Any, NoReturn, TypeAlias
 
 from tilewright._frontend import elements, ops
@@ -14,13 +13,18 @@ from tilewright._frontend.builder import Value
 from tilewright._frontend.elements import BOOL, INDEX
 from tilewright.tik._errors import TikError
 
+# Of an Expr written out in full, with each shared part repeated.
+MAX_TERMS = 20_000
+# Python frames that a recursive walk of the deepest Expr may need.
+WALK_FRAMES = 4 * MAX_TERMS
+
 _BITWISE = ("and", "or", "xor")
 _INTEGER_ONLY = (*_BITWISE, "shl", "shr", "floordiv")
 
 
 def _operator(opcode: str, is_reflected: bool = False) -> Callable[["Expr", Any], "Expr"]:
     def method(self: "Expr", other: Any) -> Any:
-        if not isinstance(other, Expr | numbers.Real):
+        if not isinstance(other, _OPERAND_TYPES):
             return NotImplemented
         return _binary(opcode, other, self) if is_reflected else _binary(opcode, self, other)
 
@@ -37,6 +41,13 @@ class Expr:
         self._op = op
         self._element = element
         self._operands = operands
+        self._terms = 1
+        for operand in operands:
+            self._terms += operand._terms if isinstance(operand, Expr) else 0
+        if self._terms > MAX_TERMS:
+            raise TikError(
+                f"this expression has more than {MAX_TERMS} terms; keep a part of it in a Scalar"
+            )
 
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
@@ -70,6 +81,7 @@ class Expr:
 Int: TypeAlias = int | Expr
 Truth: TypeAlias = bool | Expr
 Operand: TypeAlias = int | float | Expr
+_OPERAND_TYPES = (int, Expr, numbers.Real)  # The abstract class is slow to test, so it is last.
 
 # These stand for the element at a Place, the bytes of a GM Buffer, and a Variable.
 READ, BYTES, VARIABLE = LEAVES = ("read", "bytes", "variable")
@@ -86,7 +98,7 @@ class Variable(Expr):
 
 def plain(x: Any) -> Operand:
     """An Expr as it is, and any number as Python's own."""
-    if isinstance(x, Expr | int):
+    if isinstance(x, (int, Expr)):
         return x
     if isinstance(x, numbers.Real):
         return int(x) if isinstance(x, numbers.Integral) else float(x)
@@ -105,12 +117,14 @@ def converted(x: Operand, element: str) -> Operand:
 
 def _binary(opcode: str, a: Any, b: Any) -> Expr:
     a, b = plain(a), plain(b)
-    given = {element_of(a), element_of(b)}
-    if any(map(elements.is_float, given)):
+    left, right = given = element_of(a), element_of(b)
+    if left == right == INDEX:
+        return Expr(opcode, BOOL if opcode in ops.COMPARISONS else INDEX, a, b)
+    if elements.is_float(left) or elements.is_float(right):
         if opcode in _INTEGER_ONLY:
             raise TikError("//, the shifts and the bitwise operators need integers, not floats")
         common = "f32"
-    elif given == {BOOL} and opcode in _BITWISE:
+    elif left == right == BOOL and opcode in _BITWISE:
         common = BOOL
     else:
         common = "u64" if "u64" in given else INDEX
@@ -125,11 +139,14 @@ def truth(x: Any) -> Truth:
 
 
 def _joined(opcode: str, deciding: bool, conditions: tuple[Any, ...]) -> Truth:
-    truths = [truth(condition) for condition in conditions]
-    if any(x is deciding for x in truths):
-        return deciding
-    unknown = [x for x in truths if isinstance(x, Expr)]
-    return reduce(lambda a, b: _binary(opcode, a, b), unknown) if unknown else not deciding
+    joined: Truth = not deciding
+    for condition in conditions:
+        holds = condition if type(condition) is bool else truth(condition)
+        if holds is deciding:
+            return deciding
+        if isinstance(holds, Expr):
+            joined = Expr(opcode, BOOL, joined, holds) if isinstance(joined, Expr) else holds
+    return joined
 
 
 def all_of(*conditions: Any) -> Truth:

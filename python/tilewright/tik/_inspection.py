@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from tilewright._debugger.marks import Operands
 from tilewright._frontend import ops
 from tilewright._frontend.builder import Value
+from tilewright._frontend.recursion import more_frames
 from tilewright._numpy_types import numpy_type
 from tilewright.tik._dtypes import size_of
-from tilewright.tik._expr import BYTES, READ, Expr, Operand, Variable, evaluate
+from tilewright.tik._expr import BYTES, READ, WALK_FRAMES, Expr, Operand, Variable, evaluate
 from tilewright.tik._program import Buffer, Place, Site
 from tilewright.tik._scalar import ScalarArray
 from tilewright.tik._tensor import Tensor
@@ -36,6 +37,7 @@ class Inspector:
         """By their Python names, and failing that by their TIK names."""
         return ChainMap(dict(self._variables), self._named)
 
+    @more_frames(WALK_FRAMES)
     def present(self, thing: Any, operands: Operands) -> Any:
         if isinstance(thing, Tensor):
             return self._array(thing, operands)

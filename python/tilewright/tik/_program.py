@@ -1,6 +1,6 @@
 """An operator as it is recorded: a tree of statements, which BuildCCE lowers to IR."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple, TypeAlias
@@ -128,17 +128,21 @@ class Loop(NamedTuple):
 
 
 Statement: TypeAlias = Instruction | Assign | Branch | Loop
+_SEQUENCES = (tuple, list)
 
 
-def walk(tree: Any) -> Iterator[Any]:
+def walk(tree: Any) -> list[Any]:
     """Every part of a statement, an expression or a sequence of them, each before its own parts."""
-    pending = [tree]
+    parts, pending = [], [tree]
     while pending:
-        yield (node := pending.pop())
-        if isinstance(node, Expr):
-            pending += node._operands[::-1]
-        elif isinstance(node, tuple | list):
+        parts.append(node := pending.pop())
+        if type(node) is int:
+            continue
+        if isinstance(node, _SEQUENCES):
             pending += node[::-1]
+        elif isinstance(node, Expr):
+            pending += node._operands[::-1]
+    return parts
 
 
 def rewrite(tree: Any, replacement: Callable[[Any], Any]) -> Any:
@@ -147,14 +151,14 @@ def rewrite(tree: Any, replacement: Callable[[Any], Any]) -> Any:
         return replaced
     if isinstance(tree, Expr) and tree._operands:
         return Expr(tree._op, tree._element, *rewrite(tree._operands, replacement))
-    if isinstance(tree, tuple | list):
+    if isinstance(tree, _SEQUENCES):
         parts = [rewrite(part, replacement) for part in tree]
         return getattr(tree, "_make", type(tree))(parts)
     return tree
 
 
-def places_in(tree: Any) -> Iterator[Place]:
-    return (node for node in walk(tree) if isinstance(node, Place))
+def places_in(tree: Any) -> list[Place]:
+    return [node for node in walk(tree) if type(node) is Place]
 
 
 def written_in(tree: Any) -> dict[Buffer, None]:

@@ -33,6 +33,7 @@ from tilewright.tik._recorder import read
 # that two tensors do not overlap.
 _SHORT = 96
 _LONG = 256
+_NUMBER_TYPES = (int, float)
 
 
 def compacted(root: Body) -> Body:
@@ -79,26 +80,23 @@ def _with_rolled_bodies(statement: Statement) -> Statement:
     return statement
 
 
-def _is_number(node: Any) -> bool:
-    return type(node) in (int, float)
-
-
 def _pattern(statement: Statement) -> tuple[Hashable, list[int]]:
     """All of a statement but its numbers, and the bits of those."""
-    tokens: list[Hashable] = []
+    tokens: list[object] = []
     numbers = []
     for node in walk(statement):
-        if _is_number(node):
-            tokens.append(type(node).__name__)
-            numbers.append(node if isinstance(node, int) else elements.encode("f64", node))
+        kind = type(node)
+        if kind in _NUMBER_TYPES:
+            tokens.append(kind)
+            numbers.append(node if kind is int else elements.encode("f64", node))
+        elif isinstance(node, (tuple, list)):
+            tokens.append((kind, len(node)))
+        elif not isinstance(node, Expr):
+            tokens.append(None if kind is Site else node)
         elif isinstance(node, Variable):
             tokens.append(("argument", id(node)) if node._depth is None else ("loop", node._depth))
-        elif isinstance(node, Expr):
-            tokens.append((node._op, node._element, len(node._operands)))
-        elif isinstance(node, tuple | list):
-            tokens.append((type(node), len(node)))
         else:
-            tokens.append(None if isinstance(node, Site) else node)
+            tokens.append((node._op, node._element, len(node._operands)))
     return tuple(tokens), numbers
 
 
@@ -112,7 +110,7 @@ def _reading(statement: Statement, varying: list[int], table: Buffer, row: Int) 
     positions = itertools.count()
 
     def replacement(node: Any) -> Any:
-        if not _is_number(node) or (column := columns.get(next(positions))) is None:
+        if type(node) not in _NUMBER_TYPES or (column := columns.get(next(positions))) is None:
             return None
         entry = read(Place(table, INDEX, row + column))
         return entry if isinstance(node, int) else Expr(_as_float, "f64", entry)
