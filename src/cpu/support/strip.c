@@ -37,13 +37,31 @@ TW_INLINE vf32 nothing(tw_lane lane) {
 
 typedef vf32 accumulators[TW_STRIP_ROWS][TW_STRIP_VECTORS];
 
-TW_INLINE void step(accumulators sums, const char *a, int64_t a_stride, const char *b,
-                    int64_t b_stride, tw_lane lane, int rows, int vectors) {
+// Hides a value from the compiler, which would otherwise keep each sum and multiple of it in a
+// register of its own, run out, and spend more instructions than it saved.
+#define HIDE(x) __asm__ volatile("" : "+r"(x))
+
+// Rows of A are reached from a pointer to every third, which x86 does at no cost.
+typedef struct {
+    const char *thirds[(TW_STRIP_ROWS + 2) / 3];
+    int64_t stride;
+} rows_of_a;
+
+TW_INLINE void advance(rows_of_a *a, int64_t bytes, int rows) {
+    TW_UNROLL
+    for (int i = 0; 3 * i < rows; i++) {
+        a->thirds[i] += bytes;
+        HIDE(a->thirds[i]);
+    }
+}
+
+TW_INLINE void step(accumulators sums, rows_of_a *a, int64_t at, const char *b, int64_t b_stride,
+                    tw_lane lane, int rows, int vectors) {
     // B comes from the level-2 cache faster than the hardware fetches it unasked.
     enum { STEPS_AHEAD = TW_LANES == 16 ? 4 : 8 };
     TW_UNROLL
-    for (int at = 0; at < vectors * TW_VECTOR_BYTES; at += TW_CACHE_LINE) {
-        tw_prefetch_near((uintptr_t)b + (uintptr_t)(STEPS_AHEAD * b_stride + at));
+    for (int line = 0; line < vectors * TW_VECTOR_BYTES; line += TW_CACHE_LINE) {
+        tw_prefetch_near((uintptr_t)b + (uintptr_t)(STEPS_AHEAD * b_stride + line));
     }
     vf32 right[TW_STRIP_VECTORS];
     TW_UNROLL
@@ -51,15 +69,19 @@ TW_INLINE void step(accumulators sums, const char *a, int64_t a_stride, const ch
         right[j] = TW_UNALIGNED(vf32, b + j * TW_VECTOR_BYTES);
     }
     EACH_SUM(i, j) {
-        sums[i][j] = multiply_add(lane, a + i * a_stride, right[j], sums[i][j]);
+        if (j == 0) {
+            HIDE(a->stride);
+        }
+        const char *left = a->thirds[i / 3] + i % 3 * a->stride + at;
+        sums[i][j] = multiply_add(lane, left, right[j], sums[i][j]);
     }
 }
 
 TW_INLINE void fetch_ahead(tw_prefetch *ahead, int rows) {
-    uintptr_t a = ahead->a;
+    HIDE(ahead->a_stride);
     TW_UNROLL
-    for (int i = 0; i < rows; i++, a += (uintptr_t)ahead->a_stride) {
-        tw_prefetch_far(a);
+    for (int i = 0; i < rows; i++) {
+        tw_prefetch_far(ahead->a + (uintptr_t)(i * ahead->a_stride));
     }
     TW_UNROLL
     for (uintptr_t i = 0; i < TW_B_LINES_AHEAD; i++) {
@@ -67,6 +89,8 @@ TW_INLINE void fetch_ahead(tw_prefetch *ahead, int rows) {
     }
     ahead->a += (uintptr_t)ahead->a_step;
     ahead->b += (uintptr_t)ahead->b_step;
+    HIDE(ahead->a);
+    HIDE(ahead->b);
 }
 
 TW_INLINE void start_sums(accumulators sums, const tw_strip *strip, bool accumulate, tw_lane lane,
@@ -83,14 +107,14 @@ TW_INLINE void store_sums(accumulators sums, const tw_strip *strip, bool accumul
                           int rows, int vectors) {
     char *c = strip->c;
     const int64_t c_stride = strip->c_stride;
-    if (accumulate) {
-        EACH_SUM(i, j) {
-            sums[i][j] =
-                add(lane, sums[i][j], TW_UNALIGNED(vf32, c + i * c_stride + j * TW_VECTOR_BYTES));
-        }
-    }
     EACH_SUM(i, j) {
-        TW_UNALIGNED(vf32, c + i * c_stride + j * TW_VECTOR_BYTES) = sums[i][j];
+        if (j == 0) {
+            c += i > 0 ? c_stride : 0;
+            HIDE(c);
+        }
+        char *at = c + j * TW_VECTOR_BYTES;
+        TW_UNALIGNED(vf32, at) =
+            accumulate ? add(lane, sums[i][j], TW_UNALIGNED(vf32, at)) : sums[i][j];
     }
 }
 
@@ -102,35 +126,58 @@ TW_INLINE void store_sums(accumulators sums, const tw_strip *strip, bool accumul
 #endif
 
 SPECIALISED void multiply(tw_strip *strip, tw_lane lane, int rows, int vectors) {
-    // Loop control would slow a core that issues four instructions a cycle. Only the shapes that do
-    // most of the work are worth the code.
-    const int unrolled = rows >= 5 && vectors > 1 && TW_LANES > 4 && lane != TW_TWO_I16 ? 4 : 1;
+    // Every instruction beside the products slows a core that issues four a cycle, or two while it
+    // runs another thread. So the shapes that do most of the work have an unrolled loop for packed
+    // B.
+    enum { UNROLLED = 4 };
     const int64_t bytes = tw_lane_bytes(lane);
-    const int64_t a_stride = strip->a_stride;
-    const int64_t b_stride = strip->b_stride;
-    const char *a = strip->a;
+    const int64_t packed_stride = (int64_t)vectors * TW_VECTOR_BYTES;
+    const bool is_unrolled = rows >= 5 && vectors > 1 && TW_LANES > 4 && lane != TW_TWO_I16 &&
+                             strip->b_stride == packed_stride;
+    rows_of_a a = {.stride = strip->a_stride};
+    TW_UNROLL
+    for (int64_t i = 0; 3 * i < rows; i++) {
+        a.thirds[i] = strip->a + 3 * i * a.stride;
+    }
     const char *b = strip->b;
+    tw_prefetch ahead = strip->ahead;
     bool accumulate = strip->accumulate;
     for (int64_t left = strip->depth; left > 0; left -= strip->run, accumulate = true) {
         accumulators sums;
         start_sums(sums, strip, accumulate, lane, rows, vectors);
-        const char *end = a + tw_min(left, strip->run) * bytes;
-        for (const char *whole = end - (end - a) % (unrolled * bytes); a < whole;) {
-            fetch_ahead(&strip->ahead, rows);
-            const char *stop = a + tw_min(whole - a, TW_CACHE_LINE);
+        int64_t run_bytes = tw_min(left, strip->run) * bytes;
+        for (; is_unrolled && run_bytes >= TW_CACHE_LINE; run_bytes -= TW_CACHE_LINE) {
+            fetch_ahead(&ahead, rows);
+            const char *stop = a.thirds[0] + TW_CACHE_LINE;
             do {
                 TW_UNROLL
-                for (int k = 0; k < unrolled; k++, a += bytes, b += b_stride) {
-                    __asm__("" : "+r"(b)); // one pointer, and not one for each step
-                    step(sums, a, a_stride, b, b_stride, lane, rows, vectors);
+                for (int64_t k = 0; k < UNROLLED; k++) {
+                    step(sums, &a, k * bytes, b + k * packed_stride, packed_stride, lane, rows,
+                         vectors);
                 }
-            } while (a < stop);
+                advance(&a, UNROLLED * bytes, rows);
+                b += UNROLLED * packed_stride;
+                HIDE(b);
+            } while (a.thirds[0] != stop);
         }
-        for (; unrolled > 1 && a < end; a += bytes, b += b_stride) {
-            step(sums, a, a_stride, b, b_stride, lane, rows, vectors);
+        for (int64_t b_stride = strip->b_stride; run_bytes > 0; run_bytes -= TW_CACHE_LINE) {
+            fetch_ahead(&ahead, rows);
+            const char *stop = a.thirds[0] + tw_min(run_bytes, TW_CACHE_LINE);
+            do {
+                HIDE(b_stride);
+                step(sums, &a, 0, b, b_stride, lane, rows, vectors);
+                advance(&a, bytes, rows);
+                b += b_stride;
+            } while (a.thirds[0] != stop);
         }
-        store_sums(sums, strip, accumulate, lane, rows, vectors);
+        if (accumulate) {
+            store_sums(sums, strip, true, lane, rows, vectors);
+        } else {
+            store_sums(sums, strip, false, lane, rows, vectors);
+        }
     }
+    strip->ahead.a = ahead.a;
+    strip->ahead.b = ahead.b;
 }
 
 typedef void kernel(tw_strip *);
