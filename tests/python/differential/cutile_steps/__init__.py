@@ -1,1 +1,1 @@
-"""The steps of cutile_generator, by subject. One may use any other, as the generator has them all."""
+"""The steps of cutile_generator, by subject. They call each other, and meet in its one class."""
