@@ -160,8 +160,8 @@ static void emit_copy(const tw_emitter *e, const tw_op *store, const tw_op *load
     }
     open_windows(e, load);
     open_instructions(e, load, &source->transfer);
-    tw_line(e->text, "%stw_start_copy(%s, address, inside ? %s : 0);",
-            tw_guard(e, owns(e, tw_result(load))),
+    tw_line(e->text, "tw_start_copy_if(%s, %s, address, inside ? %s : 0);",
+            tw_both(e, tw_scalar(e, tw_operand(store->block->owner, 0)), owns(e, tw_result(load))),
             staged_address(e, store, &tw_op_plan_of(e->plan, store)->transfer,
                            source->transfer.outer, "0"),
             bytes);

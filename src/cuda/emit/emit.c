@@ -216,9 +216,11 @@ static void emit_ops(const tw_emitter *e, const tw_block *block) {
         if (own->needs_barrier) {
             tw_line(e->text, "__syncthreads();");
         }
-        emit_op(e, op);
-        if (own->commits) {
+        if (own->is_copy_group) {
+            emit_ops(e, op->regions[0]);
             tw_line(e->text, "tw_commit_copies();");
+        } else {
+            emit_op(e, op);
         }
     }
 }
@@ -271,8 +273,10 @@ static void emit_kernel(const tw_emitter *e, const char *name) {
     const tw_kernel_plan *kernel = e->kernel;
     bool prints = tw_contains(kernel->parallel, is_print);
     emit_arguments(e, name);
-    tw_line(e->text, "extern \"C\" __global__ void __launch_bounds__(%d)",
-            1 << kernel->thread_bits);
+    // Left to guess, ptxas would spill registers to make room for a block that cannot come.
+    bool runs_alone = 2 * kernel->shared_bytes > tw_shared_limit(e->plan->capability);
+    tw_line(e->text, "extern \"C\" __global__ void __launch_bounds__(%d%s)",
+            1 << kernel->thread_bits, runs_alone ? ", 1" : "");
     tw_line(e->text, "%s(const %s_arguments arguments)", name, name);
     tw_open_brace(e->text);
     tw_line(e->text, "const int thread = (int)threadIdx.x & %d;", (1 << kernel->thread_bits) - 1);

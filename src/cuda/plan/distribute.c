@@ -250,14 +250,15 @@ static tw_block *distribute_region(tw_distributor *d, const tw_op *op, const tw_
                 result_layout(d, op, i);
         }
     }
-    tw_value *next_stage =
-        pipeline->loads.count > 0
-            ? tw_advance_pipeline(d, pipeline,
-                                  tw_add_argument(r->to, block, tw_scalar_type(TW_I32)))
-            : NULL;
+    tw_value *stage = NULL;
+    if (pipeline->loads.count > 0) {
+        stage = tw_add_argument(r->to, block, tw_scalar_type(TW_I32));
+        tw_begin_trip(d, pipeline, stage);
+    }
     tw_rewrite_ops(r, old);
     tw_values yielded = passed_on(d, op, old->last);
-    if (next_stage) {
+    if (stage) {
+        tw_value *next_stage = tw_end_trip(d, pipeline, stage);
         TW_PUSH(r->context, &yielded, next_stage);
     }
     tw_close_block(r, yielded);
@@ -278,6 +279,9 @@ static const tw_op *distribute_control(tw_distributor *d, const tw_op *op) {
     }
     r->location = op->location;
     const tw_op *made = tw_emit(r, &spec);
+    if (pipeline.loads.count > 0) {
+        tw_await_stages(d, &pipeline, made);
+    }
     for (int i = 0, next = 0; i < op->results.count; i++) {
         if (tw_result_is_live(&r->live, op, i)) {
             tw_value *result = record(d, op->results.items[i], made->results.items[next++]);

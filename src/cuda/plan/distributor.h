@@ -55,12 +55,17 @@ const tw_op *tw_store_staged(tw_distributor *d, tw_value *buffer, tw_value *orig
 // prefetch.c: copies the factors of a loop's products into shared memory some trips ahead.
 typedef struct {
     const tw_op *loop;
+    int stages;
     tw_op_list loads;
 } tw_pipeline;
 
 // Call it before the loop. The pipeline has no loads if none can be fetched ahead.
 tw_pipeline tw_begin_pipeline(tw_distributor *d, const tw_op *loop);
-// Call it first in the body, with the stage that this trip uses. Gives the next trip's.
-tw_value *tw_advance_pipeline(tw_distributor *d, const tw_pipeline *pipeline, tw_value *stage);
+// Call them first and last in the body, with the stage that this trip uses. The second gives the
+// next trip's.
+void tw_begin_trip(tw_distributor *d, const tw_pipeline *pipeline, tw_value *stage);
+tw_value *tw_end_trip(tw_distributor *d, const tw_pipeline *pipeline, tw_value *stage);
+// Call it with the new loop.
+void tw_await_stages(tw_distributor *d, const tw_pipeline *pipeline, const tw_op *loop);
 
 #endif

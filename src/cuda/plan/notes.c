@@ -67,7 +67,7 @@ static const char *note(const tw_op *op, const void *state) {
         tw_write(&text, "; wait for all but %d groups", own->groups_left);
     }
     tw_write(&text, "%s%s%s", own->needs_barrier ? "; barrier" : "",
-             own->commits ? "; one group" : "", own->copied ? "; cp.async" : "");
+             own->is_copy_group ? "; one group" : "", own->copied ? "; cp.async" : "");
     for (int i = 0; i < op->results.count; i++) {
         const tw_value_plan *result = tw_plan_of(plan, op->results.items[i]);
         if (result->is_staging || result->layout.count > 0) {

@@ -64,7 +64,9 @@ typedef struct {
     bool waits;
     int groups_left;
     bool needs_barrier;
-    bool commits; // the copies made in the op are a group
+
+    // An `if` that holds only asynchronous copies, each of which tests the condition itself.
+    bool is_copy_group;
 
     // Of an access.
     tw_access_facts facts;

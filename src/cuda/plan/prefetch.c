@@ -1,5 +1,6 @@
-// Each load gets a ring of stages in shared memory. A trip waits for its own stage, passes a
-// barrier, and starts the copies into the stage that the trip before it has just finished with.
+// Each load gets a ring of stages in shared memory. Before each trip the block waits for that
+// trip's stage and passes a barrier. The trip starts the copies into the stage of the trip before
+// it.
 #include "cuda/plan/distributor.h"
 #include "passes/memory.h"
 
@@ -69,8 +70,8 @@ static void copy_tile(tw_distributor *d, const tw_op *load, tw_value *index, tw_
 
 // Starts one group of copies, for the trip that comes so many after the one with this index. The
 // group is empty if the loop ends first.
-static tw_op_plan *copy_trip(tw_distributor *d, const tw_pipeline *p, tw_value *index,
-                             tw_value *trips, tw_value *stage, bool is_ahead) {
+static void copy_trip(tw_distributor *d, const tw_pipeline *p, tw_value *index, tw_value *trips,
+                      tw_value *stage, bool is_ahead) {
     tw_rewriter *r = d->r;
     tw_value *end = tw_mapped_operand(r, p->loop, TW_FOR_END);
     tw_value *distance = tw_binary(r, TW_OP_MUL, tw_cast(r, trips, TW_U64),
@@ -87,16 +88,14 @@ static tw_op_plan *copy_trip(tw_distributor *d, const tw_pipeline *p, tw_value *
         }
         tw_close_block(r, TW_NO_VALUES);
     }
-    tw_op_plan *plan = tw_op_plan_of(d->plan, tw_emit(r, &guard));
-    plan->commits = true;
-    return plan;
+    tw_op_plan_of(d->plan, tw_emit(r, &guard))->is_copy_group = true;
 }
 
 tw_pipeline tw_begin_pipeline(tw_distributor *d, const tw_op *loop) {
     tw_rewriter *r = d->r;
     int stages = d->stages[d->parallel->id];
     tw_value *start = tw_mapped_operand(r, loop, TW_FOR_START);
-    tw_pipeline p = {loop};
+    tw_pipeline p = {loop, stages};
     int64_t step = 0;
     if (stages == 1 || !tw_is_integer(tw_operand(loop, TW_FOR_STEP), &step) || step <= 0 ||
         step > MAX_STEP) {
@@ -118,21 +117,45 @@ tw_pipeline tw_begin_pipeline(tw_distributor *d, const tw_op *loop) {
     return p;
 }
 
-tw_value *tw_advance_pipeline(tw_distributor *d, const tw_pipeline *p, tw_value *stage) {
+// Refills the stage that the trip before this one has finished with.
+static void copy_ahead(tw_distributor *d, const tw_pipeline *p, tw_value *stage) {
     tw_rewriter *r = d->r;
-    int stages = d->stages[d->parallel->id];
-    tw_value *first = tw_number(r, stage->type, 0);
-    tw_value *last = tw_number(r, stage->type, stages - 1);
-    tw_value *previous = tw_select(r, tw_binary(r, TW_OP_EQ, stage, first), last,
+    tw_value *last = tw_number(r, stage->type, p->stages - 1);
+    tw_value *previous = tw_select(r, tw_binary_with(r, TW_OP_EQ, stage, 0), last,
                                    tw_binary_with(r, TW_OP_SUB, stage, 1));
-    tw_value *index = tw_mapped(r, p->loop->regions[0]->arguments.items[0]);
-    tw_op_plan *guard = copy_trip(d, p, index, last, previous, true);
-    guard->waits = guard->needs_barrier = true;
-    guard->groups_left = stages - 2;
+    copy_trip(d, p, tw_mapped(r, p->loop->regions[0]->arguments.items[0]), last, previous, true);
+}
+
+// Copies that start a trip leave the tensor cores idle while their addresses are worked out. At its
+// end that work can overlap the products, but then they need a third stage to arrive in time.
+static bool copies_last(const tw_pipeline *p) {
+    return p->stages > 2;
+}
+
+void tw_begin_trip(tw_distributor *d, const tw_pipeline *p, tw_value *stage) {
+    if (!copies_last(p)) {
+        copy_ahead(d, p, stage);
+    }
     for (int i = 0; i < p->loads.count; i++) {
         tw_tile_facts_of(d, tw_result(p->loads.items[i]))->origin =
-            origin_of(r, p->loads.items[i], stage);
+            origin_of(d->r, p->loads.items[i], stage);
     }
-    return tw_select(r, tw_binary(r, TW_OP_EQ, stage, last), first,
-                     tw_binary_with(r, TW_OP_ADD, stage, 1));
+}
+
+tw_value *tw_end_trip(tw_distributor *d, const tw_pipeline *p, tw_value *stage) {
+    tw_rewriter *r = d->r;
+    if (copies_last(p)) {
+        copy_ahead(d, p, stage);
+    }
+    return tw_select(r, tw_binary_with(r, TW_OP_EQ, stage, p->stages - 1),
+                     tw_number(r, stage->type, 0), tw_binary_with(r, TW_OP_ADD, stage, 1));
+}
+
+void tw_await_stages(tw_distributor *d, const tw_pipeline *p, const tw_op *loop) {
+    const tw_op *before_trips[] = {loop, loop->regions[0]->last};
+    for (int i = 0; i < TW_COUNT(before_trips); i++) {
+        tw_op_plan *plan = tw_op_plan_of(d->plan, before_trips[i]);
+        plan->waits = plan->needs_barrier = true;
+        plan->groups_left = p->stages - 2;
+    }
 }

@@ -107,11 +107,14 @@ TW_MMA(tw_mma_f16_f16, "m16n8k16.row.col.f32.f16.f16.f32", f32, "+f")
 TW_MMA(tw_mma_bf16_bf16, "m16n8k16.row.col.f32.bf16.bf16.f32", f32, "+f")
 TW_MMA(tw_mma_tf32_tf32, "m16n8k8.row.col.f32.tf32.tf32.f32", f32, "+f")
 
-// Copies so many bytes, and fills the rest of 16 with zeros.
-TW_DEVICE void tw_start_copy(char *to, const char *from, int bytes) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+// Copies so many bytes, and fills the rest of 16 with zeros. With a branch in place of the
+// predicate, ptxas could not mix the work on its address with a product's instructions.
+TW_DEVICE void tw_start_copy_if(bool condition, char *to, const char *from, int bytes) {
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %3, 0; "
+                 "@p cp.async.cg.shared.global [%0], [%1], 16, %2; }"
                  :
-                 : "r"(tw_shared_address(to)), "l"(__cvta_generic_to_global(from)), "r"(bytes)
+                 : "r"(tw_shared_address(to)), "l"(__cvta_generic_to_global(from)), "r"(bytes),
+                   "r"((int)condition)
                  : "memory");
 }
 

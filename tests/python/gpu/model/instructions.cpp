@@ -4,6 +4,7 @@
 // sister sections. Nothing here comes from the compiler under test.
 #include <algorithm>
 #include <cmath>
+#include <cstdio>
 #include <cstring>
 #include <map>
 #include <sstream>
@@ -29,6 +30,7 @@ struct Instruction {
     std::vector<std::string> parts;          // of the name, between its dots
     std::vector<std::vector<Term>> operands; // each a vector in braces, or one term
     void (*run)(const Instruction &, Operand *);
+    Term predicate = {false, 1}; // it runs unless this is zero
 
     bool has(const char *part) const {
         return std::find(parts.begin(), parts.end(), part) != parts.end();
@@ -320,6 +322,12 @@ const std::pair<const char *, void (*)(const Instruction &, Operand *)> repertoi
 
 Instruction parse(const char *text) {
     Instruction parsed = {text};
+    int length = 0;
+    if (sscanf(text, "{ .reg .pred p; setp.ne.b32 p, %%%lu, 0; @p %n", &parsed.predicate.number,
+               &length) == 1) {
+        parsed.predicate.is_register = true;
+        text += length;
+    }
     std::string name(text, strcspn(text, " ;"));
     std::istringstream parts(name);
     for (std::string part; getline(parts, part, '.');) {
@@ -357,8 +365,10 @@ void execute(const char *instruction, Operand *operands) {
     if (!decoded.run) {
         fail(LAUNCH_FAILED, "the model has no %s", instruction);
     }
-    executed.insert(instruction);
-    decoded.run(decoded, operands);
+    if (get<uint32_t>(operands, decoded.predicate) != 0) {
+        executed.insert(instruction);
+        decoded.run(decoded, operands);
+    }
 }
 
 // How many rows of a matrix have had to wait for another in the same banks, since the last call.
