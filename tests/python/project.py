@@ -20,6 +20,9 @@ class Project:
         path.write_text(textwrap.dedent(source))
 
     def python(self, *arguments, **variables):
+        # Where the package is not installed, the inherited path is what finds it.
+        if "PYTHONPATH" in variables.keys() & os.environ.keys():
+            variables["PYTHONPATH"] += os.pathsep + os.environ["PYTHONPATH"]
         return subprocess.run(
             [sys.executable, *arguments],
             cwd=self.directory,

@@ -5,7 +5,6 @@ import sys
 
 import numpy as np
 import pytest
-from IPython import InteractiveShell
 from tilewright import cutile as ct
 
 SOURCE = """\
@@ -112,8 +111,8 @@ def test_notebook_cells(tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     # A shell makes its namespace the main module.
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
-    shell = InteractiveShell()
-    monkeypatch.setattr(InteractiveShell, "_instance", shell)
+    shell = pytest.importorskip("IPython").InteractiveShell()
+    monkeypatch.setattr(type(shell), "_instance", shell)
     shell.run_cell(SOURCE.replace("* 2", "* 3")).raise_error()
     for cell in [
         f"%env TILEWRIGHT_TARGET\n{SOURCE}",

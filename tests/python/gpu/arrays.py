@@ -186,6 +186,7 @@ class Mirror:
     def download(self):
         with self.gpu.current():
             self.gpu.call("cuCtxSynchronize")
+            ctypes.CDLL(None).fflush(None)  # a driver prints through C's buffered stdout
             for low, high, address, owners in self._stretches:
                 if any(owner.flags.writeable for owner in owners):
                     copy = c_void_p(low), c_uint64(address), c_size_t(high - low)
