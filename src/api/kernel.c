@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "api/error.h"
-#include "interp/interp.h"
 #include "ir/text.h"
 #include "passes/memory.h"
 #include "runtime/program.h"
+#include "runtime/span.h"
 
 struct tilewright_kernel {
     tw_context context;
@@ -63,16 +63,12 @@ void tilewright_kernel_free(tilewright_kernel *kernel) {
 }
 
 typedef struct {
-    uintptr_t low, high;
-} span;
-
-typedef struct {
     tw_context context;
     const tilewright_kernel *kernel;
     int count;
     const tilewright_argument *given;
     tw_argument *arguments;
-    span *spans;
+    tw_span *spans;
 } binding;
 
 #define REFUSE(b, format, ...)                                           \
@@ -112,11 +108,7 @@ static void bind_array(binding *b, int index) {
     if (dense > 0 && unit >= 0 && view->stride[unit] != tw_bytes(type->dtype)) {
         REFUSE(b, "the elements of %s must be adjacent along axis %d", parameter->name, unit);
     }
-    int64_t low = 0;
-    int64_t high = 0;
-    tw_view_span(view, type, &low, &high);
-    b->spans[index] =
-        (span){(uintptr_t)view->data + (uintptr_t)low, (uintptr_t)view->data + (uintptr_t)high};
+    b->spans[index] = tw_span_of(view, type->rank, tw_bytes(type->dtype));
 }
 
 static void bind_argument(binding *b, int index) {
@@ -142,10 +134,8 @@ static void bind_argument(binding *b, int index) {
 }
 
 static void require_apart(binding *b, int written, int other) {
-    span x = b->spans[written];
-    span y = b->spans[other];
-    bool meet = x.low < x.high && y.low < y.high && x.low < y.high && y.low < x.high;
-    if (meet && parameter_of(b, written)->alias_class != parameter_of(b, other)->alias_class) {
+    if (tw_spans_meet(b->spans[written], b->spans[other]) &&
+        parameter_of(b, written)->alias_class != parameter_of(b, other)->alias_class) {
         REFUSE(b, "%s is written and overlaps %s, so they need one alias class",
                parameter_of(b, written)->name, parameter_of(b, other)->name);
     }
@@ -159,7 +149,7 @@ static void bind_arguments(void *argument) {
     }
     if (!b->arguments) {
         b->arguments = TW_NEW(&b->context, tw_argument, wanted);
-        b->spans = TW_NEW(&b->context, span, wanted);
+        b->spans = TW_NEW(&b->context, tw_span, wanted);
     }
     for (int i = 0; i < wanted; i++) {
         bind_argument(b, i);
@@ -181,7 +171,7 @@ tilewright_error *tilewright_launch(const tilewright_kernel *kernel, int count,
     // A usual launch allocates nothing.
     enum { USUAL_COUNT = 16 };
     tw_argument usual[USUAL_COUNT];
-    span spans[USUAL_COUNT] = {0};
+    tw_span spans[USUAL_COUNT] = {0};
     binding b = {{0}, kernel, count, arguments, count <= USUAL_COUNT ? usual : NULL, spans};
     tw_status status = tw_try(&b.context, &error, bind_arguments, &b);
     if (status == TW_OK) {

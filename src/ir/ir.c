@@ -12,6 +12,13 @@ tw_function *tw_new_function(tw_context *context, const char *name) {
     return function;
 }
 
+tw_function *tw_borrow(tw_context *context, const tw_function *function) {
+    tw_function *borrowed = TW_NEW(context, tw_function, 1);
+    *borrowed = *function;
+    borrowed->context = context;
+    return borrowed;
+}
+
 tw_value *tw_add_parameter(tw_function *function, tw_type type, tw_parameter parameter) {
     tw_context *context = function->context;
     if (parameter.unit_axis < -1 || parameter.unit_axis >= type.rank || parameter.alias_class < 0 ||

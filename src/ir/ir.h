@@ -77,6 +77,8 @@ typedef struct {
 } tw_function;
 
 tw_function *tw_new_function(tw_context *context, const char *name);
+// The same function, for work that allocates from another context and must not outlive either.
+tw_function *tw_borrow(tw_context *context, const tw_function *function);
 tw_value *tw_add_parameter(tw_function *function, tw_type type, tw_parameter parameter);
 
 // Blocks are filled first and given to their op afterwards, so a block that is not wanted is just

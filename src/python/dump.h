@@ -1,4 +1,4 @@
-// What `tilewright dump` sees of launches and of compilation.
+// What `tilewright dump` sees of launches.
 #ifndef TW_PYTHON_DUMP_H
 #define TW_PYTHON_DUMP_H
 
@@ -8,8 +8,5 @@
 bool tw_py_announce_launch(tw_py_function *source, const tw_signature *signature);
 
 PyObject *tw_py_watch_launches(PyObject *module, PyObject *watcher);
-PyObject *tw_py_c_source(PyObject *module, PyObject *function);
-PyObject *tw_py_gpu_lowering(PyObject *module, PyObject *arguments);
-PyObject *tw_py_run_nvrtc(PyObject *module, PyObject *arguments);
 
 #endif

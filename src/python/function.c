@@ -3,7 +3,6 @@
 
 #include <structmember.h>
 
-#include "cpu/isa.h"
 #include "interp/element.h"
 #include "ir/text.h"
 #include "ir/verify.h"
@@ -233,38 +232,6 @@ static void parse(void *argument) {
     c->result = Py_NewRef(c->self);
 }
 
-static void note_stage(void *state, const char *pass, const tw_function *function) {
-    call *c = state;
-    PyObject *text = PyUnicode_FromString(tw_print(function));
-    if (text) {
-        PyDict_SetItemString(c->result, pass, text);
-        Py_DECREF(text);
-    }
-    require(c, true, "stage");
-}
-
-// `self` is an empty function that lends its context.
-static void lower(void *argument) {
-    call *c = argument;
-    tw_py_function *source = NULL;
-    const char *name = NULL;
-    require(c,
-            PyArg_ParseTuple(c->arguments, "O!|z", &tw_py_function_type, &source, &name) &&
-                source->is_finished,
-            "call");
-    const tw_isa *isa = NULL;
-    tw_error error;
-    if (tw_find_isa(name, &isa, &error) != TW_OK) {
-        tw_py_raise(&error);
-        return;
-    }
-    c->result = PyDict_New();
-    require(c, c->result, "call");
-    tw_function borrowed = *source->function;
-    borrowed.context = &c->self->context;
-    tw_lower_for_cpu(&borrowed, &(tw_machine_model){isa->lanes}, &(tw_observer){note_stage, c});
-}
-
 static void evaluate(void *argument) {
     call *c = argument;
     const char *names[3] = {"", "", ""};
@@ -297,10 +264,6 @@ PyObject *tw_py_parse(PyObject *Py_UNUSED(module), PyObject *text) {
 
 PyObject *tw_py_evaluate(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return with_new_function(arguments, evaluate);
-}
-
-PyObject *tw_py_lowering(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    return with_new_function(arguments, lower);
 }
 
 static PyObject *function_new(PyTypeObject *Py_UNUSED(type), PyObject *arguments,

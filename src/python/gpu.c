@@ -1,9 +1,11 @@
 #include "python/gpu.h"
 
+#include "cuda/runtime/nvrtc.h"
 #include "cuda/runtime/program.h"
 #include "python/arrays.h"
 
-PyObject *tw_py_nvrtc_directories(void) {
+// A new reference to the bytes that tw_find_nvrtc takes as its directories.
+static PyObject *nvrtc_directories(void) {
     PyObject *module = PyImport_ImportModule("tilewright._nvrtc");
     PyObject *directories = module ? PyObject_CallMethod(module, "directories", NULL) : NULL;
     Py_XDECREF(module);
@@ -43,7 +45,7 @@ static bool read_stream(PyObject *given, const tw_signature *signature, void **s
 }
 
 static bool prepare(tw_py_function *source) {
-    PyObject *directories = tw_py_nvrtc_directories();
+    PyObject *directories = nvrtc_directories();
     const char *text = directories ? PyBytes_AsString(directories) : NULL;
     tw_error error;
     // Another thread may have got there while Python ran.
@@ -68,4 +70,38 @@ PyObject *tw_py_launch_on_gpu(tw_py_function *source, const tw_signature *signat
         tw_launch_on_gpu(source->on_gpu, signature->arguments, queue, &interrupt, &error);
     PyEval_RestoreThread(thread);
     return status == TW_OK ? Py_NewRef(Py_None) : tw_py_raise(&error);
+}
+
+typedef struct {
+    tw_context context;
+    const char *source, *directories;
+    int capability;
+    tw_nvrtc_outputs made;
+} nvrtc_call;
+
+static void run_nvrtc(void *argument) {
+    nvrtc_call *c = argument;
+    tw_nvrtc nvrtc = tw_find_nvrtc(&c->context, c->directories, c->capability, TW_NEWEST_NVRTC);
+    c->made = tw_run_nvrtc(&c->context, &nvrtc, c->source);
+}
+
+PyObject *tw_py_run_nvrtc(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    nvrtc_call c = {0};
+    PyObject *directories =
+        PyArg_ParseTuple(arguments, "si", &c.source, &c.capability) ? nvrtc_directories() : NULL;
+    c.directories = directories ? PyBytes_AsString(directories) : NULL;
+    PyObject *result = NULL;
+    if (c.directories) {
+        tw_error error;
+        PyThreadState *thread = PyEval_SaveThread();
+        tw_status status = tw_try(&c.context, &error, run_nvrtc, &c);
+        PyEval_RestoreThread(thread);
+        result = status == TW_OK
+                     ? Py_BuildValue("y#ss", c.made.cubin.data, (Py_ssize_t)c.made.cubin.size,
+                                     c.made.ptx.data, c.made.log.data)
+                     : tw_py_raise(&error);
+    }
+    tw_context_release(&c.context);
+    Py_XDECREF(directories);
+    return result;
 }

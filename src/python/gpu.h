@@ -1,4 +1,4 @@
-// Launches on a GPU.
+// Launches on a GPU, and NVRTC.
 #ifndef TW_PYTHON_GPU_H
 #define TW_PYTHON_GPU_H
 
@@ -9,7 +9,6 @@
 PyObject *tw_py_launch_on_gpu(tw_py_function *source, const tw_signature *signature,
                               PyObject *stream);
 
-// A new reference to the bytes that tw_find_nvrtc takes as its directories.
-PyObject *tw_py_nvrtc_directories(void);
+PyObject *tw_py_run_nvrtc(PyObject *module, PyObject *arguments);
 
 #endif

@@ -46,6 +46,13 @@ PyObject *tw_py_text_or_none(void *text) {
     return text ? PyUnicode_DecodeFSDefault(text) : Py_NewRef(Py_None);
 }
 
+void tw_py_append_new(PyObject *list, PyObject *item) {
+    if (item) {
+        PyList_Append(list, item);
+        Py_DECREF(item);
+    }
+}
+
 static PyObject *instruction_sets(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
     PyObject *names = PyList_New(0);
     for (int i = 0; names && tw_host_isa(i); i++) {
@@ -85,7 +92,7 @@ static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 static PyMethodDef functions[] = {
-    {"c_source", tw_py_c_source, METH_O},
+    {"c_source", tw_py_c_source, METH_VARARGS},
     {"compile", (PyCFunction)(void (*)(void))tw_py_compile, METH_VARARGS | METH_KEYWORDS},
     {"decode", decode, METH_VARARGS},
     {"describe", tw_py_describe, METH_VARARGS},
@@ -99,7 +106,7 @@ static PyMethodDef functions[] = {
     {"lowering", tw_py_lowering, METH_VARARGS},
     {"measure_limits", tw_py_measure_limits, METH_NOARGS},
     {"parse", tw_py_parse, METH_O},
-    {"remarks", tw_py_remarks, METH_O},
+    {"remarks", tw_py_remarks, METH_VARARGS},
     {"run_nvrtc", tw_py_run_nvrtc, METH_VARARGS},
     {"settings", tw_py_settings, METH_NOARGS},
     {"set_variant", tw_py_set_variant, METH_O},

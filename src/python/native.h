@@ -36,6 +36,8 @@ PyObject *tw_py_refuse(const char *format, ...) TW_PRINTF(1);
 int tw_py_finished_function(PyObject *object, void *function);
 // A converter for the O& of Py_BuildValue, from a string or NULL.
 PyObject *tw_py_text_or_none(void *text);
+// Takes the item, which is NULL if making it has raised.
+void tw_py_append_new(PyObject *list, PyObject *item);
 // Empties the profile, which may be NULL.
 PyObject *tw_py_take_profile(tw_profile *profile);
 // A tw_interrupt for work that runs without the GIL. Its state is the address of the saved thread.
@@ -49,13 +51,15 @@ PyObject *tw_py_executable_of(tw_program *program, PyObject *source);
 PyObject *tw_py_parse(PyObject *module, PyObject *text);
 PyObject *tw_py_evaluate(PyObject *module, PyObject *arguments);
 PyObject *tw_py_lowering(PyObject *module, PyObject *arguments);
+PyObject *tw_py_c_source(PyObject *module, PyObject *arguments);
+PyObject *tw_py_remarks(PyObject *module, PyObject *arguments);
+PyObject *tw_py_gpu_lowering(PyObject *module, PyObject *arguments);
 PyObject *tw_py_compile(PyObject *module, PyObject *arguments, PyObject *keywords);
 PyObject *tw_py_describe(PyObject *module, PyObject *arguments);
 PyObject *tw_py_export(PyObject *module, PyObject *arguments);
 PyObject *tw_py_intercept(PyObject *module, PyObject *arguments);
 PyObject *tw_py_set_variant(PyObject *module, PyObject *number);
 PyObject *tw_py_load(PyObject *module, PyObject *arguments);
-PyObject *tw_py_remarks(PyObject *module, PyObject *source);
 PyObject *tw_py_settings(PyObject *module, PyObject *none);
 PyObject *tw_py_measure_limits(PyObject *module, PyObject *none);
 

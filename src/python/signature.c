@@ -1,8 +1,8 @@
 #include "python/signature.h"
 
 #include "interp/element.h"
-#include "interp/interp.h"
 #include "python/arrays.h"
+#include "runtime/span.h"
 
 _Static_assert(sizeof(tw_leaf) == 16, "leaves are compared as bytes");
 
@@ -248,15 +248,21 @@ static bool is_passed(const tw_leaf *leaf) {
 
 typedef struct {
     tw_leaf *leaf;
-    uintptr_t low, high;
-} span;
+    tw_span span;
+} placed;
+
+static void merge_classes(placed *arrays, int count, uint16_t a, uint16_t b) {
+    for (int i = 0; a != b && i < count; i++) {
+        uint16_t *class = &arrays[i].leaf->alias_class;
+        *class = *class == tw_max(a, b) ? (uint16_t)tw_min(a, b) : *class;
+    }
+}
 
 // Arrays whose spans of bytes meet, directly or through others, get the number of the first.
 static bool find_alias_classes(tw_signature *s) {
-    span usual[TW_USUAL_LEAVES];
-    span *spans =
-        s->count <= TW_USUAL_LEAVES ? usual : PyMem_Malloc((size_t)s->count * sizeof(span));
-    if (!spans) {
+    placed usual[TW_USUAL_LEAVES];
+    placed *arrays = s->count <= TW_USUAL_LEAVES ? usual : PyMem_New(placed, (size_t)s->count);
+    if (!arrays) {
         return PyErr_NoMemory();
     }
     int count = 0;
@@ -265,25 +271,17 @@ static bool find_alias_classes(tw_signature *s) {
         if (leaf->kind != TW_LEAF_ARRAY) {
             continue;
         }
-        int64_t low = 0;
-        int64_t high = 0;
-        tw_view_span(&argument->array, &(tw_type){true, leaf->dtype, leaf->rank}, &low, &high);
-        uintptr_t data = (uintptr_t)argument->array.data;
-        span added = spans[count] = (span){leaf, data + (uintptr_t)low, data + (uintptr_t)high};
+        tw_span span = tw_span_of(&argument->array, leaf->rank, tw_bytes(leaf->dtype));
+        arrays[count] = (placed){leaf, span};
         leaf->alias_class = (uint16_t)count++;
-        for (const span *other = spans; other < spans + count - 1; other++) {
-            int64_t merged = tw_max(other->leaf->alias_class, leaf->alias_class);
-            int64_t into = tw_min(other->leaf->alias_class, leaf->alias_class);
-            for (int i = 0;
-                 other->low < added.high && added.low < other->high && merged != into && i < count;
-                 i++) {
-                uint16_t *class = &spans[i].leaf->alias_class;
-                *class = *class == merged ? (uint16_t)into : *class;
+        for (int i = 0; i < count - 1; i++) {
+            if (tw_spans_meet(span, arrays[i].span)) {
+                merge_classes(arrays, count, leaf->alias_class, arrays[i].leaf->alias_class);
             }
         }
     }
-    if (spans != usual) {
-        PyMem_Free(spans);
+    if (arrays != usual) {
+        PyMem_Free(arrays);
     }
     return true;
 }

@@ -45,9 +45,7 @@ static const char *c_text_of(const tw_function *lowered, int number) {
 }
 
 static const tw_function *lower(exporting *e, bool may_overlap) {
-    tw_function *borrowed = TW_NEW(&e->context, tw_function, 1);
-    *borrowed = *e->function;
-    borrowed->context = &e->context;
+    tw_function *borrowed = tw_borrow(&e->context, e->function);
     borrowed->parameters.items = TW_NEW(&e->context, tw_parameter, borrowed->parameters.count);
     for (int i = 0; i < borrowed->parameters.count; i++) {
         borrowed->parameters.items[i] = e->function->parameters.items[i];
@@ -111,10 +109,9 @@ static void write_files(void *argument) {
                     names[i]);
         }
     }
-    tw_function borrowed = *e->function;
-    borrowed.context = &e->context;
     tw_text header = {.context = &e->context};
-    tw_interface interface = {&borrowed, e->shapes, e->names.symbol, e->isa->name};
+    tw_interface interface = {tw_borrow(&e->context, e->function), e->shapes, e->names.symbol,
+                              e->isa->name};
     tw_emit_header(&header, &interface);
     write_file(e, ".h", header.chars, (size_t)header.length);
     build(e, write_source(e, &interface));

@@ -44,10 +44,9 @@ static void compile_for_cpu(void *argument) {
     tw_text source = {.context = &c->context};
     tw_write(&source, "%s", c->isa->prelude);
     for (int i = 0; i < program->count; i++) {
-        tw_function borrowed = *program->kernels[i].function;
-        borrowed.context = &c->context;
+        const tw_function *borrowed = tw_borrow(&c->context, program->kernels[i].function);
         tw_machine_model model = {c->isa->lanes, .counts_work = c->options.profiles};
-        const tw_function *lowered = tw_lower_for_cpu(&borrowed, &model, NULL);
+        const tw_function *lowered = tw_lower_for_cpu(borrowed, &model, NULL);
         tw_emit_c(&source, lowered, i);
         program->kernels[i].code =
             (tw_machine_code){NULL, &c->isa->support, tw_scratch_bytes(lowered), c->threads};

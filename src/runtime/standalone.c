@@ -6,6 +6,7 @@
 
 #include "runtime/launch.h"
 #include "runtime/pool.h"
+#include "runtime/span.h"
 
 tw_status tw_exported_isa(const tw_exported *exported, const tw_isa **isa, tw_error *error) {
     *isa = tw_host_isa(0);
@@ -74,18 +75,8 @@ const char *tw_call_exported(const tw_exported *exported, tw_argument *arguments
     return message.text;
 }
 
-typedef struct {
-    uintptr_t low, high;
-} span;
-
-// An empty array may be taken for a small one.
-static span span_of(const tw_view *view, const tw_exported_parameter *parameter) {
-    span bytes = {(uintptr_t)view->data, (uintptr_t)view->data + (uintptr_t)parameter->bytes};
-    for (int axis = 0; axis < parameter->rank && view->dim[axis] > 0; axis++) {
-        uintptr_t reach = (uintptr_t)(view->dim[axis] - 1) * (uintptr_t)view->stride[axis];
-        *(view->stride[axis] < 0 ? &bytes.low : &bytes.high) += reach;
-    }
-    return bytes;
+static tw_span span_of(const tw_argument *argument, const tw_exported_parameter *parameter) {
+    return tw_span_of(&argument->array, parameter->rank, parameter->bytes);
 }
 
 int tw_arguments_overlap(const tw_exported *exported, const tw_argument *arguments) {
@@ -95,9 +86,8 @@ int tw_arguments_overlap(const tw_exported *exported, const tw_argument *argumen
             if (k == i || parameters[k].rank < 0) {
                 continue;
             }
-            span written = span_of(&arguments[i].array, &parameters[i]);
-            span other = span_of(&arguments[k].array, &parameters[k]);
-            if (written.low < other.high && other.low < written.high) {
+            if (tw_spans_meet(span_of(&arguments[i], &parameters[i]),
+                              span_of(&arguments[k], &parameters[k]))) {
                 return true;
             }
         }
