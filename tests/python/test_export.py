@@ -1,5 +1,6 @@
 """`tilewright.export`: its files, called from Python and from C."""
 
+import array
 import dataclasses
 import json
 import os
@@ -108,6 +109,19 @@ def test_the_fields_of_a_dataclass_become_arguments():
     out = np.zeros(2, np.int32)
     tilewright.load(tilewright.export(put, (job(out, 3),), "put"))(out, 5, grid=(1,))
     assert out.tolist() == [0, 5]
+
+
+def test_a_loaded_kernel_takes_any_buffer_and_only_a_bool_for_a_bool():
+    @ct.kernel
+    def put(out, flag):
+        ct.scatter(out, 1, 5 if flag else 7)
+
+    loaded = tilewright.load(tilewright.export(put, (np.zeros(2, np.int32), True), "put"))
+    out = array.array("i", [0, 0])
+    loaded(out, True, grid=(1,))
+    assert out.tolist() == [0, 5]
+    with pytest.raises(ValueError, match="flag must be an integer from 0 to 1, not 2"):
+        loaded(out, 2, grid=(1,))
 
 
 def test_what_is_compiled_in_is_recorded():

@@ -59,9 +59,13 @@ def checked(argument: Argument, value: Any) -> Any:
         )
     if found.is_read_only and argument.is_written:
         raise ValueError(f"the kernel writes {argument.name}, which is read-only")
-    array = value if hasattr(value, "reshape") else np.from_dlpack(value)
+    array = value if hasattr(value, "reshape") else _as_numpy(value)
     # An axis of one element can have any stride, until it has been dropped.
     return array.reshape(() if count == 1 else -1).reshape(shape)
+
+
+def _as_numpy(value: Any) -> Any:
+    return np.from_dlpack(value) if hasattr(value, "__dlpack__") else np.asarray(memoryview(value))
 
 
 def _check_shape(argument: Argument, wanted: Sequence[int], found: Description) -> None:
@@ -88,7 +92,7 @@ def _is_dense(array: Description, element_bytes: int) -> bool:
 def _checked_number(argument: Argument, value: Any, dtype: str) -> Any:
     if elements.is_float(argument.dtype):
         return float(value)
-    low, high = elements.limits(argument.dtype)
+    low, high = (0, 1) if argument.dtype == elements.BOOL else elements.limits(argument.dtype)
     low = 0 if argument.role == "grid" else low
     if elements.is_float(dtype) or not low <= value <= high:
         raise ValueError(f"{argument.name} must be an integer from {low} to {high}, not {value}")
