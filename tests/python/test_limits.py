@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tilewright
 from tilewright import cutile as ct
 from tilewright import pypto, tik
 
@@ -163,3 +164,17 @@ def test_a_long_tik_expression(tmp_path):
     with refused(tik.TikError, "more than 20000 terms"):
         while True:
             total = total + total
+
+
+def test_the_longest_scalar_array_can_be_given_its_values(tmp_path):
+    t = tik.Tik()
+    out = t.Tensor("int32", (8,), tik.scope_gm, "out")
+    staged = t.Tensor("int32", (8,), tik.scope_ubuf, "staged")
+    table = t.ScalarArray("int32", 2**16, init_value=[-3 * i for i in range(2**16)])
+    with t.for_range(0, 8) as i:
+        staged[i] = table[9000 * i]
+    t.data_move(out, staged, 0, 1, 1, 0, 0)
+    t.BuildCCE("table", [], [out], tmp_path)
+    found = np.ones(8, np.int32)
+    tilewright.load(tmp_path / "table.json")(found)
+    assert found.tolist() == [-27000 * i for i in range(8)]

@@ -1,5 +1,6 @@
 """The methods of Tik that define tensors and Scalars."""
 
+import numbers
 import re
 from typing import Any
 
@@ -25,6 +26,8 @@ from tilewright.tik._recorder import ALIGNMENTS, assign, read
 MAX_ELEMENTS = 2**63 // 8
 MAX_INITIAL_VALUES = 2**20
 MAX_SCALAR_ARRAY = 2**16
+# More starting values than this come from a table, and not from a statement each.
+_MOST_ASSIGNED = 256
 
 
 def require_name(call: Call, name: Any) -> str:
@@ -90,9 +93,14 @@ class Definitions(Family):
             call.refuse(f"init_value has {len(values)} values, and the length is {length}")
         first = array[0]._accepted(call, 0 if values[0] is None else values[0])
         place = Place(buffer, buffer.dtype, use=Use.FILL)
-        call.record(_fill, place, length, converted(first, buffer.dtype))
-        for index, value in enumerate(values[1:], 1):
-            array[index].set_as(value)
+        if len(values) > _MOST_ASSIGNED and all(isinstance(x, numbers.Real) for x in values):
+            table = constant_table(buffer.dtype, [_number(call, x) for x in values])
+            self._recorder.declare(table)
+            call.record(_access.move, place, Place(table, table.dtype), length)
+        else:
+            call.record(_fill, place, length, converted(first, buffer.dtype))
+            for index, value in enumerate(values[1:], 1):
+                array[index].set_as(value)
         self._recorder.named[array.name] = array
         return array
 
@@ -150,11 +158,11 @@ def _number(call: Call, value: Any) -> int | float:
     return number
 
 
-def constant_table(dtype: str, numbers: list[int | float]) -> Buffer:
+def constant_table(dtype: str, entries: list[int | float]) -> Buffer:
     contents = b"".join(
-        elements.encode(dtype, number).to_bytes(size_of(dtype), "little") for number in numbers
+        elements.encode(dtype, number).to_bytes(size_of(dtype), "little") for number in entries
     )
-    return Buffer("table", CONTROL, dtype, (len(numbers),), len(numbers), contents=contents)
+    return Buffer("table", CONTROL, dtype, (len(entries),), len(entries), contents=contents)
 
 
 def _define_on_chip(call: Call, buffer: Buffer, max_mem_size: int | None) -> None:
