@@ -12,7 +12,7 @@ from typing import Any
 
 from tilewright import _native
 from tilewright._debugger import marks, tools
-from tilewright._frontend import merging, ops
+from tilewright._frontend import merging, ops, regions
 from tilewright._frontend.builder import Value, current
 from tilewright._frontend.errors import Mistake, Position
 from tilewright._frontend.language import Symbolic
@@ -61,12 +61,8 @@ def require_ordered(message: str, *numbers: ops.Index) -> None:
     holds = ops.apply("le", values[0], values[1])
     for low, high in itertools.pairwise(values[1:]):
         holds = ops.apply("and", holds, ops.apply("le", low, high))
-    blocks = builder.new_block(), builder.new_block()
-    with builder.inside(blocks[1]):
-        marks.add(marks.Violation(Position(builder.file, builder.line), message, "bounds"), values)
-    for block in blocks:
-        builder.end(block)
-    builder.control("if", [holds], blocks, in_bounds=True)
+    violation = marks.Violation(Position(builder.file, builder.line), message, "bounds")
+    regions.branch(holds, lambda: None, lambda: marks.add(violation, values), in_bounds=True)
 
 
 def keep(value: Value) -> None:

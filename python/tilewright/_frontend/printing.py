@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tilewright._frontend import elements, ops
-from tilewright._frontend.builder import Type, Value, current
+from tilewright._frontend import elements, ops, regions
+from tilewright._frontend.builder import Value, current
 from tilewright._frontend.errors import TypeMistake
 
 # Flags, width and precision, as printf and Python's format() share them.
@@ -46,22 +46,13 @@ def _number(value: Value, options: str, letter: str) -> None:
 
 
 def _axes(memory: Value, place: list[Value], options: str, letter: str) -> None:
-    builder = current()
     if len(place) == len(memory.shape):
         _number(ops.reshape(ops.load(memory, place, (1,) * len(place)), ()), options, letter)
         return
     _text("[")
-    body, separated, first = (builder.new_block() for _ in range(3))
-    index = builder.argument(body, Type(elements.INDEX))
-    with builder.inside(body):
-        with builder.inside(separated):
-            _text(", ")
-        builder.end(separated)
-        builder.end(first)
-        builder.control("if", [ops.apply("gt", index, 0)], [separated, first])
+    with regions.loop(memory.shape[len(place)]) as index:
+        regions.branch(ops.apply("gt", index, 0), lambda: _text(", "))
         _axes(memory, [*place, index], options, letter)
-    builder.end(body)
-    builder.control("for", [*map(ops.index, (0, memory.shape[len(place)], 1))], [body])
     _text("]")
 
 

@@ -8,10 +8,9 @@ from contextlib import contextmanager
 from functools import reduce
 from typing import NamedTuple
 
-from tilewright._frontend import inspection, ops, tiles
+from tilewright._frontend import inspection, ops, regions, tiles
 from tilewright._frontend.builder import Shape, Value, current
 from tilewright._frontend.elements import BOOL, INDEX
-from tilewright.tik import _regions
 
 # The most elements in one tile, and those taken at a time where the count is not known.
 _LARGEST_PIECE = 1 << 20
@@ -126,7 +125,7 @@ def pieces(count: Value) -> Iterator[Piece]:
     if width := known(count, 1, _LARGEST_PIECE):
         yield Piece(ops.index(0), width, None)
         return
-    with _regions.loop(count, step=_PIECE) as start:
+    with regions.loop(count, step=_PIECE) as start:
         yield Piece(start, _PIECE, combine("lt", add(lane_numbers(_PIECE), start), count))
 
 

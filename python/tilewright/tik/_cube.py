@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tilewright._frontend import ops, tiles
+from tilewright._frontend import ops, regions, tiles
 from tilewright._frontend.builder import Value
 from tilewright._frontend.elements import INDEX
-from tilewright.tik import _regions
 from tilewright.tik._access import Memory, add, combine, mul
 from tilewright.tik._call import Call, Family
 from tilewright.tik._dtypes import everywhere, per_block, size_of
@@ -103,7 +102,7 @@ def _emit_convolution(
     rows, taps = _padded(height.outputs * width.outputs), height.taps * width.taps
     sums = ops.alloc(dst.dtype, (rows, columns))
     ops.store(sums, (0, 0), _load_sums(dst, rows, columns, accumulates))
-    with _regions.loop(taps) as tap:
+    with regions.loop(taps) as tap:
         pixel, group, channel = (tiles.positions(INDEX, (rows, c1, c0), axis) for axis in range(3))
         y, y_counts = height.inputs(
             combine("floordiv", pixel, width.outputs), combine("floordiv", tap, width.taps)
@@ -131,7 +130,7 @@ def _emit_convolution(
 
 def _emit_fractals(transposes: bool, dst: Memory, src: Memory, times: Value, stride: Value) -> None:
     width = per_block(dst.dtype)
-    with _regions.loop(times) as repeat:
+    with regions.loop(times) as repeat:
         tile = src.at(mul(repeat, stride, SIDE * width)).load(SIDE, width)
         dst.at(mul(repeat, SIDE * width)).store(ops.permute(tile, (1, 0)) if transposes else tile)
 

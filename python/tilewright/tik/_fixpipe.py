@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tilewright._frontend import ops
-from tilewright.tik import _access, _regions
+from tilewright._frontend import ops, regions
+from tilewright.tik import _access
 from tilewright.tik._access import Memory, combine, mul
 from tilewright.tik._call import Call, Family
 from tilewright.tik._cube import SIDE
@@ -28,7 +28,7 @@ class Extras(NamedTuple):
 
 
 def _emit(relu: bool, dst: Memory, src: Memory, runs: Runs, extras: Extras) -> None:
-    with _regions.loop(runs.number) as run, _access.pieces(runs.length) as piece:
+    with regions.loop(runs.number) as run, _access.pieces(runs.length) as piece:
         tile = piece.load(src.at(mul(run, runs.src_step)))
         if extras.bias:
             rows = -(-piece.width // SIDE)

@@ -1,13 +1,13 @@
 """The vector unit in the IR: masks, strides and the loop over repeats."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import Enum
 from typing import Generic, NamedTuple, TypeVar
 
-from tilewright._frontend import ops
+from tilewright._frontend import ops, regions
 from tilewright._frontend.builder import Value
-from tilewright.tik import _regions
 from tilewright.tik._access import Memory, add, combine, known, lane_numbers, mul
 from tilewright.tik._dtypes import per_block
 
@@ -16,6 +16,7 @@ Where = TypeVar("Where")
 Number = TypeVar("Number")
 
 HALF_MAX = 65504.0
+IDENTITIES = {"add": 0.0, "max": -math.inf, "min": math.inf}
 
 
 class MaskKind(Enum):
@@ -84,7 +85,7 @@ class Repeat(NamedTuple):
 def each_repeat(repeats: Repeats[Value], lanes: int, may_narrow: bool = True) -> Iterator[Repeat]:
     """With `may_narrow`, a known count of lanes becomes the width and needs no mask."""
     width = known(repeats.extent, 1 if may_narrow else lanes, lanes)
-    with _regions.loop(repeats.times) as number:
+    with regions.loop(repeats.times) as number:
         if repeats.kind is MaskKind.FIRST and width:
             yield Repeat(number, width, None)
         else:

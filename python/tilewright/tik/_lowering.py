@@ -8,9 +8,9 @@ from typing import Any
 
 from tilewright import _native
 from tilewright._debugger import marks
-from tilewright._frontend import inspection, ops
+from tilewright._frontend import inspection, ops, regions
 from tilewright._frontend.builder import Builder, Type, Value, array_type
-from tilewright.tik import _access, _regions
+from tilewright.tik import _access
 from tilewright.tik._access import Memory
 from tilewright.tik._dtypes import size_of
 from tilewright.tik._errors import TikError
@@ -123,7 +123,7 @@ class Lowering:
             self._body(body)
 
         condition = self._value(branch.condition)
-        _regions.branch(condition, partial(arm, branch.then), partial(arm, branch.otherwise))
+        regions.branch(condition, partial(arm, branch.then), partial(arm, branch.otherwise))
         self._known = after
 
     def _loop(self, loop: Loop) -> None:
@@ -140,10 +140,10 @@ class Lowering:
                 return self._value(loop.until)
 
         if isinstance(loop.until, Expr):
-            _regions.loop_until(start, end, trip)
+            regions.loop_until(start, end, trip)
         elif ops.apply("lt", start, end).constant is not False:
-            serial = _regions.loop(end, start, is_ordered=False)
-            with _regions.parallel(end) if loop.is_parallel else serial as index:
+            serial = regions.loop(end, start, is_ordered=False)
+            with regions.parallel(end) if loop.is_parallel else serial as index:
                 trip(index)
         self._known = after
 
@@ -232,7 +232,7 @@ class MarkedLowering(Lowering):
                 broken = marks.Violation(site.position, f"{site.name}: {message}", kind)
                 is_broken = self._value(negate(holds))
                 with inspection.noting(in_bounds=True):
-                    _regions.branch(is_broken, partial(self._report, broken, numbers))
+                    regions.branch(is_broken, partial(self._report, broken, numbers))
             if site.printed is not None:
                 marks.add(marks.Printout(statement, site.printed))
             if site.is_breakpoint:

@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 from tilewright._chips import Generation
-from tilewright._frontend import ops
+from tilewright._frontend import ops, regions
 from tilewright._frontend.builder import Value
-from tilewright.tik import _access, _regions
+from tilewright.tik import _access
 from tilewright.tik._access import Memory, add, combine, lane_numbers, mul
 from tilewright.tik._call import Call, Family
 from tilewright.tik._dtypes import BLOCK_BYTES, NAMES, per_block, size_of
@@ -53,9 +53,9 @@ def _add_atomically(dst: Memory, src: Memory, count: Value) -> None:
 
 
 def _emit_runs(dst: Memory, src: Memory, runs: Runs, adds: Value) -> None:
-    with _regions.loop(runs.number) as run:
+    with regions.loop(runs.number) as run:
         to, source = dst.at(mul(run, runs.dst_step)), src.at(mul(run, runs.src_step))
-        _regions.branch(
+        regions.branch(
             adds,
             lambda: _add_atomically(to, source, runs.length),
             lambda: _access.move(to, source, runs.length),
@@ -63,7 +63,7 @@ def _emit_runs(dst: Memory, src: Memory, runs: Runs, adds: Value) -> None:
 
 
 def _emit_converted(relu: bool, dst: Memory, src: Memory, runs: Runs, scale: Value) -> None:
-    with _regions.loop(runs.number) as run, _access.pieces(runs.length) as piece:
+    with regions.loop(runs.number) as run, _access.pieces(runs.length) as piece:
         tile = piece.load(src.at(mul(run, runs.src_step)))
         if dst.dtype != src.dtype:
             tile = combine("mul", ops.cast(tile, "f64"), ops.cast(scale, "f64"))
@@ -75,7 +75,7 @@ def _emit_converted(relu: bool, dst: Memory, src: Memory, runs: Runs, scale: Val
 def _emit_padded(
     dst: Memory, src: Memory, runs: Runs, left: Value, whole: Value, padding: Value
 ) -> None:
-    with _regions.loop(runs.number) as run:
+    with regions.loop(runs.number) as run:
         to = dst.at(mul(run, runs.dst_step))
         with _access.pieces(whole) as piece:
             piece.store(to, ops.broadcast(padding, (piece.width,)))

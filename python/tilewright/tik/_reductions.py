@@ -1,18 +1,24 @@
 """Sums and extremes, of whole runs of repeats and within each repeat."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 from tilewright._chips import Generation
-from tilewright._frontend import ops, tiles
+from tilewright._frontend import ops, regions, tiles
 from tilewright._frontend.builder import Value
 from tilewright._frontend.elements import INDEX
-from tilewright.tik import _regions
 from tilewright.tik._access import Memory, add, combine, known, lane_numbers, mul
 from tilewright.tik._call import Family, define_method
 from tilewright.tik._dtypes import FLOATS, everywhere, per_block, per_repeat, since, size_of
-from tilewright.tik._lanes import Repeat, Repeats, Vector, each_repeat, narrowed, widened
+from tilewright.tik._lanes import (
+    IDENTITIES,
+    Repeat,
+    Repeats,
+    Vector,
+    each_repeat,
+    narrowed,
+    widened,
+)
 from tilewright.tik._tensor import Tensor
 from tilewright.tik._vector_call import VectorCall
 
@@ -20,7 +26,6 @@ EXTREMES = everywhere("f16") | since(Generation.ASCEND_310P, "f32")
 _MOST_REPEATS = 4095
 # The 910B adds the sums of so many repeats one after another.
 _SEQUENTIAL_RUN = 255
-_IDENTITIES = {"add": 0.0, "max": -math.inf, "min": math.inf}
 
 
 def _combined(combiner: str, a: Value, b: Value, dtype: str, saturates: bool) -> Value:
@@ -39,7 +44,7 @@ def _fold_neighbours(
     works on all the lanes, as that is cheaper than picking out those that matter.
     """
     lanes = repeat.width
-    tile = repeat.masked(widened(repeat.load(src)), _IDENTITIES[combiner])
+    tile = repeat.masked(widened(repeat.load(src)), IDENTITIES[combiner])
     for level in range(group.bit_length() - 1):
         held = Memory.temporary("f32", lanes + 2**level)
         held.store(tile)
@@ -64,17 +69,17 @@ def _emit_sum(saturates: bool, run: int, repeats: Repeats[Value], dst: Memory, s
             )
         slot.set(total)
     count = combine("ceildiv", repeats.times, run)
-    with _regions.loop(_MOST_REPEATS.bit_length()) as level:
+    with regions.loop(_MOST_REPEATS.bit_length()) as level:
         distance = combine("shl", 1, level)
-        with _regions.loop(count, distance, mul(distance, 2)) as later:
+        with regions.loop(count, distance, mul(distance, 2)) as later:
             slot = sums.at(combine("sub", later, distance))
             slot.set(_combined("add", slot.get(), sums.at(later).get(), dtype, saturates))
-    _regions.branch(combine("gt", count, 0), lambda: dst.set(ops.cast(sums.get(), dtype)))
+    regions.branch(combine("gt", count, 0), lambda: dst.set(ops.cast(sums.get(), dtype)))
 
 
 def _extreme_of(combiner: str, repeat: Repeat, src: Vector) -> tuple[Value, Value]:
     """The value, as float32, and the first lane that has it."""
-    tile = repeat.masked(widened(repeat.load(src)), _IDENTITIES[combiner])
+    tile = repeat.masked(widened(repeat.load(src)), IDENTITIES[combiner])
     best = ops.reduce(combiner, tile, 0, propagate_nan=True)
     wins = combine("or", combine("eq", tile, best), combine("ne", tile, tile))
     wins = combine("and", wins, repeat.mask) if repeat.mask else wins
@@ -102,7 +107,7 @@ def _emit_extreme(
         holds = combine("and", holds, combine("gt", repeat.number, 0))
         best.set(ops.select(holds, so_far, value))
         place.set(ops.select(holds, place.get(), add(mul(repeat.number, lanes), lane)))
-    _regions.branch(
+    regions.branch(
         combine("gt", repeats.times, 0),
         lambda: _store_pair(dst, best.get(), place.get() if has_index else None),
     )

@@ -1,20 +1,19 @@
 """The `h_*` instructions, which work on whole views and need no masks or strides."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
-from tilewright._frontend import ops
+from tilewright._frontend import ops, regions
 from tilewright._frontend.builder import Value
-from tilewright.tik import _access, _dtypes, _regions
+from tilewright.tik import _access, _dtypes
 from tilewright.tik._access import Memory, mul
 from tilewright.tik._call import Call, Family, define_method
 from tilewright.tik._conversion import Conversion
 from tilewright.tik._dtypes import FLOATS, Dtypes, size_of
 from tilewright.tik._elementwise import DUPLICATED
 from tilewright.tik._expr import Int, any_of, choose, is_known
-from tilewright.tik._lanes import narrowed, unchanged, widened
+from tilewright.tik._lanes import IDENTITIES, narrowed, unchanged, widened
 from tilewright.tik._operations import ONE, Computation, Operation, offered_as
 from tilewright.tik._program import GM, UB
 from tilewright.tik._tensor import Shape, Tensor, dense_strides, product
@@ -30,7 +29,7 @@ class Grid(NamedTuple):
 @contextmanager
 def _each_index(extents: Sequence[Value]) -> Iterator[list[Value]]:
     with ExitStack() as loops:
-        yield [loops.enter_context(_regions.loop(extent)) for extent in extents]
+        yield [loops.enter_context(regions.loop(extent)) for extent in extents]
 
 
 def _at(grid: Grid, index: list[Value]) -> Memory:
@@ -63,7 +62,7 @@ def _emit_reduction(
     src: Grid,
 ) -> None:
     attrs = {} if combiner == "add" else {"propagate_nan": True}
-    identity = {"add": 0.0, "max": -math.inf, "min": math.inf}[combiner]
+    identity = IDENTITIES[combiner]
     with _each_index(kept) as outer:
         total = Memory.temporary("f32", 1)
         total.set(ops.constant("f32", identity))

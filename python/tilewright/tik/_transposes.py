@@ -4,10 +4,9 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tilewright._frontend import ops
+from tilewright._frontend import ops, regions
 from tilewright._frontend.builder import Value
 from tilewright._frontend.elements import INDEX
-from tilewright.tik import _regions
 from tilewright.tik._access import Memory, add, mul
 from tilewright.tik._call import Call, Family
 from tilewright.tik._dtypes import BLOCK_BYTES, everywhere, per_block
@@ -23,7 +22,7 @@ SCATTERED = everywhere("i8 u8 i16 u16 f16 i32 u32 f32")
 def _emit_tiles(
     times: Value, dst: Memory, dst_stride: Value, src: Memory, src_stride: Value
 ) -> None:
-    with _regions.loop(times) as repeat:
+    with regions.loop(times) as repeat:
         tile = src.at(mul(repeat, src_stride, _SIDE**2)).load(_SIDE, _SIDE)
         dst.at(mul(repeat, dst_stride, _SIDE**2)).store(ops.permute(tile, (1, 0)))
 
@@ -42,7 +41,7 @@ def _each_block(groups: list[Blocks], shift: Value) -> Iterator[tuple[Value, Mem
         table = Memory.temporary(INDEX, len(offsets))
         for number, offset in enumerate(offsets):
             table.at(number).set(offset)
-        with _regions.loop(len(offsets)) as entry:
+        with regions.loop(len(offsets)) as entry:
             yield add(first, entry), tensor.at(table.at(entry).get(), shift)
         first += len(offsets)
 
@@ -52,7 +51,7 @@ def _emit_scattered(
 ) -> None:
     dtype = dst[0].tensor.dtype
     width = min(per_block(dtype), _SIDE)
-    with _regions.loop(times) as repeat:
+    with regions.loop(times) as repeat:
         rows, columns = (Memory.temporary(dtype, _SIDE * width) for _ in range(2))
         for number, block in _each_block(src, mul(repeat, src_step)):
             rows.at(mul(number, width)).store(block.load(width))

@@ -22,7 +22,7 @@ def _indexed(opcode: str, *operands: ops.Index, **attrs: bool) -> Iterator[Value
 def loop(
     end: ops.Index, start: ops.Index = 0, step: ops.Index = 1, is_ordered: bool = True
 ) -> Iterator[Value]:
-    """The loops inside an instruction stay in order, as they are too short to share out."""
+    """Unless it `is_ordered`, the compiler may share its trips among threads."""
     first, last = ops.index(start), ops.index(end)
     if first.constant == 0 and last.constant == 1:
         yield first
@@ -38,7 +38,10 @@ def parallel(count: Value) -> Iterator[Value]:
 
 
 def branch(
-    condition: Value, then: Callable[[], None], otherwise: Callable[[], None] = lambda: None
+    condition: Value,
+    then: Callable[[], object],
+    otherwise: Callable[[], object] = lambda: None,
+    **attrs: bool,
 ) -> None:
     if condition.constant is not None:
         (then if condition.constant else otherwise)()
@@ -49,7 +52,7 @@ def branch(
         with builder.inside(block):
             fill()
         builder.end(block)
-    builder.control("if", [condition], blocks)
+    builder.control("if", [condition], blocks, (), **attrs)
 
 
 def loop_until(start: Value, end: Value, trip: Callable[[Value], Value]) -> None:
