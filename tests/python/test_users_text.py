@@ -72,7 +72,8 @@ def test_pypto(place, target):
     assert out.tolist() == [8] * 3
     with pytest.raises(pypto.RunError) as failure:
         kernel(out, 0)
-    assert f'{MESSAGE}\n  File "{place / "kernels.py"}", line 13' in str(failure.value)
+    assert str(failure.value).startswith(f"assertion failed: {MESSAGE}")
+    assert f'\n  File "{place / "kernels.py"}", line 13' in str(failure.value)
 
 
 def test_tik(place):
