@@ -103,7 +103,7 @@ def test_an_export_and_its_header(place):
 
 
 def test_cuda(place):
-    function = ct.kernel(written(place, "in_cutile"))._function((np.zeros(1, np.int32), 7))
+    function = ct.kernel(written(place, "in_cutile"))._build((np.zeros(1, np.int32), 7)).function
     source = _native.gpu_lowering(function, 90, bytes([16] * 5))[1]
     literal = r'"((?:[^"\\\n]|\\[0-7]{3})*)"'
     strings = [text.encode().decode("unicode_escape") for text in re.findall(literal, source)]

@@ -10,7 +10,15 @@ from inspect import Parameter
 from types import FunctionType, MethodType
 from typing import Any, Self
 
-from tilewright._frontend import branches, expressions, inspection, merging, source, statements
+from tilewright._frontend import (
+    bindings,
+    branches,
+    expressions,
+    inspection,
+    merging,
+    source,
+    statements,
+)
 from tilewright._frontend.builder import current
 from tilewright._frontend.errors import Mistake, RecursionMistake, SyntaxMistake, TypeMistake
 from tilewright._frontend.language import Language, Symbolic
@@ -162,7 +170,7 @@ def _outline(definition: source.Definition) -> tuple[inspect.Signature, list[str
         Parameter.VAR_KEYWORD: [a.kwarg] if a.kwarg else [],
     }
     parameters = [Parameter(p.arg, kind) for kind, group in groups.items() for p in group]
-    names = [*(p.name for p in parameters), *source.bound_names(source.body_of(definition))]
+    names = [*(p.name for p in parameters), *bindings.bound_names(source.body_of(definition))]
     return inspect.Signature(parameters), names
 
 
@@ -241,7 +249,7 @@ class InlinedManager(Symbolic):
 def run_manager(manager: InlinedManager, inside: Callable[[Any], None], caller: Frame) -> None:
     frame = _enter(manager.closure, manager.args, manager.kwargs, caller)
     body = source.body_of(manager.closure.definition)
-    nested = source.walk_scope(body, stop=(ast.If, ast.For, ast.While))
+    nested = bindings.walk_scope(body, stop=(ast.If, ast.For, ast.While))
     unconditional_lines = {node.lineno for node in nested if isinstance(node, ast.Yield)}
     yields = 0
 

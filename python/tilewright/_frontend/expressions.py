@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from tilewright import _native
-from tilewright._frontend import branches, calls, merging, ops, source, statements
+from tilewright._frontend import bindings, branches, calls, merging, ops, statements
 from tilewright._frontend.builder import Value, current
 from tilewright._frontend.errors import Mistake, SyntaxMistake, TypeMistake, as_mistake
 from tilewright._frontend.language import Range, Unrolled
@@ -235,7 +235,7 @@ def _comparison(
 
 
 def _comprehension(item: ast.expr, clauses: Sequence[ast.comprehension], frame: Frame) -> list[Any]:
-    inner = frame.inner(frame.name, source.bound_names(clause.target for clause in clauses))
+    inner = frame.inner(frame.name, bindings.bound_names(clause.target for clause in clauses))
     made = [evaluate(item, inner) for _ in _combinations(clauses, frame, inner)]
     inner.is_finished = True
     return made

@@ -9,7 +9,7 @@ from functools import cached_property
 from types import FunctionType
 from typing import Any, Self
 
-from tilewright._frontend import source
+from tilewright._frontend import bindings, source
 from tilewright._frontend.errors import Mistake, Position, SyntaxMistake
 from tilewright._frontend.language import Language, Symbolic
 
@@ -107,7 +107,7 @@ class Closure(Symbolic):
     def _captured(self) -> dict[str, Any]:
         """Variables of functions that have returned. A live function's are read where they are."""
         owners = {
-            name: self.frame.owner_of(name) for name in source.mentioned_names(self.definition)
+            name: self.frame.owner_of(name) for name in bindings.mentioned_names(self.definition)
         }
         return {
             name: owner.variables[name]

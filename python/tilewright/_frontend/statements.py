@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from tilewright._frontend import (
+    bindings,
     branches,
     calls,
     expressions,
@@ -14,7 +15,6 @@ from tilewright._frontend import (
     loops,
     merging,
     ops,
-    source,
 )
 from tilewright._frontend.builder import Value, current
 from tilewright._frontend.elements import BOOL
@@ -116,10 +116,10 @@ def _ending_in_continue(node: ast.For | ast.While) -> list[ast.stmt]:
 def _rebound_names(nodes: Sequence[ast.AST], frame: Frame) -> list[str]:
     changed_in_place = {
         name
-        for name in source.only_augmented_names(nodes)
+        for name in bindings.only_augmented_names(nodes)
         if merging.is_mutable(frame.variables.get(name))
     }
-    return [name for name in source.bound_names(nodes) if name not in changed_in_place]
+    return [name for name in bindings.bound_names(nodes) if name not in changed_in_place]
 
 
 def _run_while(node: ast.While, frame: Frame) -> None:
@@ -142,10 +142,10 @@ def _run_while(node: ast.While, frame: Frame) -> None:
 
 @lru_cache(maxsize=1024)
 def _jumps_out_of(loop: ast.For | ast.While) -> list[ast.stmt]:
-    own = source.walk_scope(loop.body, stop=(ast.For, ast.While))
+    own = bindings.walk_scope(loop.body, stop=(ast.For, ast.While))
     return [
         *(node for node in own if isinstance(node, ast.Break | ast.Continue)),
-        *(node for node in source.walk_scope(loop.body) if isinstance(node, ast.Return)),
+        *(node for node in bindings.walk_scope(loop.body) if isinstance(node, ast.Return)),
     ]
 
 

@@ -28,9 +28,7 @@ def compute_capability() -> tuple[int, int]:
 
 def multiprocessor_count() -> int:
     """Persistent kernels launch a block for each, so this is the number of usable cores."""
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return len(os.sched_getaffinity(0))
 
 
 def memory_bytes() -> int:

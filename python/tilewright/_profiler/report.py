@@ -18,7 +18,7 @@ def _rate(amount: float, seconds: float, limit: float) -> str:
 def _remarks(kernel: KernelProfile) -> list[Text]:
     lines = []
     for text, file, line in kernel.remarks:
-        lines.append(Text.assemble("\n", (kernel.name, "bold"), f": {text}"))
+        lines.append(Text.assemble("\n", (kernel.name, "bold"), f": {text}", overflow="ignore"))
         if file:
             lines.append(Text(str(Position(file, line)), no_wrap=True, overflow="ignore"))
     return lines

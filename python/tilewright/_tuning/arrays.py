@@ -49,10 +49,11 @@ def wait_for(arrays: list[Any]) -> None:
     """Returns when any GPU that holds one of them has finished."""
     for array in arrays:
         if _is_tensor(array) and array.is_cuda:
-            return sys.modules["torch"].cuda.synchronize(array.device)  # type: ignore[no-any-return]
+            sys.modules["torch"].cuda.synchronize(array.device)
+            return
         if hasattr(array, "__cuda_array_interface__") and not _is_tensor(array):
-            return array.device.synchronize()  # type: ignore[no-any-return]
-    return None
+            array.device.synchronize()
+            return
 
 
 def is_writable(array: Any) -> bool:

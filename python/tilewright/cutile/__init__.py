@@ -21,18 +21,14 @@ from tilewright.cutile._atomics import (
     atomic_xchg,
     atomic_xor,
 )
+from tilewright.cutile._conversion import astype, bitcast, pack_to_bytes, unpack_from_bytes
 from tilewright.cutile._creation import (
     arange,
-    assume_divisible_by,
     astile,
-    astype,
     bid,
-    bitcast,
     full,
     num_blocks,
     ones,
-    pack_to_bytes,
-    unpack_from_bytes,
     zeros,
 )
 from tilewright.cutile._datatype import (
@@ -59,8 +55,6 @@ from tilewright.cutile._datatype import (
 )
 from tilewright.cutile._debugging import (
     assert_,
-    grid_dependency_control_launch_dependents,
-    grid_dependency_control_wait,
     print,
     printf,
 )
@@ -106,7 +100,12 @@ from tilewright.cutile._exception import (
     TileUnsupportedFeatureError,
     TileValueError,
 )
-from tilewright.cutile._hints import ByTarget
+from tilewright.cutile._hints import (
+    ByTarget,
+    assume_divisible_by,
+    grid_dependency_control_launch_dependents,
+    grid_dependency_control_wait,
+)
 from tilewright.cutile._indexed_access import (
     Slice,
     gather,

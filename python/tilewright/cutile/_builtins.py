@@ -13,9 +13,9 @@ from tilewright._frontend.language import Range, Symbolic, Unrolled
 from tilewright._frontend.merging import is_number
 from tilewright.cutile._arguments import plain, signed_scalar
 from tilewright.cutile._array import ArrayList
-from tilewright.cutile._debugging import Text, concatenated, represent, stringify
 from tilewright.cutile._debugging import print as tile_print
 from tilewright.cutile._elementwise import fold
+from tilewright.cutile._strings import Text, concatenated, represent, stringify
 from tilewright.cutile._tile import Tile
 
 _ORDERINGS = (operator.lt, operator.le, operator.gt, operator.ge)

@@ -1,8 +1,15 @@
-"""Settings that steer a GPU's compiler. They are checked, and change no result."""
+"""Settings and promises that steer a GPU's compiler. They are checked, and change no result."""
 
 import re
 from collections.abc import Container
 from typing import Any
+
+from tilewright._frontend import elements
+from tilewright._frontend.errors import TypeMistake
+from tilewright.cutile._arguments import integer
+from tilewright.cutile._context import operation
+from tilewright.cutile._promotion import value_of
+from tilewright.cutile._tile import Scalar
 
 _ALLOWED: dict[str, tuple[Container[int], str]] = {
     "num_ctas": ((1, 2, 4, 8, 16), "a power of two up to 16"),
@@ -39,3 +46,24 @@ def check_kernel_hints(hints: dict[str, Any]) -> None:
         for value in hint._values.values() if isinstance(hint, ByTarget) else [hint]:
             if value is not None and value not in allowed:
                 raise ValueError(f"{name} must be {description}, not {value!r}")
+
+
+@operation
+def assume_divisible_by(x: Scalar, divisor: int) -> Scalar:
+    """Gives x. The promise helps a GPU compiler, and changes no result."""
+    value = value_of(x)
+    if value.shape or not elements.is_integer(value.dtype):
+        raise TypeMistake(f"expected an integer scalar, not {x!r}")
+    if integer("the divisor", divisor) < 1:
+        raise TypeMistake(f"the divisor must be positive, not {divisor}")
+    return x
+
+
+@operation
+def grid_dependency_control_wait() -> None:
+    """Does nothing: a launch starts only when the one before has finished."""
+
+
+@operation
+def grid_dependency_control_launch_dependents() -> None:
+    """Does nothing: a launch starts only when the one before has finished."""

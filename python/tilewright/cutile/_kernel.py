@@ -99,9 +99,6 @@ class kernel(_native.Dispatcher):
         except (Mistake, _native.Error) as error:
             raise translated(error) from error.__cause__
 
-    def _function(self, arguments: tuple[Any, ...]) -> _native.Function:
-        return self._build(arguments).function
-
     def _build(self, arguments: tuple[Any, ...]) -> KernelBuilder:
         """The IR, whose parameters are the run-time arguments and then the grid's three extents."""
         name = self._pyfunc.__name__

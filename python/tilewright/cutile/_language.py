@@ -17,10 +17,10 @@ from tilewright._frontend.elements import BOOL, Number
 from tilewright._frontend.errors import TypeMistake
 from tilewright._frontend.language import Language, Symbolic
 from tilewright._frontend.scope import Closure, Frame
-from tilewright.cutile import _builtins, _debugging, _records, _static
+from tilewright.cutile import _builtins, _records, _static, _strings
 from tilewright.cutile._arguments import plain
 from tilewright.cutile._context import kernel_builder, refuse_at_compile_time, refuse_in_combiner
-from tilewright.cutile._creation import astype
+from tilewright.cutile._conversion import astype
 from tilewright.cutile._datatype import DType, foreign_dtype
 from tilewright.cutile._promotion import value_of
 from tilewright.cutile._tile import Tile
@@ -115,7 +115,7 @@ class CuTile(Language):
 
     def interpolate(self, pieces: Sequence[str | tuple[Any, int, Any]], frame: Frame) -> Any:
         kernel_builder().frame = frame
-        return _debugging.interpolate(pieces)
+        return _strings.interpolate(pieces)
 
     def enter(self, manager: Any) -> NoReturn:
         raise TypeMistake(

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from tilewright._frontend import merging, source
+from tilewright._frontend import bindings, merging
 from tilewright._frontend.builder import Value
 from tilewright._frontend.errors import Mistake, SyntaxMistake, TypeMistake
 from tilewright._frontend.language import Unrolled
@@ -65,7 +65,7 @@ def _evaluate(keyword: str, node: ast.expr, frame: Frame) -> Any:
         raise SyntaxMistake(f"the operand of {keyword}() cannot assign to a variable")
     names = dict(frame.outermost.__globals__)
     unreadable: dict[str | None, Mistake] = {}
-    for name in source.mentioned_names(node):
+    for name in bindings.mentioned_names(node):
         try:
             is_local = frame.owner_of(name) is not None
             names[name] = (
@@ -86,7 +86,7 @@ def _evaluate(keyword: str, node: ast.expr, frame: Frame) -> Any:
 def _operands(
     keyword: Callable[..., Any], call: ast.Call, frame: Frame, most: int = 1
 ) -> list[ast.expr]:
-    if any(frame.owner_of(name) for name in source.mentioned_names(call.func)):
+    if any(frame.owner_of(name) for name in bindings.mentioned_names(call.func)):
         _misused(keyword.__name__)
     if (
         call.keywords

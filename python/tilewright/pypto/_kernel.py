@@ -1,11 +1,9 @@
 """Kernels, and calling them."""
 
-import ast
 import functools
 import inspect
 import sys
 import time
-import warnings
 from collections.abc import Callable, Sequence
 from enum import Enum
 from types import FunctionType, MethodType
@@ -18,10 +16,10 @@ from tilewright._frontend.errors import AssertionFailure, LaunchMistake, Mistake
 from tilewright.pypto import _tuning, config
 from tilewright.pypto._binding import Binding, Getter, Parameter
 from tilewright.pypto._context import KernelBuilder, Lessons, StartAgain, kernel_builder
+from tilewright.pypto._diagnostics import note_sizes, warn_of_lost_results
 from tilewright.pypto._errors import NeedsConstants, ProgramError, translated
 from tilewright.pypto._language import PyPTO
 from tilewright.pypto._results import Results
-from tilewright.pypto._tensor import Tensor
 
 _LANGUAGE = PyPTO()
 
@@ -35,7 +33,10 @@ class RunMode(Enum):
 
 @functools.cache
 def _say_no_npu() -> None:
-    print("tilewright: no NPU is used; RunMode.NPU kernels run on the host", file=sys.stderr)
+    print(
+        "tilewright: no NPU is used; RunMode.NPU kernels run where their tensors are",
+        file=sys.stderr,
+    )
 
 
 class _Built(NamedTuple):
@@ -50,15 +51,6 @@ def _annotation(parameter: inspect.Parameter, function: FunctionType) -> Any:
     if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
         raise ProgramError(f"a kernel cannot have the parameter {parameter}; pass a tuple")
     return source.annotation_of(parameter, function)
-
-
-def _sizes_of(arguments: dict[str, Any]) -> str:
-    """What a check at run time may have failed on."""
-    return ", ".join(
-        f"{name} has shape {list(x.shape)}" if getattr(x, "ndim", 0) else f"{name} is {x}"
-        for name, x in arguments.items()
-        if hasattr(x, "shape") or type(x) is int
-    )
 
 
 class Kernel(_native.Dispatcher):
@@ -104,13 +96,12 @@ class Kernel(_native.Dispatcher):
             return self._settled(self._dispatch, self._arguments(args, kwargs))
         except (Mistake, _native.Error) as error:
             mistake = as_mistake(error)
-        if isinstance(mistake, AssertionFailure) and (
-            sizes := _sizes_of(self._signature.bind(*args, **kwargs).arguments)
-        ):
-            mistake.message += f" (in this call {sizes})"
         if not mistake.trace:
             mistake.trace.append(position_of(user_frame()))
-        raise translated(mistake)
+        failure = translated(mistake)
+        if isinstance(mistake, AssertionFailure):
+            note_sizes(failure, self._signature.bind(*args, **kwargs).arguments)
+        raise failure
 
     def _arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         """One for each parameter, then the tile shapes."""
@@ -194,26 +185,11 @@ class Kernel(_native.Dispatcher):
             results = Results(returned, len(binding.getters))
         written = building.function.finish(False)
         binding.parameters.check_writes(written)
-        self._warn_of_lost_results(call.arguments, has_effect=any(written))
+        definition = source.definition_of(self._pyfunc, self._lines)
+        warn_of_lost_results(definition, code.co_filename, call.arguments, any(written))
         return _Built(
             building.function, building.marks, binding.getters, results, building.declared
         )
-
-    def _warn_of_lost_results(self, arguments: dict[str, Any], has_effect: bool) -> None:
-        """`out = x + 1` is valid Python, and writes nothing."""
-        definition = source.definition_of(self._pyfunc, self._lines)
-        names = [node for node in ast.walk(definition) if isinstance(node, ast.Name)]
-        read = {node.id for node in names if isinstance(node.ctx, ast.Load)}
-        for node in source.walk_scope(source.body_of(definition)):
-            for target in node.targets if isinstance(node, ast.Assign) else ():
-                name = getattr(target, "id", "")
-                if isinstance(arguments.get(name), Tensor) and not (has_effect and name in read):
-                    warnings.warn_explicit(
-                        f"this only renames {name}; to write to it, use {name}[:] = ...",
-                        UserWarning,
-                        self._pyfunc.__code__.co_filename,
-                        target.lineno,
-                    )
 
 
 def jit(function: Any = None, /, *, runtime_options: dict[str, Any] | None = None) -> Any:

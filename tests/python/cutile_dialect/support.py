@@ -36,7 +36,7 @@ def called(function, *arguments):
         for i, output in ct.static_iter(enumerate(outputs)):
             ct.store(output, (0,) * output.ndim, found[i])
 
-    ct.kernel(learn_types)._function((arguments,))
+    ct.kernel(learn_types)._build((arguments,))
     outputs = tuple(np.zeros(shape, numpy_type(dtype._element)) for shape, dtype in types)
     run(store_results, arguments, outputs)
     return outputs[0] if len(outputs) == 1 else outputs

@@ -28,7 +28,7 @@ class Kernel:
     def program(self):
         source = f"{self.source}# grid {self.grid}"
         try:
-            function = cutile_kernel(source)._function(bind(self.arguments, self.buffers))
+            function = cutile_kernel(source)._build(bind(self.arguments, self.buffers)).function
         except Exception as error:
             error.add_note(f"in {self.name}:\n{source}")
             raise

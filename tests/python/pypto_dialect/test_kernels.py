@@ -169,7 +169,9 @@ def test_dynamic_shapes_and_indices_are_checked_when_the_kernel_runs():
     x = np.zeros((3, 8), np.float32)
     with pytest.raises(pypto.RunError, match=r"(?s)cannot be broadcast.*x \+ y"):
         kernel(x, integers(4, 8), 0)
-    with pytest.raises(pypto.RunError, match=r"outside its axis.*y has shape \[3, 8\], row is 3"):
+    with pytest.raises(
+        pypto.RunError, match=r"(?s)outside its axis.*y has shape \[3, 8\], row is 3"
+    ):
         kernel(x, integers(3, 8), 3)
     assert not x.any()
 
