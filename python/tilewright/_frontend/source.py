@@ -17,7 +17,7 @@ _TIMED_CELL = "<timed exec>"
 
 def lines_of(function: FunctionType) -> list[str]:
     """The text of the function's file: as it is now, unless the function is from before an edit."""
-    if function.__code__.co_filename == _TIMED_CELL:
+    if function.__code__.co_filename == _TIMED_CELL and "get_ipython" in function.__globals__:
         _move_to_own_cell(function)
     file = function.__code__.co_filename
     earlier, entry = linecache.getlines(file, function.__globals__), linecache.cache.get(file)
@@ -29,7 +29,7 @@ def lines_of(function: FunctionType) -> list[str]:
 
 def _move_to_own_cell(function: FunctionType) -> None:
     """IPython gives all cells under %%time one name, and keeps their text only in its history."""
-    code, shell = function.__code__, sys.modules["IPython"].get_ipython()
+    code, shell = function.__code__, function.__globals__["get_ipython"]()
     for number, cell in reversed(list(enumerate(shell.history_manager.input_hist_raw))):
         if "%%time" in cell:
             text = shell.transform_cell(cell.partition("%%time")[2].partition("\n")[2])

@@ -112,7 +112,6 @@ def test_notebook_cells(tmp_path, monkeypatch):
     # A shell makes its namespace the main module.
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
     shell = pytest.importorskip("IPython").InteractiveShell()
-    monkeypatch.setattr(type(shell), "_instance", shell)
     shell.run_cell(SOURCE.replace("* 2", "* 3")).raise_error()
     for cell in [
         f"%env TILEWRIGHT_TARGET\n{SOURCE}",
