@@ -96,13 +96,12 @@ typedef struct {
     const tw_op *parallel;
     bool *seen;
     tw_values values;
-    bool has_inner, has_product;
+    bool has_inner;
 } captures;
 
 static void capture_operands(tw_op *op, void *state) {
     captures *c = state;
     c->has_inner |= op->opcode == TW_OP_PARALLEL && op != c->parallel;
-    c->has_product |= op->opcode == TW_OP_GEMM;
     for (int i = 0; c->emitter->live->ops[op->id] && i < op->operands.count; i++) {
         tw_value *x = tw_operand(op, i);
         if (!c->seen[x->id] && tw_operand_is_live(c->emitter->live, op, i) &&
@@ -114,7 +113,7 @@ static void capture_operands(tw_op *op, void *state) {
 }
 
 // The indices count like the digits of a number, so that a block costs no division.
-static void emit_block_loop(const emitter *task, const tw_op *op, bool has_product) {
+static void emit_block_loop(const emitter *task, const tw_op *op) {
     tw_text *text = task->text;
     tw_value **indices = op->regions[0]->arguments.items;
     tw_line(text, "i64 rest = begin;");
@@ -125,9 +124,6 @@ static void emit_block_loop(const emitter *task, const tw_op *op, bool has_produ
     }
     tw_line(text, "for (i64 block = begin; block < end; block++)");
     tw_open_brace(text);
-    if (has_product) {
-        tw_line(text, "worker->block = block;");
-    }
     emit_ops(task, op->regions[0]);
     for (int axis = op->operands.count - 1; axis > 0; axis--) {
         tw_line(text, "if (++v%d < %s) continue;", indices[axis]->id, tw_c_operand(text, op, axis));
@@ -168,7 +164,7 @@ static void define_task(const emitter *e, const tw_op *op, const char *name, con
         const tw_value *x = captured.items[i];
         tw_line(text, "%s v%d = outer->v%d;", type_of(e, x), x->id, x->id);
     }
-    emit_block_loop(&task, op, c->has_product);
+    emit_block_loop(&task, op);
     close_function(text);
     tw_write(e->file, "%s", text->chars);
 }
@@ -190,8 +186,9 @@ static void emit_parallel(const emitter *e, tw_op *op) {
     tw_walk(op->regions[0], capture_operands, &c);
     const char *name = tw_format(text->context, "%s_task%d", e->entry, op->id);
     define_task(e, op, name, &c);
-    tw_line(text, "static const tw_parallel_loop loop%d = {%s, %" PRId64 ", %d, %s};", op->id, name,
-            op->attrs[TW_ATTR_WORK], c.has_inner, tw_c_string(text->context, loop_label(op)));
+    tw_line(text, "static const tw_parallel_loop loop%d = {%s, %" PRId64 ", %d, %d, %s};", op->id,
+            name, op->attrs[TW_ATTR_WORK], c.has_inner, (int)op->attrs[TW_ATTR_PRODUCT_FIRST],
+            tw_c_string(text->context, loop_label(op)));
     tw_line(text, "if (worker->parallel(worker, &loop%d, &(struct %s){", op->id, name);
     for (int i = 0; i < c.values.count; i++) {
         tw_write(text, "%sv%d", i ? ", " : "", c.values.items[i]->id);

@@ -153,10 +153,17 @@ static void emit_gemm(tw_text *text, const tw_op *op) {
     }
     tw_write(text, "%s, %d, %d", tw_c_operand(text, op, TW_GEMM_DEPTH),
              tw_operand(op, TW_GEMM_C)->type.dtype, (int)attrs[TW_ATTR_ACCUMULATE]);
+    if (op->operands.count > TW_GEMM_OUTPUT) {
+        tw_write(text, ", {(uintptr_t)%s.data + %s, %s, %d}",
+                 tw_c_operand(text, op, TW_GEMM_OUTPUT),
+                 tw_c_operand(text, op, TW_GEMM_OUTPUT_OFFSET),
+                 tw_c_operand(text, op, TW_GEMM_OUTPUT_STRIDE),
+                 tw_bytes(tw_operand(op, TW_GEMM_OUTPUT)->type.dtype));
+    }
     if (tw_tiling_of(op)) {
         const int32_t *sizes = tw_tiling_of(op)->items;
-        tw_write(text, ", %d, %d, %d, %d", sizes[TW_INNER_M], sizes[TW_INNER_N], sizes[TW_OUTER_K],
-                 sizes[TW_INNER_K]);
+        tw_write(text, ", .block_rows = %d, %d, %d, %d", sizes[TW_INNER_M], sizes[TW_INNER_N],
+                 sizes[TW_OUTER_K], sizes[TW_INNER_K]);
     }
     tw_write(text, "})) return 1;");
 }

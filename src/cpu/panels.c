@@ -22,7 +22,8 @@ typedef struct {
 
 // Mapped, so that a page costs nothing until it is used.
 struct tw_panel_cache {
-    char left[TW_PANEL_BUFFER_BYTES], right[TW_PANEL_BUFFER_BYTES], results[TW_PANEL_BUFFER_BYTES];
+    char left[TW_PANEL_BUFFER_BYTES], right[TW_PANEL_BUFFER_BYTES];
+    char sums[TW_PANEL_BUFFER_BYTES], results[TW_PANEL_BUFFER_BYTES];
     char staging[2 * TW_PANEL_BUFFER_BYTES];
     entry entries[1 << ENTRY_BITS];
     char blocks[CACHE_BYTES];
@@ -39,8 +40,8 @@ bool tw_reserve_panels(tw_panels *panels) {
     }
     // In small pages, a block would fall unevenly on the level-2 cache's sets.
     madvise(cache, sizeof *cache, MADV_HUGEPAGE);
-    *panels =
-        (tw_panels){cache->left, cache->right, cache->results, cache->staging, cache, .epoch = 1};
+    *panels = (tw_panels){cache->left,    cache->right, cache->sums, cache->results,
+                          cache->staging, cache,        .epoch = 1};
     return true;
 }
 
@@ -49,6 +50,10 @@ void tw_release_panels(tw_panels *panels) {
         munmap(panels->cache, sizeof *panels->cache);
     }
     *panels = (tw_panels){0};
+}
+
+bool tw_is_in_use(const tw_panels *panels, const char *address) {
+    return address < panels->cache->blocks + panels->used_bytes;
 }
 
 bool tw_find_panel(tw_panels *panels, const tw_factor *factor, tw_panel_shape shape, char **data) {

@@ -59,6 +59,7 @@ extern const char *const tw_rounding_names[TW_ROUNDING_COUNT];
     X(PLACED, "placed", FLAG)               \
     X(OFFSET, "offset", NUMBER)             \
     X(WORK, "work", NUMBER)                 \
+    X(PRODUCT_FIRST, "product_first", FLAG) \
     X(ACCUMULATE, "accumulate", FLAG)       \
     X(ROUND_A, "round_a", DTYPE)            \
     X(ROUND_B, "round_b", DTYPE)            \
@@ -75,6 +76,7 @@ typedef enum { TW_ATTRS(TW_ATTR_ENUMERATOR) TW_ATTR_COUNT } tw_attr;
     (TW_HAS(UNDETERMINED) | TW_HAS(IN_BOUNDS) | TW_HAS(TOUCHES) | TW_HAS(RELAXED))
 #define TW_ALLOC_ATTRS (TW_HAS(PLACED) | TW_HAS(OFFSET) | TW_HAS(TEXT))
 #define TW_REDUCE_ATTRS (TW_HAS(AXIS) | TW_HAS(COMBINER) | TW_HAS(PROPAGATE_NAN) | TW_HAS(TILING))
+#define TW_PARALLEL_ATTRS (TW_HAS(WORK) | TW_HAS(PRODUCT_FIRST) | TW_HAS(TEXT))
 #define TW_GEMM_ATTRS                                                              \
     (TW_HAS(ACCUMULATE) | TW_HAS(ROUND_A) | TW_HAS(ROUND_B) | TW_HAS(CONSTANT_A) | \
      TW_HAS(CONSTANT_B) | TW_HAS(TILING))
@@ -160,7 +162,7 @@ enum { TW_VARIADIC = -1 };
     X(READ,      "read",      READS,   TW_VARIADIC, TW_ANY, 1, 0) \
     X(WRITE,     "write",     WRITES,  TW_VARIADIC, TW_ANY, 1, 0) \
     X(COPY,      "copy",      WRITES,  TW_VARIADIC, TW_ANY, 2, TW_CHECKED_ATTRS) \
-    X(GEMM,      "gemm",      WRITES,  8, TW_NUMBERS,  1, TW_GEMM_ATTRS) \
+    X(GEMM,      "gemm",      WRITES,  TW_VARIADIC, TW_NUMBERS, 1, TW_GEMM_ATTRS) \
     X(ATOMIC,    "atomic",    WRITES,  5, TW_NUMBERS,  20, TW_HAS(COMBINER)) \
     X(FENCE,     "fence",     EFFECT,  0, TW_ANY,      0, TW_CHECKED_ATTRS) \
     X(PRINT,     "print",     EFFECT,  TW_VARIADIC, TW_ANY, 0, TW_HAS(TEXT) | TW_HAS(FINISH)) \
@@ -171,7 +173,7 @@ enum { TW_VARIADIC = -1 };
     X(IF,        "if",        CONTROL, 1, TW_ANY,      0, TW_CHECKED_ATTRS) \
     X(FOR,       "for",       CONTROL, TW_VARIADIC, TW_ANY, 0, TW_HAS(ORDERED) | TW_HAS(TEXT)) \
     X(WHILE,     "while",     CONTROL, TW_VARIADIC, TW_ANY, 0, 0) \
-    X(PARALLEL,  "parallel",  CONTROL, TW_VARIADIC, TW_ANY, 0, TW_HAS(WORK) | TW_HAS(TEXT)) \
+    X(PARALLEL,  "parallel",  CONTROL, TW_VARIADIC, TW_ANY, 0, TW_PARALLEL_ATTRS) \
     X(YIELD,     "yield",     CONTROL, TW_VARIADIC, TW_ANY, 0, 0)
 // clang-format on
 
@@ -190,6 +192,9 @@ enum {
     TW_GEMM_B_ROW,
     TW_GEMM_B_COLUMN,
     TW_GEMM_DEPTH,
+    TW_GEMM_OUTPUT, // with the two after it, optional
+    TW_GEMM_OUTPUT_OFFSET,
+    TW_GEMM_OUTPUT_STRIDE,
 };
 
 typedef struct {

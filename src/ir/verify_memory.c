@@ -66,6 +66,11 @@ void tw_check_gemm(const tw_verifier *check) {
                 "only an f32 product can round its operands, to a narrow float");
     }
     require_i64(check, TW_GEMM_A_ROW, 5);
+    if (check->op->operands.count > TW_GEMM_OUTPUT) {
+        array_operand(check, TW_GEMM_OUTPUT);
+        require_i64(check, TW_GEMM_OUTPUT_OFFSET, 2);
+        require_count(check, TW_GEMM_OUTPUT_STRIDE + 1);
+    }
 }
 
 void tw_check_access(const tw_verifier *check) {

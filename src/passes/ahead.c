@@ -28,7 +28,7 @@ static const tw_op *find_host(const tw_rewriter *r, const tw_block *block) {
     return host;
 }
 
-// The indices of a loop, some trips on.
+// The indices of a loop, some trips on. With no loop it stands for later in the present block.
 typedef struct {
     const tw_op *loop;
     tw_value *indices[TW_MAX_RANK];
@@ -56,9 +56,13 @@ static trip trip_after(tw_rewriter *r, const tw_op *loop, int64_t trips) {
     return t;
 }
 
+static bool is_known(const tw_rewriter *r, const tw_value *old, const trip *t) {
+    return t->loop ? !tw_defined_inside(old, t->loop) : tw_mapped(r, old) != NULL;
+}
+
 // What the old scalar will be in that trip; or NULL if only running the loop would tell.
 static tw_value *value_in(tw_rewriter *r, const tw_value *old, const trip *t, int depth) {
-    if (!tw_defined_inside(old, t->loop)) {
+    if (is_known(r, old, t)) {
         return tw_mapped(r, old);
     }
     if (!old->op) {
@@ -81,7 +85,7 @@ static tw_value *value_in(tw_rewriter *r, const tw_value *old, const trip *t, in
 
 // A view that is made in the loop is taken apart, since a later one may lie outside its buffer.
 static tw_value *stride_in(tw_rewriter *r, const tw_value *array, int axis, const trip *t) {
-    return tw_defined_inside(array, t->loop)
+    return !is_known(r, array, t)
                ? value_in(r, tw_operand(array->op, 2 + array->type.rank + axis), t, 0)
                : tw_stride(r, tw_mapped(r, array), axis);
 }
@@ -91,7 +95,7 @@ static bool locate(tw_rewriter *r, const tw_op *access, const trip *t, tw_stream
     const tw_value *array = tw_operand(access, 0);
     const tw_value *base = array;
     stream->offset = tw_index(r, 0);
-    for (; tw_defined_inside(base, t->loop); base = tw_operand(base->op, 0)) {
+    for (; !is_known(r, base, t); base = tw_operand(base->op, 0)) {
         tw_value *offset =
             tw_defined_by(base, TW_OP_VIEW) ? value_in(r, tw_operand(base->op, 1), t, 0) : NULL;
         if (!offset) {
@@ -112,24 +116,16 @@ static bool locate(tw_rewriter *r, const tw_op *access, const trip *t, tw_stream
     return true;
 }
 
-// A tile of one row, or of several, that moves through an argument from trip to trip.
-static bool find_stream(tw_rewriter *r, const tw_op *access, const tw_type *tile,
-                        tw_stream *stream) {
-    int64_t bytes = tw_elements(tile) * tw_bytes(tile->dtype);
-    if (bytes > LARGEST_TILE_BYTES ||
-        tw_defined_by(tw_root_array(tw_operand(access, 0)), TW_OP_ALLOC)) {
-        return false;
-    }
-    trip now = trip_after(r, access->block->owner, 0);
-    trip later = trip_after(r, now.loop, (TW_BYTES_AHEAD + bytes - 1) / bytes);
-    tw_stream present;
+// Whether the tile is one row of adjacent elements, or several.
+static bool find_rows(tw_rewriter *r, const tw_op *access, const tw_type *tile, const trip *t,
+                      tw_stream *stream) {
     *stream = (tw_stream){.element_bytes = tw_bytes(tile->dtype)};
-    if (!locate(r, access, &now, &present) || !locate(r, access, &later, stream) ||
-        stream->offset == present.offset) {
+    if (tw_defined_by(tw_root_array(tw_operand(access, 0)), TW_OP_ALLOC) ||
+        !locate(r, access, t, stream)) {
         return false;
     }
     for (int axis = 0; axis < tile->rank; axis++) {
-        tw_value *stride = stride_in(r, tw_operand(access, 0), axis, &later);
+        tw_value *stride = stride_in(r, tw_operand(access, 0), axis, t);
         int64_t known = 0;
         if (tile->shape[axis] == 1) {
             continue;
@@ -144,6 +140,24 @@ static bool find_stream(tw_rewriter *r, const tw_op *access, const tw_type *tile
         }
     }
     return stream->row_length;
+}
+
+static const tw_type *tile_of(const tw_op *access) {
+    return &(access->results.count ? tw_result(access) : tw_last_operand(access))->type;
+}
+
+// A tile that moves through an argument from trip to trip.
+static bool find_next_tile(tw_rewriter *r, const tw_op *access, tw_stream *stream) {
+    const tw_type *tile = tile_of(access);
+    int64_t bytes = tw_elements(tile) * tw_bytes(tile->dtype);
+    if (bytes > LARGEST_TILE_BYTES) {
+        return false;
+    }
+    trip now = trip_after(r, access->block->owner, 0);
+    trip later = trip_after(r, now.loop, (TW_BYTES_AHEAD + bytes - 1) / bytes);
+    tw_stream present;
+    return locate(r, access, &now, &present) && find_rows(r, access, tile, &later, stream) &&
+           stream->offset != present.offset;
 }
 
 static void add_stream(tw_streams *streams, const tw_stream *stream) {
@@ -170,17 +184,40 @@ tw_streams tw_plan_streams(tw_rewriter *r, const tw_group *group, const tw_op **
     for (int i = 0; i < group->count; i++) {
         is_host |= group->writes[i] == *host;
     }
+    tw_stream stream;
     for (const tw_op *op = is_host ? block->first : NULL; op; op = op->next) {
-        if (r->live.ops[op->id] && (op->opcode == TW_OP_LOAD || op->opcode == TW_OP_STORE)) {
-            const tw_type *tile = &(op->results.count ? tw_result(op) : tw_last_operand(op))->type;
-            tw_stream stream;
-            if (tw_elements(tile) == tw_elements(&tw_traversed_tile(*host)->type) &&
-                find_stream(r, op, tile, &stream)) {
-                add_stream(&streams, &stream);
-            }
+        if (r->live.ops[op->id] && (op->opcode == TW_OP_LOAD || op->opcode == TW_OP_STORE) &&
+            tw_elements(tile_of(op)) == tw_elements(&tw_traversed_tile(*host)->type) &&
+            find_next_tile(r, op, &stream)) {
+            add_stream(&streams, &stream);
         }
     }
     return streams;
+}
+
+// The first store after the gemm of a tile like its own, unless another product comes between.
+static bool find_output(tw_rewriter *r, const tw_op *gemm, tw_stream *stream) {
+    tw_type c = tw_operand(gemm, TW_GEMM_C)->type;
+    c.is_array = false;
+    for (const tw_op *op = gemm->next; op && op->opcode != TW_OP_GEMM && !tw_is_loop(op);
+         op = op->next) {
+        if (op->opcode == TW_OP_STORE && tw_same_layout(tile_of(op), &c) &&
+            find_rows(r, op, tile_of(op), &(trip){0}, stream)) {
+            return stream->row_stride && stream->row_length == c.shape[1];
+        }
+    }
+    return false;
+}
+
+void tw_clone_gemm(tw_rewriter *r, const tw_op *gemm) {
+    tw_op_spec spec = tw_mapped_spec(r, gemm);
+    tw_stream output;
+    if (spec.operands.count == TW_GEMM_OUTPUT && find_output(r, gemm, &output)) {
+        TW_PUSH(r->context, &spec.operands, output.array);
+        TW_PUSH(r->context, &spec.operands, output.offset);
+        TW_PUSH(r->context, &spec.operands, output.row_stride);
+    }
+    tw_emit(r, &spec);
 }
 
 void tw_fetch_streams(tw_nest *nest, const int64_t *extents, const tw_streams *streams) {

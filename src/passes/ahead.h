@@ -26,4 +26,7 @@ tw_streams tw_plan_streams(tw_rewriter *r, const tw_group *group, const tw_op **
 // For the current vector of a nest with these extents.
 void tw_fetch_streams(tw_nest *nest, const int64_t *extents, const tw_streams *streams);
 
+// Tells the new gemm where its result will be stored, if that is known.
+void tw_clone_gemm(tw_rewriter *r, const tw_op *gemm);
+
 #endif

@@ -91,9 +91,7 @@ static void tally_copy(tw_rewriter *r, const tw_op *op) {
 }
 
 static void count(tw_rewriter *r, const tw_op *op) {
-    if (op->opcode == TW_OP_GEMM) {
-        tally_gemm(r, op);
-    } else if (op->opcode == TW_OP_COPY) {
+    if (op->opcode == TW_OP_COPY) {
         tally_copy(r, op);
     } else if (op->opcode == TW_OP_PARALLEL) {
         tw_value *blocks = tw_index(r, 1);
@@ -104,6 +102,10 @@ static void count(tw_rewriter *r, const tw_op *op) {
         tally_block(r, op->regions[0], blocks);
     }
     tw_clone(r, op);
+    // Afterwards, since a block may be run up to its product just to find out what that is.
+    if (op->opcode == TW_OP_GEMM) {
+        tally_gemm(r, op);
+    }
 }
 
 static void begin_region(tw_rewriter *r, const tw_block *block) {

@@ -1,6 +1,8 @@
-// Notes on each parallel loop roughly how many instructions one block takes, so that the runtime
-// can keep a small launch on the calling thread.
+// Notes on each parallel loop what the runtime needs to schedule it: roughly how many instructions
+// one block takes, so that a small launch stays on the calling thread; and whether a block can be
+// asked for its matrix product.
 #include "passes/build.h"
+#include "passes/memory.h"
 #include "passes/passes.h"
 
 // Guesses for what is known only at run time, and a ceiling that keeps products from overflowing.
@@ -82,12 +84,66 @@ static int64_t block_work(const tw_block *block, int lanes) {
     return work;
 }
 
+static bool leaves_no_trace(const tw_op *op);
+
+static bool all_leave_no_trace(const tw_op *op) {
+    while (op && leaves_no_trace(op)) {
+        op = op->next;
+    }
+    return !op;
+}
+
+static bool leaves_no_trace(const tw_op *op) {
+    tw_op_class op_class = tw_ops[op->opcode].op_class;
+    if (op_class == TW_WRITES) {
+        const tw_value *root = tw_root_array(tw_operand(op, 0));
+        const tw_op *parallel = op->block->owner;
+        while (parallel->opcode != TW_OP_PARALLEL) {
+            parallel = parallel->block->owner;
+        }
+        return op->opcode != TW_OP_GEMM && tw_defined_by(root, TW_OP_ALLOC) &&
+               tw_defined_inside(root, parallel);
+    }
+    for (int i = 0; i < op->region_count; i++) {
+        if (!all_leave_no_trace(op->regions[i]->first)) {
+            return false;
+        }
+    }
+    return (op_class != TW_EFFECT || op->opcode == TW_OP_PREFETCH) && op->opcode != TW_OP_WHILE &&
+           op->opcode != TW_OP_PARALLEL;
+}
+
+// Whether running the block until its first gemm, or to its end if it skips that, is cheap and
+// leaves no trace; and that gemm reads constant arrays, with no blocking set by the author.
+static bool has_product_first(const tw_block *block, int lanes) {
+    enum { MOST_WORK_BEFORE = 4000 };
+    int64_t work = 0;
+    TW_FOR_EACH_OP (op, block) {
+        if (op->opcode == TW_OP_GEMM) {
+            return op->attrs[TW_ATTR_CONSTANT_A] && op->attrs[TW_ATTR_CONSTANT_B] &&
+                   !tw_tiling_of(op);
+        }
+        for (int side = 0; op->opcode == TW_OP_IF && side < 2; side++) {
+            if (has_product_first(op->regions[side], lanes)) {
+                return all_leave_no_trace(op->regions[!side]->first) &&
+                       all_leave_no_trace(op->next);
+            }
+        }
+        work += op_work(op, lanes);
+        if (work > MOST_WORK_BEFORE || !leaves_no_trace(op)) {
+            break;
+        }
+    }
+    return false;
+}
+
 static void note_work(tw_rewriter *r, const tw_op *op) {
     const tw_machine_model *model = r->state;
     tw_clone(r, op);
     if (op->opcode == TW_OP_PARALLEL) {
         tw_op *made = r->open[r->depth]->last;
         made->attrs[TW_ATTR_WORK] = block_work(made->regions[0], model->lanes);
+        made->attrs[TW_ATTR_PRODUCT_FIRST] = has_product_first(made->regions[0], model->lanes);
     }
 }
 

@@ -241,6 +241,8 @@ static void vectorize(tw_rewriter *r, const tw_op *op) {
     } else if (takes_scalar_from_tile(op)) {
         tw_start_nest(&v->nest, 0);
         tw_map(r, tw_result(op), tw_compute_lanes(&v->nest, op, 0).value);
+    } else if (op->opcode == TW_OP_GEMM) {
+        tw_clone_gemm(r, op);
     } else if (op->opcode != TW_OP_REDUCE &&
                (op->results.count == 0 || !tw_is_tile(&tw_result(op)->type))) {
         tw_clone(r, op);

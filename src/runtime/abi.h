@@ -32,12 +32,19 @@ typedef struct {
     int constant; // nothing writes it during the launch
 } tw_factor;
 
+// Where a product will go, so that it can be fetched meanwhile. It need not exist.
+typedef struct {
+    uintptr_t address;
+    int64_t row_stride, column_stride;
+} tw_destination;
+
 typedef struct {
     tw_matrix c; // its rows are contiguous
     tw_factor a, b;
     int64_t depth;
     int dtype;
     int accumulate;
+    tw_destination output; // or zeros
     // The author's blocking, or zeros: rows and columns of c, and steps of depth, to take at once,
     // and how many of those steps to sum in registers.
     int block_rows, block_columns, block_depth, run;
@@ -56,8 +63,9 @@ typedef int tw_entry(tw_worker *worker, const tw_argument *arguments);
 
 typedef struct {
     tw_task *task;
-    int64_t work;  // a rough count of the instructions in one block
-    int has_inner; // whether a block has parallel loops of its own
+    int64_t work;          // a rough count of the instructions in one block
+    int has_inner;         // whether a block has parallel loops of its own
+    int has_product_first; // so a block that is stopped at its first gemm has changed nothing
     const char *name;
 } tw_parallel_loop;
 
@@ -90,9 +98,6 @@ struct tw_worker {
     int (*poll)(tw_worker *worker);
     int (*print)(tw_worker *worker, const char *text, const uint64_t *value, int finishes);
     int (*fail)(tw_worker *worker, const char *message, const char *file, int line);
-    // Takes up to so many of the blocks that follow `block` for this thread, and says how many.
-    int64_t (*claim_ahead)(tw_worker *worker, int64_t wanted);
-    int64_t block; // set by blocks that have a matrix product
     int64_t *tallies;
 };
 

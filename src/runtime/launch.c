@@ -9,6 +9,7 @@
 #include "cpu/panels.h"
 #include "runtime/buffers.h"
 #include "runtime/pool.h"
+#include "runtime/schedule.h"
 
 // In instructions, roughly: what is worth waking threads for, what is worth one atomic claim, and
 // how long a thread may go without looking whether it should stop.
@@ -23,18 +24,20 @@ typedef struct {
     tw_error *error;
 } launch;
 
+enum { UNSCHEDULED, SCHEDULING, SCHEDULED };
+
 // Each thread starts on a range of its own, which keeps neighbouring blocks together and gives it
 // the same data from launch to launch. It then helps with the others'.
 typedef struct {
-    _Alignas(64) _Atomic int64_t next;
-    int64_t end;
+    _Alignas(64) _Atomic int64_t next; // a block, or else a group of the schedule
+    int64_t begin, end;
+    atomic_int stage;
+    tw_schedule schedule;
 } block_range;
 
 typedef struct thread_state {
-    tw_worker worker;   // first, so that generated code's pointer to it leads here
-    launch *launch;     // NULL between launches
-    block_range *range; // that the present blocks come from, or NULL
-    int64_t claimed;    // the end of those that this thread must run
+    tw_worker worker; // first, so that generated code's pointer to it leads here
+    launch *launch;   // NULL between launches
     int64_t scratch_capacity;
     tw_panels panels;
     tw_buffers buffers;
@@ -43,8 +46,8 @@ typedef struct thread_state {
 
 typedef struct {
     launch *launch;
-    const tw_parallel_loop *loop;
-    const void *captured;
+    tw_blocks blocks;
+    bool is_scheduled;
     int64_t count, least_claim, longest_claim;
     int threads;
     atomic_int helpers; // threads other than the caller that are at work
@@ -91,17 +94,6 @@ static int print(tw_worker *worker, const char *text, const uint64_t *value, int
 static int fail(tw_worker *worker, const char *message, const char *file, int line) {
     return stop(((thread_state *)worker)->launch, TW_ERROR_ASSERTION, (tw_location){file, line},
                 message);
-}
-
-static int64_t claim_ahead(tw_worker *worker, int64_t wanted) {
-    thread_state *state = (thread_state *)worker;
-    int64_t first = worker->block + 1;
-    int64_t expected = state->claimed;
-    int64_t end = state->range ? tw_min(first + wanted, state->range->end) : 0;
-    if (end > expected && atomic_compare_exchange_strong(&state->range->next, &expected, end)) {
-        state->claimed = end;
-    }
-    return tw_min(wanted, state->claimed - first);
 }
 
 static void free_state(void *argument) {
@@ -151,8 +143,7 @@ static bool join(thread_state *state, launch *l) {
                                 reserve,
                                 poll,
                                 print,
-                                fail,
-                                claim_ahead};
+                                fail};
     if (l->code->tracer) {
         state->worker.tallies = calloc((size_t)l->code->tracer->tally_count, sizeof(int64_t));
         if (!state->worker.tallies) {
@@ -160,7 +151,6 @@ static bool join(thread_state *state, launch *l) {
         }
     }
     state->launch = l;
-    state->claimed = 0;
     tw_forget_panels(&state->panels);
     return true;
 }
@@ -178,11 +168,14 @@ static void leave(thread_state *state) {
     state->launch = NULL;
 }
 
-static int run_blocks(thread_state *state, const tw_parallel_loop *loop, const void *captured,
+// Runs the group, or if that is NULL the blocks of the stint.
+static int run_blocks(thread_state *state, tw_blocks blocks, const tw_group *group,
                       tw_stint stint) {
     tw_tracer *tracer = state->launch->code->tracer;
     stint.started = tracer ? tw_nanoseconds() : 0;
-    int has_stopped = loop->task(&state->worker, captured, stint.begin, stint.end);
+    int has_stopped =
+        group ? tw_run_group(&state->worker, blocks, group)
+              : blocks.loop->task(&state->worker, blocks.captured, stint.begin, stint.end);
     if (tracer) {
         stint.finished = tw_nanoseconds();
         tracer->note(tracer, &stint);
@@ -190,22 +183,42 @@ static int run_blocks(thread_state *state, const tw_parallel_loop *loop, const v
     return has_stopped;
 }
 
-static void drain(job *j, thread_state *state, int first_range) {
-    for (int i = 0; i < j->threads; i++) {
-        block_range *range = state->range = &j->ranges[(first_range + i) % j->threads];
-        for (int64_t left = 0;
-             (left = range->end - range->next) > 0 && j->launch->status == TW_OK;) {
-            int64_t claim = tw_min(tw_max(left / 8, j->least_claim), j->longest_claim);
-            int64_t begin = atomic_fetch_add(&range->next, claim);
-            state->claimed = tw_min(begin + claim, range->end);
-            while (begin < state->claimed && !poll(&state->worker)) {
-                tw_stint stint = {j->loop->name, begin, state->claimed, j->count};
-                note_outcome(j->launch, run_blocks(state, j->loop, j->captured, stint));
-                begin = stint.end;
-            }
+static void drain_in_order(job *j, thread_state *state, block_range *range) {
+    for (int64_t left = 0; (left = range->end - range->next) > 0 && !poll(&state->worker);) {
+        int64_t claim = tw_min(tw_max(left / 8, j->least_claim), j->longest_claim);
+        int64_t begin = atomic_fetch_add(&range->next, claim);
+        tw_stint stint = {j->blocks.loop->name, begin, tw_min(begin + claim, range->end), j->count};
+        if (begin < range->end) {
+            note_outcome(j->launch, run_blocks(state, j->blocks, NULL, stint));
         }
     }
-    state->range = NULL;
+}
+
+// The first thread to reach a range schedules it.
+static void drain_by_schedule(job *j, thread_state *state, block_range *range) {
+    const tw_schedule *schedule = &range->schedule;
+    if (atomic_compare_exchange_strong(&range->stage, &(int){UNSCHEDULED}, SCHEDULING)) {
+        range->schedule = tw_make_schedule(&state->worker, j->blocks, range->begin, range->end);
+        note_outcome(j->launch, schedule->group_count == 0);
+        range->next = 0;
+        range->stage = SCHEDULED;
+    }
+    for (unsigned turn = 1; range->stage != SCHEDULED; turn++) {
+        tw_spin_once(turn);
+    }
+    for (int64_t i = 0; !poll(&state->worker) && (i = range->next++) < schedule->group_count;) {
+        const tw_group *group = &schedule->groups[i];
+        int64_t place = range->begin + (group->blocks - schedule->blocks);
+        tw_stint stint = {j->blocks.loop->name, place, place + group->count, j->count};
+        note_outcome(j->launch, run_blocks(state, j->blocks, group, stint));
+    }
+}
+
+static void drain(job *j, thread_state *state, int first_range) {
+    for (int i = 0; i < j->threads; i++) {
+        block_range *range = &j->ranges[(first_range + i) % j->threads];
+        (j->is_scheduled ? drain_by_schedule : drain_in_order)(j, state, range);
+    }
 }
 
 static void take_share(void *argument, int thread) {
@@ -234,22 +247,25 @@ static __attribute__((noinline)) int share_out(launch *l, const tw_parallel_loop
     int64_t work = tw_max(loop->work, 1);
     job j; // not zeroed: most of its ranges are never used
     j.launch = l;
-    j.loop = loop;
-    j.captured = captured;
+    j.blocks = (tw_blocks){loop, captured};
     j.count = count;
     j.least_claim = LEAST_CLAIM / work + 1;
     j.longest_claim = LONGEST_CLAIM / work + 1;
     j.threads = l->code->threads;
+    j.is_scheduled = tw_is_worth_scheduling(&l->caller->worker, j.blocks, count / j.threads);
     atomic_init(&j.helpers, 0);
     for (int64_t i = 0, begin = 0; i < j.threads; begin = j.ranges[i++].end) {
-        atomic_init(&j.ranges[i].next, begin);
-        j.ranges[i].end = begin + count / j.threads + (i < count % j.threads);
+        int64_t end = begin + count / j.threads + (i < count % j.threads);
+        j.ranges[i] = (block_range){.next = begin, .begin = begin, .end = end};
     }
     if (j.threads == 1) {
         take_share(&j, 0);
     } else {
         shared_loops++;
         tw_run_on_threads(take_share, &j, j.threads);
+    }
+    for (int i = 0; j.is_scheduled && i < j.threads; i++) {
+        tw_release_schedule(&j.ranges[i].schedule);
     }
     return l->status != TW_OK;
 }
@@ -266,8 +282,8 @@ static int run_parallel(tw_worker *worker, const tw_parallel_loop *loop, const v
     }
     bool is_too_few = count == 1 || (loop->has_inner && count < l->code->threads);
     if (is_too_few || (double)count * (double)tw_max(loop->work, 1) < (double)SHARED_WORK) {
-        state->claimed = count;
-        return run_blocks(state, loop, captured, (tw_stint){loop->name, 0, count, count});
+        return run_blocks(state, (tw_blocks){loop, captured}, NULL,
+                          (tw_stint){loop->name, 0, count, count});
     }
     l->is_shared = true;
     int has_stopped = share_out(l, loop, captured, count);

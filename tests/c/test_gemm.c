@@ -5,6 +5,7 @@
 #include "cpu/panels.h"
 #include "interp/element.h"
 #include "random.h"
+#include "runtime/schedule.h"
 
 typedef struct {
     tw_context context;
@@ -75,63 +76,103 @@ static double *elements_of(test *t, const tw_factor *f, int64_t rows, int64_t co
     return all;
 }
 
-static bool gives_product(test *t, const tw_isa *isa, tw_worker *worker, const tw_product *p) {
-    int64_t rows = p->c.rows;
-    int64_t columns = p->c.columns;
-    const tw_factor c = {p->c, .dtype = p->dtype};
-    const double *a = elements_of(t, &p->a, rows, p->depth);
-    const double *b = elements_of(t, &p->b, p->depth, columns);
-    double *expected = elements_of(t, p->accumulate ? &c : &(tw_factor){0}, rows, columns);
-    for (int64_t i = 0; i < rows * p->depth; i++) {
-        for (int64_t j = 0; j < columns; j++) {
-            expected[i / p->depth * columns + j] += a[i] * b[i % p->depth * columns + j];
+// Under a sanitizer's checks this would be most of the test's time.
+__attribute__((no_sanitize("address", "undefined"))) static void
+add_product(double *c, const double *a, const double *b, int64_t rows, int64_t columns,
+            int64_t depth) {
+    for (int64_t row = 0; row < rows; row++, c += columns) {
+        for (int64_t k = 0; k < depth; k++, a++) {
+            for (int64_t j = 0; j < columns; j++) {
+                c[j] += *a * b[k * columns + j];
+            }
         }
     }
-    bool is_right = isa->support.gemm(worker, p) == 0;
+}
+
+// Tiles in two rows and two columns, one of which is asked for twice.
+static const int tile_order[] = {3, 0, 2, 1, 0};
+
+typedef struct {
+    test *test;
+    tw_product first;
+    const char *isa;
+    int seed;
+} tiles;
+
+static int found_ahead;
+
+static int check_tile(tw_worker *worker, const void *captured, int64_t block, int64_t end) {
+    const tiles *all = captured;
+    test *t = all->test;
+    tw_product p = all->first;
+    int64_t rows = p.c.rows;
+    int64_t columns = p.c.columns;
+    p.a.row += tile_order[block] / 2 * rows;
+    p.b.column += tile_order[block] % 2 * columns;
+    const tw_factor c = {p.c, .dtype = p.dtype};
+    double *expected = elements_of(t, p.accumulate ? &c : &(tw_factor){0}, rows, columns);
+    if (worker->support->gemm(worker, &p)) {
+        return 1;
+    }
+    add_product(expected, elements_of(t, &p.a, rows, p.depth),
+                elements_of(t, &p.b, p.depth, columns), rows, columns, p.depth);
     const double *found = elements_of(t, &c, rows, columns);
+    bool is_right = end == block + 1;
     for (int64_t i = 0; i < rows * columns; i++) {
         is_right &= found[i] == expected[i];
     }
-    return is_right;
+    CHECK_THAT(is_right, "%s, seed %d, block %d", all->isa, all->seed, (int)block);
+    found_ahead += worker->panels->ahead.c.rows > 0;
+    return 0;
 }
 
-static int claims;
-
-static int64_t grant_two(tw_worker *worker, int64_t wanted) {
+static int never_stop(tw_worker *worker) {
     (void)worker;
-    claims += wanted > 0;
-    return tw_min(wanted, 2);
+    return 0;
 }
 
-// Tiles side by side, as a thread's blocks would ask for them, and then the first again.
+static void run_tiles(tw_worker *worker, const tiles *all) {
+    tw_blocks blocks = {&(tw_parallel_loop){check_tile}, all};
+    tw_forget_panels(worker->panels);
+    if (!all->first.a.constant || !all->first.b.constant || all->first.block_rows) {
+        for (int block = 0; block < TW_COUNT(tile_order); block++) {
+            CHECK(check_tile(worker, all, block, block + 1) == 0);
+        }
+        return;
+    }
+    tw_schedule schedule = tw_make_schedule(worker, blocks, 0, TW_COUNT(tile_order));
+    unsigned seen = 0;
+    for (const tw_group *g = schedule.groups; g < schedule.groups + schedule.group_count; g++) {
+        CHECK(tw_run_group(worker, blocks, g) == 0);
+        for (int i = 0; i < g->count; i++) {
+            seen += 1U << g->blocks[i];
+        }
+    }
+    CHECK(seen == (1U << TW_COUNT(tile_order)) - 1);
+    tw_release_schedule(&schedule);
+}
+
 static void check_tiles(test *t, const tw_isa *isa, tw_worker *worker, int seed) {
-    enum { TILES = 4 };
     tw_dtype dtype =
         (tw_dtype)PICK(t, TW_F32, TW_F32, TW_F64, TW_F16, TW_BF16, TW_I8, TW_I8, TW_U8);
     tw_dtype sums = tw_bytes(dtype) == 1 ? TW_I32 : dtype == TW_F64 ? TW_F64 : TW_F32;
     int64_t rows = PICK(t, 1, 2, 3, 7, 8, 16, 17, 32, 53);
     int64_t columns = PICK(t, 1, 5, 16, 32, 47, 64, 128, 270);
     int64_t depth = PICK(t, 1, 2, 3, 16, 33, 130, 256, rows * columns < 600 ? 4200 : 530);
-    tw_product p = {
-        random_matrix(t, sums, rows, columns, 0),
-        random_factor(t, sums == TW_I32 ? (tw_dtype)PICK(t, TW_I8, TW_U8) : dtype, rows, depth),
-        random_factor(t, dtype, depth, TILES * columns),
-        depth,
-        (int)sums,
-        (int)PICK(t, 0, 0, 1)};
+    tw_product p = {random_matrix(t, sums, rows, columns, 0),
+                    random_factor(t, sums == TW_I32 ? (tw_dtype)PICK(t, TW_I8, TW_U8) : dtype,
+                                  PICK(t, 1, 2) * rows, depth),
+                    random_factor(t, dtype, depth, 2 * columns),
+                    depth,
+                    (int)sums,
+                    (int)PICK(t, 0, 0, 1)};
     if (PICK(t, 0, 0, 0, 0, 1)) {
         p.block_rows = (int)PICK(t, 1, 5, 64);
         p.block_columns = (int)PICK(t, 7, 16, 100);
         p.block_depth = (int)PICK(t, 7, 64, 10000);
         p.run = (int)PICK(t, 1, 3, 48);
     }
-    int64_t first = p.b.column;
-    tw_forget_panels(worker->panels);
-    for (int tile = 0; tile <= TILES; tile++) {
-        p.b.column = first + tile % TILES * columns;
-        CHECK_THAT(gives_product(t, isa, worker, &p), "%s, seed %d, tile %d", isa->name, seed,
-                   tile);
-    }
+    run_tiles(worker, &(tiles){t, p, isa->name, seed});
     free(p.a.matrix.data);
     free(p.b.matrix.data);
     free(p.c.data);
@@ -142,16 +183,16 @@ int main(int count, char **arguments) {
     for (int i = 0; tw_host_isa(i); i++) {
         const tw_isa *isa = tw_host_isa(i);
         tw_panels panels = {0};
-        tw_worker worker = {.panels = &panels, .claim_ahead = grant_two};
+        tw_worker worker = {.support = &isa->support, .panels = &panels, .poll = never_stop};
         CHECK(tw_reserve_panels(&panels));
-        claims = 0;
+        found_ahead = 0;
         for (int seed = 0; seed < seeds; seed++) {
             test t = {.random = (uint64_t)seed + 1000000 * (uint64_t)i};
             panels.uses_every_dot = strcmp(isa->name, "portable") == 0 && seed % 2;
             check_tiles(&t, isa, &worker, seed);
             tw_context_release(&t.context);
         }
-        CHECK_THAT(claims > 0, "%s computed no tile ahead", isa->name);
+        CHECK_THAT(found_ahead > 0, "%s computed no tile ahead", isa->name);
         tw_release_panels(&panels);
     }
     return check_status();

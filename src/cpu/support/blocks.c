@@ -5,7 +5,7 @@
 #include "cpu/support/sums.h"
 
 enum {
-    BLOCK_ROW_BYTES = 1024,
+    BLOCK_ROW_BYTES = 512, // or twice that, to pack A less often
     BLOCK_BYTES = TW_LANES == 16 ? 256 << 10 : 128 << 10,
     STRIP_ROW_BYTES = 2048, // so that a strip stays in the level-1 cache from panel to panel
     // A GPU's tensor cores sum float16 products in groups, and scripts' tolerances expect an error
@@ -15,7 +15,7 @@ enum {
     STREAMED_LANES = 16, // a core's prefetcher follows this many rows of B well
 };
 
-_Static_assert(BLOCK_BYTES + BLOCK_ROW_BYTES <= TW_PANEL_BUFFER_BYTES &&
+_Static_assert(BLOCK_BYTES + 2 * BLOCK_ROW_BYTES <= TW_PANEL_BUFFER_BYTES &&
                    BAND_ROWS * 2 * STRIP_ROW_BYTES <= TW_PANEL_BUFFER_BYTES,
                "a block of B and a band of A each fit a buffer");
 
@@ -45,6 +45,10 @@ static int64_t divide_up(int64_t a, int64_t b) {
     return (a + b - 1) / b;
 }
 
+static bool is_turned(const tw_factor *f) {
+    return f->matrix.column_stride != tw_bytes((tw_dtype)f->dtype);
+}
+
 static tw_lane choose_lane(const tw_product *p, tw_dots dots) {
     if (p->dtype == TW_I32) {
         return dots.bytes && p->b.dtype == TW_I8 ? TW_FOUR_BYTES : TW_TWO_I16;
@@ -62,6 +66,19 @@ static void find_excess(const tw_matrix *panel) {
             sums = tw_sum_four_bytes(sums, 0x80808080, TW_UNALIGNED(vf32, b));
         }
         TW_UNALIGNED(vf32, b) = sums;
+    }
+}
+
+// Reads B in whole rows, and not panel by panel, since each row is likely in a page of its own.
+static void copy_into_panels(const char *from, int64_t stride, const block *b, char *data,
+                             int64_t row_bytes) {
+    enum { ROWS_AHEAD = 4 };
+    for (int64_t row = 0; row < b->lanes; row++, from += stride, data += b->row_stride) {
+        for (int64_t at = 0; at < row_bytes; at += TW_VECTOR_BYTES) {
+            tw_prefetch_near((uintptr_t)from + (uintptr_t)(ROWS_AHEAD * stride + at));
+            TW_UNALIGNED(vu32, data + at / TW_PANEL_BYTES * b->panel_stride + at % TW_PANEL_BYTES) =
+                TW_UNALIGNED(vu32, from + at);
+        }
     }
 }
 
@@ -105,28 +122,46 @@ static block block_of_b(const plan *p, const tw_product *part) {
     char *data = p->panels->right;
     tw_panel_shape shape = {part->depth, row_bytes, p->lane, size};
     if (!part->b.constant || p->streams || !tw_find_panel(p->panels, &part->b, shape, &data)) {
-        pack_block(p, part, &b, data, row_bytes);
+        if (direct) {
+            copy_into_panels(direct, stride, &b, data, row_bytes);
+        } else {
+            pack_block(p, part, &b, data, row_bytes);
+        }
     } else {
         // Blocks lie in the order in which they were packed. After the last of several, the next
         // tile starts again.
         bool is_last = p->k > 0 && p->k + p->depth >= p->whole->depth;
-        b.next = is_last ? p->panels->first_block : data + size;
-        b.next_bytes = size;
+        b.next =
+            is_last || !tw_is_in_use(p->panels, data + size) ? p->panels->first_block : data + size;
+        b.next_bytes = b.next == data ? 0 : size;
     }
     p->panels->first_block = p->k == 0 ? data : p->panels->first_block;
     b.data = data;
     return b;
 }
 
-// Aims at the rows of A that are needed after `row`: further down, or at the top of the next block,
-// or in the tile below.
-static void aim_at_a(const plan *p, int64_t row, tw_prefetch *ahead) {
+// The rows of A that are needed after `row`: further down, or at the top of the next block, or in
+// the tile below. The fetch is spread over so many panels.
+static void aim_at_a(const plan *p, int64_t row, int64_t panels, tw_prefetch *ahead) {
+    const tw_factor *a = &p->whole->a;
     int64_t k = p->k;
     if (row >= p->whole->c.rows) {
         k = k + p->depth < p->whole->depth ? k + p->depth : 0;
         row -= k ? p->whole->c.rows : 0;
     }
-    ahead->a = tw_address_in(&p->whole->a, row, k);
+    int64_t bytes = is_turned(a) ? 0 : a->matrix.column_stride;
+    ahead->a = tw_address_in(a, row, k);
+    ahead->a_stride = bytes ? a->matrix.row_stride : 0;
+    ahead->a_step =
+        TW_CACHE_LINE / tw_lane_bytes(p->lane) * tw_lane_elements(p->lane) * bytes / panels;
+}
+
+static void aim_at_output(const plan *p, int64_t row, int64_t columns, int64_t turns,
+                          tw_prefetch *ahead) {
+    const tw_destination *output = &p->whole->output;
+    ahead->a = tw_destination_at(output, row, p->column);
+    ahead->a_stride = output->row_stride;
+    ahead->a_step = tw_min(divide_up(columns * output->column_stride, turns), TW_CACHE_LINE);
 }
 
 // Makes up to so many rows ready for strips, and says how many. It packs no more than `band`.
@@ -155,12 +190,25 @@ static int64_t place_a(const plan *p, const tw_factor *a, int64_t rows, int64_t 
     return rows;
 }
 
-static void multiply_strip(const block *b, const plan *p, char *c, int64_t row_bytes,
+// How often the micro-kernel prefetches in one panel.
+static int64_t turns_in(const block *b, const plan *p) {
+    return divide_up(b->lanes * tw_lane_bytes(p->lane), TW_CACHE_LINE);
+}
+
+static void multiply_strip(const block *b, const plan *p, const tw_matrix *c, int64_t row,
                            tw_strip *strip) {
-    strip->b = b->data;
-    for (int64_t done = 0; done < row_bytes; done += TW_PANEL_BYTES, strip->b += b->panel_stride) {
-        strip->c = c + done;
-        strip->row_bytes = (int)tw_min(row_bytes - done, TW_PANEL_BYTES);
+    int64_t row_bytes = c->columns * c->column_stride;
+    int64_t panels = divide_up(row_bytes, TW_PANEL_BYTES);
+    bool fetches_output = p->whole->output.row_stride && p->k + p->depth >= p->whole->depth;
+    int64_t for_a = fetches_output ? divide_up(panels, 2) : panels;
+    aim_at_a(p, row + strip->rows, for_a, &strip->ahead);
+    for (int64_t i = 0; i < panels; i++) {
+        if (i == for_a) {
+            aim_at_output(p, row, c->columns, (panels - i) * turns_in(b, p), &strip->ahead);
+        }
+        strip->b = b->data + i * b->panel_stride;
+        strip->c = c->data + row * c->row_stride + i * TW_PANEL_BYTES;
+        strip->row_bytes = (int)tw_min(row_bytes - i * TW_PANEL_BYTES, TW_PANEL_BYTES);
         strip->excess = p->flip ? strip->b + b->lanes * b->row_stride : NULL;
         tw_multiply_strip(strip);
     }
@@ -185,16 +233,8 @@ static void multiply_block(const plan *p, const tw_product *part) {
     int64_t strips = divide_up(part->c.rows, at_most(tw_strip_rows(row_bytes), part->block_rows));
     int64_t height = part->c.rows / strips;
     int64_t taller = part->c.rows % strips;
-    int64_t turns = strips * divide_up(row_bytes, TW_PANEL_BYTES) * b.lanes *
-                    tw_lane_bytes(p->lane) / TW_CACHE_LINE;
-    strip.ahead.b_step =
-        tw_min(b.next_bytes / tw_max(turns, 1), (int64_t)TW_B_LINES_AHEAD * TW_CACHE_LINE);
-    bool is_turned = a->matrix.column_stride != tw_bytes((tw_dtype)a->dtype);
-    if (!is_turned) {
-        strip.ahead.a_stride = a->matrix.row_stride;
-        strip.ahead.a_step = TW_CACHE_LINE / tw_lane_bytes(p->lane) * count *
-                             a->matrix.column_stride / divide_up(row_bytes, TW_PANEL_BYTES);
-    }
+    int64_t turns = strips * divide_up(row_bytes, TW_PANEL_BYTES) * turns_in(&b, p);
+    strip.ahead.b_step = tw_min(b.next_bytes / turns, (int64_t)TW_B_LINES_AHEAD * TW_CACHE_LINE);
 
     for (int64_t row = 0, placed = 0; row < part->c.rows; row += strip.rows, taller--) {
         strip.a =
@@ -202,11 +242,10 @@ static void multiply_block(const plan *p, const tw_product *part) {
         strip.rows = (int)height + (taller > 0);
         if (!strip.a) {
             tw_factor rest = tw_shifted(*a, row, 0);
-            int64_t most = is_turned || p->streams ? BAND_ROWS : strip.rows;
+            int64_t most = is_turned(a) || p->streams ? BAND_ROWS : strip.rows;
             placed = row + place_a(p, &rest, part->c.rows - row, most, part->depth, &strip);
         }
-        aim_at_a(p, row + strip.rows, &strip.ahead);
-        multiply_strip(&b, p, part->c.data + row * strip.c_stride, row_bytes, &strip);
+        multiply_strip(&b, p, &part->c, row, &strip);
     }
 }
 
@@ -219,10 +258,10 @@ static void choose_block(plan *p) {
         int64_t inside = tw_clip(whole->b.column, whole->c.columns, whole->b.matrix.columns).end;
         p->width = tw_min(tw_max(inside / TW_LANES, 1) * TW_LANES, TW_STREAMED_ROW_BYTES / bytes);
     } else {
-        p->width = at_most(tw_min(whole->c.columns, BLOCK_ROW_BYTES / bytes), whole->block_columns);
-        int64_t panels = divide_up(p->width * bytes, TW_PANEL_BYTES);
-        lanes = tw_min(BLOCK_BYTES / (panels * TW_PANEL_BYTES),
-                       STRIP_ROW_BYTES * (panels == 1 ? 2L : 1L) / bytes);
+        // The depth does not depend on the tile, so neither does the rounding.
+        int64_t row_bytes = tw_packs_a(whole) ? 2 * BLOCK_ROW_BYTES : BLOCK_ROW_BYTES;
+        p->width = at_most(tw_min(whole->c.columns, row_bytes / bytes), whole->block_columns);
+        lanes = tw_min(BLOCK_BYTES / row_bytes, STRIP_ROW_BYTES / bytes);
         // Blocks of nearly equal depth, in whole cache lines.
         int64_t needed = divide_up(whole->depth, tw_lane_elements(p->lane));
         lanes = tw_min(tw_round_up(divide_up(needed, divide_up(needed, lanes)), HALF_RUN), lanes);
@@ -238,11 +277,9 @@ void tw_multiply_blocks(tw_panels *panels, const tw_product *product, bool strea
     choose_block(&p);
     for (p.column = 0; p.column < product->c.columns; p.column += p.width) {
         for (p.k = 0; p.k < product->depth; p.k += p.depth) {
-            tw_product part = *product;
+            tw_product part = tw_columns_of(*product, p.column, p.width);
             part.a = tw_shifted(part.a, 0, p.k);
-            part.b = tw_shifted(part.b, p.k, p.column);
-            part.c.data += p.column * part.c.column_stride;
-            part.c.columns = tw_min(p.width, part.c.columns - p.column);
+            part.b = tw_shifted(part.b, p.k, 0);
             part.depth = tw_min(p.depth, part.depth - p.k);
             part.accumulate |= p.k > 0;
             if (streams) {

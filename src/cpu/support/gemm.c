@@ -29,6 +29,31 @@ static void repeat_last_row_and_column(const tw_matrix *c, int64_t rows, int64_t
     }
 }
 
+static bool same_elements(const tw_factor *a, const tw_factor *b) {
+    return b->constant && memcmp(&a->matrix, &b->matrix, sizeof a->matrix) == 0 &&
+           a->dtype == b->dtype && a->rounded == b->rounded;
+}
+
+static bool lies_within(int64_t origin, int64_t count, int64_t outer_origin, int64_t outer_count) {
+    return origin >= outer_origin && count <= outer_count &&
+           (uint64_t)origin - (uint64_t)outer_origin <= (uint64_t)(outer_count - count);
+}
+
+// Does nothing and gives false unless the product is a part of the finished one.
+static bool copy_from(const tw_product *whole, const tw_product *p) {
+    if (!lies_within(p->a.row, p->c.rows, whole->a.row, whole->c.rows) ||
+        !lies_within(p->b.column, p->c.columns, whole->b.column, whole->c.columns) ||
+        !same_elements(&whole->a, &p->a) || !same_elements(&whole->b, &p->b) ||
+        p->a.column != whole->a.column || p->b.row != whole->b.row ||
+        p->depth != without_padding(*whole).depth || p->dtype != whole->dtype || p->accumulate ||
+        p->block_rows) {
+        return false;
+    }
+    tw_copy_factor(&p->c, &(tw_factor){whole->c, p->a.row - whole->a.row,
+                                       p->b.column - whole->b.column, p->dtype});
+    return true;
+}
+
 int tw_gemm(tw_worker *worker, const tw_product *product) {
     const tw_matrix *c = &product->c;
     if (c->rows <= 0 || c->columns <= 0) {
@@ -44,7 +69,7 @@ int tw_gemm(tw_worker *worker, const tw_product *product) {
         }
         return 0;
     }
-    if (!tw_multiply_thin(worker, &needed, c->columns)) {
+    if (!copy_from(&worker->panels->ahead, &needed) && !tw_multiply_thin(worker->panels, &needed)) {
         tw_multiply_blocks(worker->panels, &needed, false);
     }
     if (needed.c.rows < c->rows || needed.c.columns < c->columns) {

@@ -52,6 +52,14 @@ static inline tw_factor tw_cropped(tw_factor f, int64_t columns) {
     return f;
 }
 
+// Up to so many columns of the product.
+static inline tw_product tw_columns_of(tw_product p, int64_t first, int64_t most) {
+    p.b = tw_shifted(p.b, 0, first);
+    p.c.data += first * p.c.column_stride;
+    p.c.columns = tw_min(most, p.c.columns - first);
+    return p;
+}
+
 // Where an element of the factor is, or would be.
 static inline uintptr_t tw_address_in(const tw_factor *f, int64_t row, int64_t column) {
     return (uintptr_t)f->matrix.data +
@@ -146,13 +154,11 @@ void tw_multiply_strip(tw_strip *strip);
 // With `streams`, each part of B is used once, where it lies, in the order that memory likes best.
 void tw_multiply_blocks(tw_panels *panels, const tw_product *product, bool streams);
 
-// Does nothing and gives false unless A has few rows, so that reading B is most of the work.
-bool tw_multiply_thin(tw_worker *worker, const tw_product *product, int64_t tile_columns);
+// Does nothing and gives false unless the product is thin, and there is a better way for it.
+bool tw_multiply_thin(tw_panels *panels, const tw_product *product);
 
 // Rows of B that are further apart crowd into few cache sets, and defeat the prefetcher.
 enum { TW_NEAR_ROW_BYTES = 1024 };
-// Rows of B as long as this are read at the full speed of memory.
-enum { TW_STREAMED_ROW_BYTES = 8192 };
 
 // If B is being streamed in shorter ones, so many at a time, fetches some that come later.
 static inline void tw_fetch_short_rows(const tw_factor *b, int64_t rows, int64_t columns) {

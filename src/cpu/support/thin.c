@@ -1,24 +1,24 @@
 // Products whose A has few rows. Each element of B is used about once, so packing it would cost
 // more than the arithmetic, and what counts is to read B in long runs.
-#include <string.h>
-
 #include "cpu/support/product.h"
 
 enum {
-    THIN_ROWS = 32,
     DOT_ROWS = TW_REGISTERS / 8,
     DOT_COLUMNS = 4,
-    DOT_DEPTH = 1024,
+    DOT_DEPTH = 1024, // or more, while A stays in the level-1 cache
+    DOT_BYTES_OF_A = 32 << 10,
+    BYTES_AHEAD = 512,
     DEPTH_FOR_EACH_ROW = 32, // with less, adding up the lanes costs more than transposing B
     LEAST_STREAMED_DEPTH = 128,
     SCALED_ROWS = 5,
     SCALED_DEPTH = 8,
 };
 
-_Static_assert((THIN_ROWS + 1) * (TW_STREAMED_ROW_BYTES + 2 * TW_CACHE_LINE) <=
+_Static_assert((TW_THIN_ROWS + 1) * (TW_STREAMED_ROW_BYTES + 2 * TW_CACHE_LINE) <=
                        TW_PANEL_BUFFER_BYTES &&
-                   4 * DOT_DEPTH <= TW_STREAMED_ROW_BYTES,
-               "rows of A and of C fit their buffers");
+                   4 * DOT_DEPTH <= TW_STREAMED_ROW_BYTES &&
+                   DOT_COLUMNS * DOT_BYTES_OF_A <= TW_PANEL_BUFFER_BYTES,
+               "rows of A, B and C fit their buffers");
 
 TW_INLINE f32 sum_of_lanes(vf32 x) {
     TW_UNROLL
@@ -28,15 +28,24 @@ TW_INLINE f32 sum_of_lanes(vf32 x) {
     return x[0];
 }
 
+// So many rows of b are read side by side. Gives what comes a little after `at` bytes of the first:
+// more of it, or the start of the next such rows.
+TW_INLINE uintptr_t soon_after(const tw_matrix *b, int64_t at) {
+    int64_t row_bytes = b->columns * b->column_stride;
+    at += tw_min(BYTES_AHEAD, row_bytes);
+    return (uintptr_t)b->data +
+           (uintptr_t)(at < row_bytes ? at : at - row_bytes + b->rows * b->row_stride);
+}
+
 // Adds to c the dot products of some rows of a with DOT_COLUMNS rows of b, which have whole
-// vectors. Meanwhile it fetches as many rows from `ahead`.
-TW_INLINE void add_dots(const tw_matrix *c, const tw_matrix *a, const tw_matrix *b,
-                        const tw_prefetch *ahead, int rows) {
+// vectors.
+TW_INLINE void add_dots(const tw_matrix *c, const tw_matrix *a, const tw_matrix *b, int rows) {
     vf32 sums[DOT_ROWS][DOT_COLUMNS] = {0};
     for (int64_t k = 0; k < a->columns; k += TW_LANES) {
+        uintptr_t soon = soon_after(b, 4 * k);
         TW_UNROLL
         for (int64_t j = 0; j < DOT_COLUMNS; j++) {
-            tw_prefetch_far(ahead->a + (uintptr_t)(j * ahead->a_stride + k * ahead->a_step));
+            tw_prefetch_near(soon + (uintptr_t)(j * b->row_stride));
             vf32 right = TW_UNALIGNED(vf32, b->data + j * b->row_stride + 4 * k);
             TW_UNROLL
             for (int64_t i = 0; i < rows; i++) {
@@ -56,16 +65,15 @@ TW_INLINE void add_dots(const tw_matrix *c, const tw_matrix *a, const tw_matrix 
     }
 }
 
-static void add_dots_of_all_rows(tw_matrix c, tw_matrix a, const tw_matrix *b,
-                                 const tw_prefetch *ahead) {
+static void add_dots_of_all_rows(tw_matrix c, tw_matrix a, const tw_matrix *b) {
     for (int64_t left = c.rows, rows = 0; left > 0; left -= rows) {
         rows = left >= DOT_ROWS ? DOT_ROWS : tw_min(left, 2);
         if (rows == DOT_ROWS) {
-            add_dots(&c, &a, b, ahead, DOT_ROWS);
+            add_dots(&c, &a, b, DOT_ROWS);
         } else if (rows == 1) {
-            add_dots(&c, &a, b, ahead, 1);
+            add_dots(&c, &a, b, 1);
         } else {
-            add_dots(&c, &a, b, ahead, 2);
+            add_dots(&c, &a, b, 2);
         }
         c.data += rows * c.row_stride;
         a.data += rows * a.row_stride;
@@ -73,12 +81,13 @@ static void add_dots_of_all_rows(tw_matrix c, tw_matrix a, const tw_matrix *b,
 }
 
 // For a B that is contiguous along the depth, as the weights of a linear layer are.
-static void multiply_by_dots(tw_panels *panels, const tw_product *p) {
+static void multiply_by_dots(tw_panels *panels, const tw_product *p, int64_t rows) {
     if (!p->accumulate) {
         tw_copy_factor(&p->c, &(tw_factor){.dtype = TW_F32});
     }
-    for (int64_t k = 0; k < p->depth; k += DOT_DEPTH) {
-        int64_t depth = tw_min(DOT_DEPTH, p->depth - k);
+    int64_t step = tw_max(DOT_BYTES_OF_A / 4 / DOT_DEPTH / rows, 1) * DOT_DEPTH;
+    for (int64_t k = 0; k < p->depth; k += step) {
+        int64_t depth = tw_min(step, p->depth - k);
         int64_t padded = tw_round_up(depth, TW_LANES);
         tw_factor left = tw_cropped(tw_shifted(p->a, 0, k), depth);
         tw_factor right = tw_cropped(tw_shifted(tw_transposed_factor(p->b), 0, k), depth);
@@ -94,11 +103,9 @@ static void multiply_by_dots(tw_panels *panels, const tw_product *p) {
                 b.row_stride = 4 * padded;
                 tw_pack(&b, &part, panels->staging);
             }
-            tw_prefetch ahead = {tw_address_in(&part, DOT_COLUMNS, 0), m->row_stride,
-                                 m->column_stride};
             tw_matrix c = {p->c.data + 4 * column, p->c.rows, p->c.columns - column,
                            p->c.row_stride};
-            add_dots_of_all_rows(c, a, &b, &ahead);
+            add_dots_of_all_rows(c, a, &b);
         }
     }
 }
@@ -114,10 +121,12 @@ TW_INLINE void add_scaled_as(tw_matrix c, const f32 *a, int64_t a_stride, tw_mat
     }
     for (int64_t j = 0; j < b.columns; j += TW_LANES) {
         vf32 right[SCALED_DEPTH];
+        int64_t at = j * (dtype == TW_F32 ? 4 : 2);
+        uintptr_t soon = soon_after(&b, at);
         TW_UNROLL
         for (int64_t k = 0; k < SCALED_DEPTH; k++) {
-            right[k] =
-                tw_read_as_f32(b.data + k * b.row_stride + j * (dtype == TW_F32 ? 4 : 2), dtype);
+            tw_prefetch_near(soon + (uintptr_t)(k * b.row_stride));
+            right[k] = tw_read_as_f32(b.data + k * b.row_stride + at, dtype);
         }
         for (int64_t i = 0; i < rows; i++) {
             vf32 sum = scales[i][0] * right[0];
@@ -157,10 +166,11 @@ static void add_scaled(tw_panels *panels, tw_matrix c, const f32 *a, int64_t a_s
     }
 }
 
-// With so few rows, calling the micro-kernel would cost as much as waiting for memory. The rows of
-// c have room for whole vectors.
+// With so few rows, calling the micro-kernel would cost as much as waiting for memory.
 static void multiply_by_scaling(tw_panels *panels, const tw_product *p) {
-    memset(p->c.data, 0, (size_t)(p->c.rows * p->c.row_stride));
+    tw_matrix sums = {panels->sums, p->c.rows, p->c.columns,
+                      tw_round_up(4 * p->c.columns, TW_CACHE_LINE) | TW_CACHE_LINE, 4};
+    tw_copy_factor(&sums, &(tw_factor){.dtype = TW_F32});
     tw_factor left = tw_cropped(p->a, p->depth);
     tw_factor right = tw_transposed_factor(tw_cropped(tw_transposed_factor(p->b), p->depth));
     for (int64_t first = 0; first < p->depth; first += DOT_DEPTH) {
@@ -170,76 +180,40 @@ static void multiply_by_scaling(tw_panels *panels, const tw_product *p) {
         for (int64_t k = 0; k < depth; k += SCALED_DEPTH) {
             part = tw_shifted(right, first + k, 0);
             tw_fetch_short_rows(&part, SCALED_DEPTH, p->c.columns);
-            add_scaled(panels, p->c, (const f32 *)panels->left + k, depth, part);
+            add_scaled(panels, sums, (const f32 *)panels->left + k, depth, part);
         }
     }
+    tw_copy_factor(&p->c, &(tw_factor){sums, .dtype = TW_F32});
 }
 
-static bool same_factor(const tw_factor *a, const tw_factor *b) {
-    return a->constant && b->constant && memcmp(&a->matrix, &b->matrix, sizeof a->matrix) == 0 &&
-           a->row == b->row && a->dtype == b->dtype && a->rounded == b->rounded;
-}
-
-// Whether the two differ only in where their columns start, and in how many they have.
-static bool lie_side_by_side(const tw_product *p, const tw_product *q) {
-    return same_factor(&p->a, &q->a) && p->a.column == q->a.column && same_factor(&p->b, &q->b) &&
-           p->depth == q->depth && p->c.rows == q->c.rows;
-}
-
-// A tile's columns are short pieces of B's rows. Once a thread has been asked for two tiles side by
-// side, it claims its next blocks and computes their tiles too, in one pass along whole rows. The
-// sums are the same either way.
-static void multiply_in_long_rows(tw_worker *worker, const tw_product *p, int64_t tile_columns) {
-    tw_panels *panels = worker->panels;
-    tw_product *kept = &panels->kept;
-    int64_t bytes = p->c.column_stride;
-    int64_t offset = (int64_t)((uint64_t)p->b.column - (uint64_t)kept->b.column);
-    bool follows = panels->kept_epoch == panels->epoch && lie_side_by_side(p, kept) &&
-                   offset >= 0 && offset <= kept->c.columns;
-    if (!follows || offset + p->c.columns > kept->c.columns) {
-        int64_t inside =
-            tw_clip(p->b.column, TW_STREAMED_ROW_BYTES / bytes, p->b.matrix.columns).end;
-        int64_t more = follows ? worker->claim_ahead(worker, inside / tile_columns - 1) : 0;
-        *kept = *p;
-        kept->accumulate = false;
-        kept->c.data = panels->results;
-        kept->c.columns = more > 0 ? (1 + more) * tile_columns : p->c.columns;
-        kept->c.row_stride = tw_round_up(kept->c.columns * bytes, TW_CACHE_LINE) | TW_CACHE_LINE;
-        panels->kept_epoch = panels->epoch;
-        if (p->dtype == TW_F32 && p->c.rows <= SCALED_ROWS && !p->b.rounded) {
-            multiply_by_scaling(panels, kept);
-        } else {
-            tw_multiply_blocks(panels, kept, true);
-        }
-        offset = 0;
+bool tw_multiply_thin(tw_panels *panels, const tw_product *p) {
+    if (!tw_is_thin(p)) {
+        return false;
     }
-    for (int64_t row = 0; row < p->c.rows; row++) {
-        memcpy(p->c.data + row * p->c.row_stride,
-               kept->c.data + row * kept->c.row_stride + offset * bytes,
-               (size_t)(p->c.columns * bytes));
-    }
-}
-
-bool tw_multiply_thin(tw_worker *worker, const tw_product *p, int64_t tile_columns) {
     const tw_matrix *b = &p->b.matrix;
     int64_t bytes = tw_bytes((tw_dtype)p->b.dtype);
-    // One row more may stand for the padding.
-    if (p->a.matrix.rows > THIN_ROWS || p->c.rows > THIN_ROWS + 1 || p->block_rows) {
+    // The way is chosen for all of A and a row of padding, so that tiles give the same sums
+    // whether they are computed together or apart.
+    int64_t rows = tw_max(p->c.rows, p->a.matrix.rows + 1);
+    if (rows > TW_THIN_ROWS + 1) {
         return false;
     }
     if (b->row_stride == bytes && b->column_stride != bytes && p->dtype == TW_F32 &&
-        p->depth >= DEPTH_FOR_EACH_ROW * p->c.rows) {
-        multiply_by_dots(worker->panels, p);
+        p->depth >= DEPTH_FOR_EACH_ROW * rows) {
+        multiply_by_dots(panels, p, rows);
         return true;
     }
     if (b->column_stride != bytes || b->row_stride <= TW_NEAR_ROW_BYTES ||
         p->depth < LEAST_STREAMED_DEPTH) {
         return false;
     }
-    if (!p->accumulate && tile_columns * p->c.column_stride <= TW_STREAMED_ROW_BYTES) {
-        multiply_in_long_rows(worker, p, tile_columns);
-    } else {
-        tw_multiply_blocks(worker->panels, p, true);
+    if (p->dtype != TW_F32 || rows > SCALED_ROWS || p->b.rounded || p->accumulate) {
+        tw_multiply_blocks(panels, p, true);
+        return true;
+    }
+    for (int64_t column = 0; column < p->c.columns; column += TW_STREAMED_ROW_BYTES / 4) {
+        tw_product part = tw_columns_of(*p, column, TW_STREAMED_ROW_BYTES / 4);
+        multiply_by_scaling(panels, &part);
     }
     return true;
 }
