@@ -30,9 +30,10 @@ static void declare(const emitter *e, const tw_value *variable, const tw_value *
 static bool is_short(const tw_op *loop) {
     int64_t start = 0;
     int64_t end = 0;
+    const tw_value *bound = tw_operand(loop, TW_FOR_END);
+    bound = tw_defined_by(bound, TW_OP_MIN) ? tw_last_operand(bound->op) : bound;
     return tw_is_integer(tw_operand(loop, TW_FOR_START), &start) && start >= 0 &&
-           tw_is_integer(tw_operand(loop, TW_FOR_END), &end) && end >= 0 &&
-           end <= TW_MAX_TILE_ELEMENTS;
+           tw_is_integer(bound, &end) && end >= 0 && end <= TW_MAX_TILE_ELEMENTS;
 }
 
 // A loop's results hold the carried values between trips, so `a, b = b, a` needs no more care.

@@ -57,32 +57,24 @@ static bool walks_along(const tw_factor_source *factor, int side, const tw_op *l
     return true;
 }
 
-// The loop's one live result, if it has no other effect; or -1.
-static int only_result(const tw_rewriter *r, const tw_op *loop) {
-    TW_FOR_EACH_OP (op, loop->regions[0]) {
-        if (r->live.ops[op->id] &&
-            (op->region_count > 0 || tw_ops[op->opcode].op_class == TW_WRITES ||
-             tw_ops[op->opcode].op_class == TW_EFFECT)) {
-            return -1;
-        }
-    }
-    int found = -1;
-    for (int i = 0; i < loop->results.count; i++) {
-        if (tw_result_is_live(&r->live, loop, i)) {
-            if (found >= 0) {
-                return -1;
-            }
-            found = i;
-        }
-    }
-    return found;
+static void note_obstacle(tw_op *op, void *state) {
+    tw_op_class op_class = tw_ops[op->opcode].op_class;
+    *(bool *)state |= op_class == TW_WRITES || op_class == TW_EFFECT || tw_is_loop(op);
 }
 
-// The mma that result `index` accumulates, if its factors walk along K.
-static const tw_op *match(const tw_op *loop, int index, tw_factor_source factors[2]) {
+// The mma that result `index` accumulates, or NULL.
+static const tw_op *summed_product(const tw_op *loop, int index) {
     const tw_op *product = tw_defined_by(tw_without_reshape(tw_yielded(loop, 0, index)), TW_OP_MMA);
-    if (!product || tw_without_reshape(tw_operand(product, 2)) != tw_carried(loop, index) ||
-        tw_result(product)->type.rank != 2 || tw_result(product)->type.dtype == TW_F16) {
+    return product && tw_without_reshape(tw_operand(product, 2)) == tw_carried(loop, index)
+               ? product
+               : NULL;
+}
+
+// That mma, if its factors walk along K.
+static const tw_op *match(const tw_op *loop, int index, tw_factor_source factors[2]) {
+    const tw_op *product = summed_product(loop, index);
+    if (!product || tw_result(product)->type.rank != 2 ||
+        tw_result(product)->type.dtype == TW_F16) {
         return NULL;
     }
     int64_t depth = tw_operand(product, 0)->type.shape[1];
@@ -104,24 +96,18 @@ static tw_value *count_trips(tw_rewriter *r, const tw_op *loop) {
     return tw_binary(r, TW_OP_CEILDIV, tw_binary_with(r, TW_OP_MAX, span, 0), bounds[TW_FOR_STEP]);
 }
 
-static void fold_loop(tw_rewriter *r, const tw_op *loop) {
-    int index = loop->opcode == TW_OP_FOR ? only_result(r, loop) : -1;
-    tw_factor_source factors[2];
-    const tw_op *product = index < 0 ? NULL : match(loop, index, factors);
-    if (!product && index >= 0 &&
-        tw_defined_by(tw_without_reshape(tw_yielded(loop, 0, index)), TW_OP_MMA)) {
-        tw_remark(r, "the loop multiplies tile by tile: it is one product only if both factors are "
-                     "zero-padded loads that step along K, summed in 32 or 64 bits");
-    }
-    if (!product) {
-        tw_clone(r, loop);
-        return;
-    }
-    // The first trip gives the origins. The rest of what it computes is dead.
-    tw_value *initial = tw_mapped(r, tw_initial(loop, index));
+// The first trip gives the origins. The rest of what it computes is dead.
+static void rewrite_first_trip(tw_rewriter *r, const tw_op *loop) {
     tw_map(r, loop->regions[0]->arguments.items[0], tw_mapped_operand(r, loop, TW_FOR_START));
-    tw_map(r, tw_carried(loop, index), initial);
+    for (int i = 0; i < loop->results.count; i++) {
+        tw_map(r, tw_carried(loop, i), tw_mapped(r, tw_initial(loop, i)));
+    }
     tw_rewrite_ops(r, loop->regions[0]);
+}
+
+static void fold_result(tw_rewriter *r, const tw_op *loop, int index, const tw_op *product,
+                        tw_factor_source factors[2]) {
+    tw_value *initial = tw_mapped(r, tw_initial(loop, index));
     for (int i = 0; i < 2; i++) {
         for (int axis = 0; axis < factors[i].array->type.rank; axis++) {
             factors[i].origin[axis] = tw_mapped(r, factors[i].origin[axis]);
@@ -139,6 +125,34 @@ static void fold_loop(tw_rewriter *r, const tw_op *loop) {
     tw_emit_gemm(r, sums, product, factors, depth, !tw_is_zero(initial), r->state);
     tw_map(r, loop->results.items[index],
            tw_reshape(r, tw_load_whole(r, sums, type), initial->type));
+}
+
+// The loop stays for its other results, and is dead if it has none.
+static void fold_loop(tw_rewriter *r, const tw_op *loop) {
+    tw_clone(r, loop);
+    bool has_obstacle = loop->opcode != TW_OP_FOR;
+    if (!has_obstacle) {
+        tw_walk(loop->regions[0], note_obstacle, &has_obstacle);
+    }
+    bool has_first_trip = false;
+    for (int i = 0; !has_obstacle && i < loop->results.count; i++) {
+        if (!r->live.uses[loop->results.items[i]->id]) {
+            continue;
+        }
+        tw_factor_source factors[2];
+        const tw_op *product = match(loop, i, factors);
+        if (product) {
+            if (!has_first_trip) {
+                rewrite_first_trip(r, loop);
+            }
+            has_first_trip = true;
+            fold_result(r, loop, i, product, factors);
+        } else if (summed_product(loop, i)) {
+            r->location = loop->location;
+            tw_remark(r, "the loop multiplies tile by tile: it is one product only if both factors "
+                         "are zero-padded loads that step along K, summed in 32 or 64 bits");
+        }
+    }
 }
 
 tw_function *tw_fold_contractions(const tw_function *function, const tw_machine_model *model) {

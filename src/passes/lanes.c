@@ -120,11 +120,15 @@ static tw_op *access_indexed(tw_nest *nest, const tw_op *op, tw_axes axes) {
         tw_remark(r, "the %s is not contiguous in %s, so it moves one element at a time",
                   tw_ops[op->opcode].name, tw_array_name(r, tw_operand(op, 0)));
     }
-    tw_value *mask = tw_lanes_of(nest, tw_operand(op, 1 + rank), axes).value;
+    tw_value *mask = tw_fact_about(nest->interior, op, 1 + rank)
+                         ? tw_truth(r, true)
+                         : tw_lanes_of(nest, tw_operand(op, 1 + rank), axes).value;
     tw_value *offset = tw_index(r, 0);
     for (int axis = 0; axis < rank; axis++) {
         tw_value *index = indices[axis].value;
-        mask = combine(nest, TW_OP_AND, mask, tw_in_range(r, index, tw_dim(r, array, axis)));
+        if (!tw_fact_about(nest->interior, op, 1 + axis)) {
+            mask = combine(nest, TW_OP_AND, mask, tw_in_range(r, index, tw_dim(r, array, axis)));
+        }
         index =
             tw_cast(r, is_contiguous && indices[axis].first ? indices[axis].first : index, TW_I64);
         offset = combine(nest, TW_OP_ADD, offset,
@@ -245,8 +249,11 @@ tw_lanes tw_compute_lanes(tw_nest *nest, const tw_op *op, tw_axes axes) {
         return load_lanes(nest, op, axes);
     case TW_OP_GATHER:
         return (tw_lanes){.value = tw_result(access_indexed(nest, op, axes))};
-    default:
-        return elementwise_lanes(nest, op, axes);
+    default: {
+        const tw_fact *condition = tw_fact_about(nest->interior, op, 0);
+        return condition ? tw_lanes_of(nest, tw_operand(op, condition->truth ? 1 : 2), axes)
+                         : elementwise_lanes(nest, op, axes);
+    }
     }
 }
 

@@ -2,7 +2,7 @@
 #ifndef TW_PASSES_LANES_H
 #define TW_PASSES_LANES_H
 
-#include "passes/rewriter.h"
+#include "passes/interior.h"
 
 // A set of the nest's axes, a bit each. A tile's axes longer than 1 lie along such a set, in order.
 typedef unsigned tw_axes;
@@ -21,9 +21,10 @@ typedef struct {
     // The last axis runs across the lanes.
     int rank;
     tw_value *index[TW_MAX_RANK];
-    int depth[TW_MAX_RANK + 1]; // of the block in which the first so many indices are known
-    tw_value *mask;             // the lanes that are inside the tile; NULL for all
-    tw_op_list stores;          // made for this vector so far
+    int depth[TW_MAX_RANK + 1];  // of the block in which the first so many indices are known
+    tw_value *mask;              // the lanes that are inside the tile; NULL for all
+    tw_op_list stores;           // made for this vector so far
+    const tw_interior *interior; // what may be taken for granted, or NULL
 
     tw_table memos;
     int nest_number, vector_number;

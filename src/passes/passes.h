@@ -14,9 +14,9 @@ typedef struct {
 typedef tw_function *tw_pass(const tw_function *function, const tw_machine_model *model);
 
 // Each file says what its pass needs and leaves.
-tw_pass tw_simplify, tw_forward_stores, tw_parallelize, tw_tile_tensors, tw_fold_contractions,
-    tw_order_grid, tw_legalize, tw_bufferize, tw_count_work, tw_vectorize, tw_estimate_work,
-    tw_plan_scratch;
+tw_pass tw_simplify, tw_forward_stores, tw_parallelize, tw_tile_tensors, tw_load_factors,
+    tw_fold_contractions, tw_order_grid, tw_legalize, tw_bufferize, tw_count_work, tw_vectorize,
+    tw_estimate_work, tw_plan_scratch;
 
 bool tw_has_tensors(const tw_function *function);
 

@@ -50,6 +50,7 @@ const tw_function *tw_lower_for_cpu(const tw_function *function, const tw_machin
         run(&l, "tile_tensors", tw_tile_tensors);
         run(&l, "simplify_tiles", tw_simplify);
     }
+    run(&l, "load_factors", tw_load_factors);
     // Needs what is invariant moved out of loops, and casts as the author wrote them.
     run(&l, "fold_contractions", tw_fold_contractions);
     run(&l, "legalize", tw_legalize);

@@ -7,6 +7,7 @@
 #include "passes/build.h"
 #include "passes/group.h"
 #include "passes/lanes.h"
+#include "passes/memory.h"
 #include "passes/passes.h"
 #include "passes/remarks.h"
 #include "passes/window.h"
@@ -14,6 +15,8 @@
 // Four partial results hide the latency of a reduction's combiner, unless the rest of the work
 // does so already.
 enum { UNROLL = 4, MAX_UNROLLED_COST = 40 };
+// A smaller nest gains nothing from a second version, or from leaving out rows.
+enum { LEAST_VERSIONED_VECTORS = 4, LEAST_CLIPPED_ROWS = 16 };
 
 typedef struct {
     tw_nest nest;
@@ -145,6 +148,30 @@ static void emit_row(vectorizer *v) {
     }
 }
 
+// How far along the nest's first axis anything is stored, or NULL if every row counts.
+static tw_value *rows_needed(const vectorizer *v) {
+    tw_rewriter *r = v->nest.r;
+    tw_value *most = NULL;
+    for (int i = 0; i < v->group.count; i++) {
+        const tw_op *write = v->group.writes[i];
+        if (write->opcode != TW_OP_STORE || v->extents[0] < LEAST_CLIPPED_ROWS ||
+            tw_defined_by(tw_root_array(tw_operand(write, 0)), TW_OP_ALLOC)) {
+            return NULL;
+        }
+        int axis = 0;
+        while (tw_last_operand(write)->type.shape[axis] == 1) {
+            axis++;
+        }
+        tw_value *origin = tw_mapped_operand(r, write, 1 + axis);
+        tw_value *room =
+            tw_binary(r, TW_OP_SUB, tw_dim(r, tw_mapped_operand(r, write, 0), axis), origin);
+        room =
+            tw_select(r, tw_binary_with(r, TW_OP_LT, origin, 0), tw_index(r, v->extents[0]), room);
+        most = most ? tw_binary(r, TW_OP_MAX, most, room) : room;
+    }
+    return tw_binary_with(r, TW_OP_MIN, most, v->extents[0]);
+}
+
 static void emit_nest(vectorizer *v, const tw_type *tile) {
     tw_nest *nest = &v->nest;
     int rank = 0;
@@ -159,7 +186,9 @@ static void emit_nest(vectorizer *v, const tw_type *tile) {
     tw_start_nest(nest, rank);
     tw_loop loops[TW_MAX_RANK];
     for (int axis = 0; axis < rank - 1; axis++) {
-        loops[axis] = tw_begin_loop(nest->r, v->extents[axis], 1, TW_NO_VALUES);
+        tw_value *rows = axis == 0 ? rows_needed(v) : NULL;
+        loops[axis] = rows ? tw_begin_range(nest->r, tw_index(nest->r, 0), rows, 1, TW_NO_VALUES)
+                           : tw_begin_loop(nest->r, v->extents[axis], 1, TW_NO_VALUES);
         nest->index[axis] = loops[axis].index;
         nest->depth[axis + 1] = nest->r->depth;
     }
@@ -171,6 +200,25 @@ static void emit_nest(vectorizer *v, const tw_type *tile) {
     for (int axis = rank - 2; axis >= 0; axis--) {
         tw_end_loop(nest->r, &loops[axis], TW_NO_VALUES);
     }
+}
+
+static void emit_versions(vectorizer *v, const tw_type *tile) {
+    tw_rewriter *r = v->nest.r;
+    bool is_large = tw_elements(tile) >= (int64_t)LEAST_VERSIONED_VECTORS * v->nest.width;
+    tw_interior interior = is_large ? tw_find_interior(r, &v->group) : (tw_interior){0};
+    v->nest.interior = &interior;
+    if (!interior.holds || tw_defined_by(interior.holds, TW_OP_CONST)) {
+        emit_nest(v, tile);
+    } else {
+        tw_op_spec choice = {TW_OP_IF, .operands = TW_VALUES(interior.holds)};
+        for (int side = 0; side < 2; side++, v->nest.interior = NULL) {
+            choice.regions[side] = tw_open_block(r);
+            emit_nest(v, tile);
+            tw_close_block(r, TW_NO_VALUES);
+        }
+        tw_emit(r, &choice);
+    }
+    v->nest.interior = NULL;
 }
 
 static void emit_group(vectorizer *v) {
@@ -186,7 +234,7 @@ static void emit_group(vectorizer *v) {
         }
     }
     v->streams = tw_plan_streams(r, &v->group, v->hosts);
-    emit_nest(v, &tw_traversed_tile(v->group.writes[0])->type);
+    emit_versions(v, &tw_traversed_tile(v->group.writes[0])->type);
     for (int i = 0; i < v->group.count; i++) {
         r->location = v->group.writes[i]->location;
         if (v->group.writes[i]->opcode == TW_OP_STORE) {

@@ -1,7 +1,8 @@
 // The blocking of a matrix product. A block of B stays in the level-2 cache while strips of A, read
 // where they lie if possible, pass over it. Meanwhile the next strip and the next block are
 // fetched.
-#include "cpu/support/product.h"
+#include "cpu/support/blocks.h"
+
 #include "cpu/support/sums.h"
 
 enum {
@@ -19,30 +20,8 @@ _Static_assert(BLOCK_BYTES + 2 * BLOCK_ROW_BYTES <= TW_PANEL_BUFFER_BYTES &&
                    BAND_ROWS * 2 * STRIP_ROW_BYTES <= TW_PANEL_BUFFER_BYTES,
                "a block of B and a band of A each fit a buffer");
 
-typedef struct {
-    tw_panels *panels;
-    const tw_product *whole;
-    tw_lane lane;
-    uint32_t flip; // turns the bytes of A into the type that the instruction takes
-    bool streams;
-    int64_t width, depth; // of a block, in elements
-    int64_t column, k;    // where the present one starts
-} plan;
-
-// Rows of B in panels TW_PANEL_BYTES wide.
-typedef struct {
-    const char *data;
-    int64_t lanes, row_stride, panel_stride;
-    const char *next; // likely the block after it, or NULL
-    int64_t next_bytes;
-} block;
-
 static int64_t at_most(int64_t size, int wish) {
     return wish ? tw_min(size, wish) : size;
-}
-
-static int64_t divide_up(int64_t a, int64_t b) {
-    return (a + b - 1) / b;
 }
 
 static bool is_turned(const tw_factor *f) {
@@ -57,92 +36,9 @@ static tw_lane choose_lane(const tw_product *p, tw_dots dots) {
     return p->dtype == TW_F64 ? TW_ONE_F64 : is_bf16 && dots.bf16 ? TW_TWO_BF16 : TW_ONE_F32;
 }
 
-// Flipping adds a constant to each byte of A, and so this to each sum. It goes after the panel.
-static void find_excess(const tw_matrix *panel) {
-    for (int64_t at = 0; at < 4 * panel->columns; at += TW_VECTOR_BYTES) {
-        vf32 sums = {0};
-        const char *b = panel->data + at;
-        for (int64_t row = 0; row < panel->rows; row++, b += panel->row_stride) {
-            sums = tw_sum_four_bytes(sums, 0x80808080, TW_UNALIGNED(vf32, b));
-        }
-        TW_UNALIGNED(vf32, b) = sums;
-    }
-}
-
-// Reads B in whole rows, and not panel by panel, since each row is likely in a page of its own.
-static void copy_into_panels(const char *from, int64_t stride, const block *b, char *data,
-                             int64_t row_bytes) {
-    enum { ROWS_AHEAD = 4 };
-    for (int64_t row = 0; row < b->lanes; row++, from += stride, data += b->row_stride) {
-        for (int64_t at = 0; at < row_bytes; at += TW_VECTOR_BYTES) {
-            tw_prefetch_near((uintptr_t)from + (uintptr_t)(ROWS_AHEAD * stride + at));
-            TW_UNALIGNED(vu32, data + at / TW_PANEL_BYTES * b->panel_stride + at % TW_PANEL_BYTES) =
-                TW_UNALIGNED(vu32, from + at);
-        }
-    }
-}
-
-static void pack_block(const plan *p, const tw_product *part, const block *b, char *data,
-                       int64_t row_bytes) {
-    int64_t bytes = tw_lane_bytes(p->lane);
-    for (int64_t done = 0; done < row_bytes; done += b->row_stride, data += b->panel_stride) {
-        tw_matrix panel = {data, b->lanes, tw_min(b->row_stride, row_bytes - done) / bytes,
-                           b->row_stride, bytes};
-        tw_factor source = tw_shifted(part->b, 0, done / bytes);
-        if (tw_lane_elements(p->lane) == 1) {
-            tw_pack(&panel, &source, p->panels->staging);
-            continue;
-        }
-        tw_matrix turned = tw_transposed(panel);
-        source = tw_transposed_factor(source);
-        tw_pack_groups(&turned, p->lane, &source, part->depth, 0, p->panels->staging);
-        if (p->lane == TW_FOUR_BYTES) {
-            find_excess(&panel);
-        }
-    }
-}
-
-static block block_of_b(const plan *p, const tw_product *part) {
-    int bytes = tw_lane_bytes(p->lane);
-    int64_t row_bytes = tw_round_up(part->c.columns * bytes, TW_VECTOR_BYTES);
-    int64_t stride = part->b.matrix.row_stride;
-    const char *direct = tw_in_place(&part->b, part->depth, row_bytes / bytes, bytes);
-    bool is_as_good_as_packed = stride <= TW_NEAR_ROW_BYTES &&
-                                ((uintptr_t)direct | (uintptr_t)stride) % TW_VECTOR_BYTES == 0;
-    if (direct &&
-        (is_as_good_as_packed || p->streams || part->c.rows <= tw_strip_rows(row_bytes))) {
-        // A loop round the product most likely goes on down a narrow B.
-        int64_t size = part->b.constant && stride == row_bytes ? part->depth * stride : 0;
-        return (block){direct, part->depth, stride, TW_PANEL_BYTES, direct + size, size};
-    }
-    block b = {.lanes = divide_up(part->depth, tw_lane_elements(p->lane)),
-               .row_stride = tw_min(row_bytes, TW_PANEL_BYTES)};
-    b.panel_stride = b.row_stride * (b.lanes + (p->lane == TW_FOUR_BYTES));
-    int64_t size = divide_up(row_bytes, b.row_stride) * b.panel_stride;
-    char *data = p->panels->right;
-    tw_panel_shape shape = {part->depth, row_bytes, p->lane, size};
-    if (!part->b.constant || p->streams || !tw_find_panel(p->panels, &part->b, shape, &data)) {
-        if (direct) {
-            copy_into_panels(direct, stride, &b, data, row_bytes);
-        } else {
-            pack_block(p, part, &b, data, row_bytes);
-        }
-    } else {
-        // Blocks lie in the order in which they were packed. After the last of several, the next
-        // tile starts again.
-        bool is_last = p->k > 0 && p->k + p->depth >= p->whole->depth;
-        b.next =
-            is_last || !tw_is_in_use(p->panels, data + size) ? p->panels->first_block : data + size;
-        b.next_bytes = b.next == data ? 0 : size;
-    }
-    p->panels->first_block = p->k == 0 ? data : p->panels->first_block;
-    b.data = data;
-    return b;
-}
-
 // The rows of A that are needed after `row`: further down, or at the top of the next block, or in
 // the tile below. The fetch is spread over so many panels.
-static void aim_at_a(const plan *p, int64_t row, int64_t panels, tw_prefetch *ahead) {
+static void aim_at_a(const tw_blocking *p, int64_t row, int64_t panels, tw_prefetch *ahead) {
     const tw_factor *a = &p->whole->a;
     int64_t k = p->k;
     if (row >= p->whole->c.rows) {
@@ -156,16 +52,16 @@ static void aim_at_a(const plan *p, int64_t row, int64_t panels, tw_prefetch *ah
         TW_CACHE_LINE / tw_lane_bytes(p->lane) * tw_lane_elements(p->lane) * bytes / panels;
 }
 
-static void aim_at_output(const plan *p, int64_t row, int64_t columns, int64_t turns,
+static void aim_at_output(const tw_blocking *p, int64_t row, int64_t columns, int64_t turns,
                           tw_prefetch *ahead) {
     const tw_destination *output = &p->whole->output;
     ahead->a = tw_destination_at(output, row, p->column);
     ahead->a_stride = output->row_stride;
-    ahead->a_step = tw_min(divide_up(columns * output->column_stride, turns), TW_CACHE_LINE);
+    ahead->a_step = tw_min(tw_divide_up(columns * output->column_stride, turns), TW_CACHE_LINE);
 }
 
 // Makes up to so many rows ready for strips, and says how many. It packs no more than `band`.
-static int64_t place_a(const plan *p, const tw_factor *a, int64_t rows, int64_t band_rows,
+static int64_t place_a(const tw_blocking *p, const tw_factor *a, int64_t rows, int64_t band_rows,
                        int64_t depth, tw_strip *strip) {
     int count = tw_lane_elements(p->lane);
     int bytes = tw_lane_bytes(p->lane);
@@ -180,7 +76,7 @@ static int64_t place_a(const plan *p, const tw_factor *a, int64_t rows, int64_t 
     rows = tw_min(rows, band_rows);
     strip->a = p->panels->left;
     // An odd number of lines spreads the rows over the cache's sets.
-    strip->a_stride = (divide_up(strip->depth * bytes, TW_CACHE_LINE) | 1) * TW_CACHE_LINE;
+    strip->a_stride = (tw_divide_up(strip->depth * bytes, TW_CACHE_LINE) | 1) * TW_CACHE_LINE;
     tw_matrix band = {p->panels->left, rows, strip->depth, strip->a_stride, bytes};
     if (count == 1) {
         tw_pack(&band, a, p->panels->staging);
@@ -191,16 +87,16 @@ static int64_t place_a(const plan *p, const tw_factor *a, int64_t rows, int64_t 
 }
 
 // How often the micro-kernel prefetches in one panel.
-static int64_t turns_in(const block *b, const plan *p) {
-    return divide_up(b->lanes * tw_lane_bytes(p->lane), TW_CACHE_LINE);
+static int64_t turns_in(const tw_block_of_b *b, const tw_blocking *p) {
+    return tw_divide_up(b->lanes * tw_lane_bytes(p->lane), TW_CACHE_LINE);
 }
 
-static void multiply_strip(const block *b, const plan *p, const tw_matrix *c, int64_t row,
-                           tw_strip *strip) {
+static void multiply_strip(const tw_block_of_b *b, const tw_blocking *p, const tw_matrix *c,
+                           int64_t row, tw_strip *strip) {
     int64_t row_bytes = c->columns * c->column_stride;
-    int64_t panels = divide_up(row_bytes, TW_PANEL_BYTES);
+    int64_t panels = tw_divide_up(row_bytes, TW_PANEL_BYTES);
     bool fetches_output = p->whole->output.row_stride && p->k + p->depth >= p->whole->depth;
-    int64_t for_a = fetches_output ? divide_up(panels, 2) : panels;
+    int64_t for_a = fetches_output ? tw_divide_up(panels, 2) : panels;
     aim_at_a(p, row + strip->rows, for_a, &strip->ahead);
     for (int64_t i = 0; i < panels; i++) {
         if (i == for_a) {
@@ -214,8 +110,8 @@ static void multiply_strip(const block *b, const plan *p, const tw_matrix *c, in
     }
 }
 
-static void multiply_block(const plan *p, const tw_product *part) {
-    block b = block_of_b(p, part);
+static void multiply_block(const tw_blocking *p, const tw_product *part) {
+    tw_block_of_b b = tw_prepare_b(p, part);
     const tw_factor *a = &part->a;
     int64_t count = tw_lane_elements(p->lane);
     int64_t row_bytes = part->c.columns * tw_lane_bytes(p->lane);
@@ -224,16 +120,17 @@ static void multiply_block(const plan *p, const tw_product *part) {
                       .b_stride = b.row_stride,
                       .depth = b.lanes,
                       .run = part->dtype == TW_I32 ? b.lanes
-                                                   : divide_up(at_most(run, part->run), count),
+                                                   : tw_divide_up(at_most(run, part->run), count),
                       .lane = p->lane,
-                      .accumulate = part->accumulate,
-                      .ahead = {.b = (uintptr_t)(b.next ? b.next : b.data)}};
+                      .accumulate = part->accumulate};
 
     // Strips of nearly equal height, since a very low one would leave the pipelines idle.
-    int64_t strips = divide_up(part->c.rows, at_most(tw_strip_rows(row_bytes), part->block_rows));
+    int64_t strips =
+        tw_divide_up(part->c.rows, at_most(tw_strip_rows(row_bytes), part->block_rows));
     int64_t height = part->c.rows / strips;
     int64_t taller = part->c.rows % strips;
-    int64_t turns = strips * divide_up(row_bytes, TW_PANEL_BYTES) * turns_in(&b, p);
+    int64_t turns = strips * tw_divide_up(row_bytes, TW_PANEL_BYTES) * turns_in(&b, p);
+    strip.ahead.b = (uintptr_t)(b.next_bytes ? b.next : b.data);
     strip.ahead.b_step = tw_min(b.next_bytes / turns, (int64_t)TW_B_LINES_AHEAD * TW_CACHE_LINE);
 
     for (int64_t row = 0, placed = 0; row < part->c.rows; row += strip.rows, taller--) {
@@ -249,7 +146,7 @@ static void multiply_block(const plan *p, const tw_product *part) {
     }
 }
 
-static void choose_block(plan *p) {
+static void choose_block(tw_blocking *p) {
     const tw_product *whole = p->whole;
     int64_t bytes = tw_lane_bytes(p->lane);
     int64_t lanes = STREAMED_LANES;
@@ -263,16 +160,18 @@ static void choose_block(plan *p) {
         p->width = at_most(tw_min(whole->c.columns, row_bytes / bytes), whole->block_columns);
         lanes = tw_min(BLOCK_BYTES / row_bytes, STRIP_ROW_BYTES / bytes);
         // Blocks of nearly equal depth, in whole cache lines.
-        int64_t needed = divide_up(whole->depth, tw_lane_elements(p->lane));
-        lanes = tw_min(tw_round_up(divide_up(needed, divide_up(needed, lanes)), HALF_RUN), lanes);
+        int64_t needed = tw_divide_up(whole->depth, tw_lane_elements(p->lane));
+        lanes =
+            tw_min(tw_round_up(tw_divide_up(needed, tw_divide_up(needed, lanes)), HALF_RUN), lanes);
     }
     p->depth = at_most(lanes * tw_lane_elements(p->lane), whole->block_depth);
 }
 
 void tw_multiply_blocks(tw_panels *panels, const tw_product *product, bool streams) {
-    plan p = {panels, product,
-              choose_lane(product, panels->uses_every_dot ? (tw_dots){true, true} : tw_find_dots()),
-              .streams = streams};
+    tw_blocking p = {
+        panels, product,
+        choose_lane(product, panels->uses_every_dot ? (tw_dots){true, true} : tw_find_dots()),
+        .streams = streams};
     p.flip = p.lane == TW_FOUR_BYTES && product->a.dtype != TW_DOT_BYTE_A ? 0x80808080 : 0;
     choose_block(&p);
     for (p.column = 0; p.column < product->c.columns; p.column += p.width) {

@@ -60,11 +60,13 @@ TW_INLINE void exchange(vi32 rows[TW_LANES], int bit) {
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): it misses the writes
-static void transpose_square(char *to, int64_t to_stride, const char *from, int64_t from_stride) {
+static void transpose_square(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                             int64_t ahead) {
     vi32 rows[TW_LANES];
     TW_UNROLL
     TW_EACH_LANE(i) {
         rows[i] = TW_UNALIGNED(vi32, from + i * from_stride);
+        tw_prefetch_near((uintptr_t)from + (uintptr_t)(i * from_stride + ahead));
     }
     exchange(rows, 1);
     exchange(rows, 2);
@@ -79,12 +81,16 @@ static void transpose_square(char *to, int64_t to_stride, const char *from, int6
 // `outer` is contiguous in the source and `inner` in the destination. At a ragged end the last
 // square overlaps the one before.
 static void transpose(char *to, const char *from, side outer, side inner) {
+    enum { ELEMENTS_AHEAD = 32 };
     for (int64_t j = 0; j < inner.count; j += TW_LANES) {
         int64_t column = tw_min(j, inner.count - TW_LANES);
         for (int64_t i = 0; i < outer.count; i += TW_LANES) {
             int64_t row = tw_min(i, outer.count - TW_LANES);
+            // A little further on, which may be in the next rows.
+            int64_t ahead = 4 * tw_min(ELEMENTS_AHEAD, outer.count);
+            ahead += i + ELEMENTS_AHEAD < outer.count ? 0 : TW_LANES * inner.from - 4 * outer.count;
             transpose_square(to + row * outer.to + column * 4, outer.to,
-                             from + row * 4 + column * inner.from, inner.from);
+                             from + row * 4 + column * inner.from, inner.from, ahead);
         }
     }
 }

@@ -1,0 +1,30 @@
+// Most tiles lie well inside their arrays and their masks, such as attention's causal one. One test
+// of scalars can tell, so that a nest has a second version without that work.
+#ifndef TW_PASSES_INTERIOR_H
+#define TW_PASSES_INTERIOR_H
+
+#include "passes/group.h"
+#include "passes/rewriter.h"
+
+enum { TW_MAX_FACTS = 16 };
+
+// What is known of an old op's operand: that a select's or an access's mask is all `truth`, or that
+// an access's indices are in range.
+typedef struct {
+    const tw_op *op;
+    int operand;
+    bool truth;
+} tw_fact;
+
+typedef struct {
+    tw_value *holds; // NULL if there are no facts
+    tw_fact facts[TW_MAX_FACTS];
+    int count;
+} tw_interior;
+
+tw_interior tw_find_interior(tw_rewriter *r, const tw_group *group);
+
+// NULL if there is none, or no interior.
+const tw_fact *tw_fact_about(const tw_interior *interior, const tw_op *op, int operand);
+
+#endif
