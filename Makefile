@@ -1,12 +1,13 @@
 # The everyday commands. Each first sets up what it needs in .venv and build/.
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
+PIP ?= $(BIN)/pip
 export PATH := $(BIN):$(PATH)
 # The tests start hundreds of Pythons, which would each compile the package afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
 C_FILES = $(shell find include src tests -name '*.[ch]' -o -name '*.[ch]pp')
-CONFIGURE = cmake -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(BIN)/python
+CONFIGURE = cmake -G Ninja --log-level=WARNING --no-warn-unused-cli -DPython_EXECUTABLE=$(BIN)/python
 
 .PHONY: build demo test test-arm sanitize fuzz lint format bench packages gpu-check torch cuda clean
 
@@ -82,5 +83,5 @@ clean:
 # The package is installed as a link to python/, where `build` puts the extension.
 .venv/has-%: pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[$*]' --config-settings wheel.cmake=false
+	$(PIP) install --quiet --editable '.[$*]' --config-settings wheel.cmake=false
 	touch $@
