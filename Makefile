@@ -7,7 +7,7 @@ export PATH := $(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 
 C_FILES = $(shell find include src tests -name '*.[ch]' -o -name '*.[ch]pp')
-CONFIGURE = cmake -G Ninja --log-level=WARNING --no-warn-unused-cli -DPython_EXECUTABLE=$(BIN)/python
+CONFIGURE = cmake -G Ninja --log-level=WARNING -Wno-unused-cli -DPython_EXECUTABLE=$(BIN)/python
 
 .PHONY: build demo test test-arm sanitize fuzz lint format bench packages gpu-check torch cuda clean
 
@@ -71,8 +71,8 @@ gpu-check:
 	cmake --log-level=WARNING -B build/gpu -DCMAKE_BUILD_TYPE=Release \
 	    -DPython_EXECUTABLE=$$(command -v $(PYTHON))
 	cmake --build build/gpu --parallel $$(nproc)
-	ctest --test-dir build/gpu --output-on-failure --progress
-	TILEWRIGHT_TEST_GPU=real $(PYTHON) -m pytest; status=$$?; $(PYTHON) bench/gpu.py && exit $$status
+	status=0; ctest --test-dir build/gpu --output-on-failure --progress || status=1; \
+	    TILEWRIGHT_TEST_GPU=real $(PYTHON) -m pytest || status=1; $(PYTHON) bench/gpu.py && exit $$status
 
 torch: .venv/has-torch
 cuda: .venv/has-cuda

@@ -4,6 +4,9 @@ foreach(name base gemm interp parse verify)
     add_test(NAME ${name} COMMAND test_${name})
 endforeach()
 
+# Its own reference product takes most of its time. The library under test stays instrumented.
+target_compile_options(test_gemm PRIVATE -O2 -fno-sanitize=all)
+
 add_executable(test_runtime test_runtime.c)
 target_link_libraries(test_runtime tilewright)
 target_link_options(test_runtime PRIVATE
