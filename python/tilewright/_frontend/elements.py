@@ -37,6 +37,11 @@ def is_signed(dtype: str) -> bool:
     return dtype != BOOL and dtype[0] == "i"
 
 
+def category(dtype: str) -> int:
+    """Bools rank below integers, and integers below floats."""
+    return 0 if dtype == BOOL else 2 if is_float(dtype) else 1
+
+
 @cache
 def limits(dtype: str) -> tuple[int, int]:
     """The least and the greatest value of an integer type."""

@@ -8,17 +8,13 @@ from typing import Any
 
 from tilewright._frontend import elements, ops
 from tilewright._frontend.builder import Value
-from tilewright._frontend.elements import BOOL, Number
+from tilewright._frontend.elements import BOOL, Number, category
 from tilewright._frontend.errors import TypeMistake, ValueMistake
 from tilewright._frontend.merging import is_number
 from tilewright._frontend.shapes import common_shape
 from tilewright.cutile._context import kernel_builder
 from tilewright.cutile._datatype import dtype_of, is_restricted
 from tilewright.cutile._tile import Tile
-
-
-def _category(dtype: str) -> int:
-    return 0 if dtype == BOOL else 2 if elements.is_float(dtype) else 1
 
 
 def _fits(number: Number, dtype: str) -> bool:
@@ -49,8 +45,8 @@ def _promoted(a: str, b: str) -> str | None:
         return a
     if is_restricted(a) or is_restricted(b):
         return None
-    if _category(a) != _category(b):
-        return max(a, b, key=_category)
+    if category(a) != category(b):
+        return max(a, b, key=category)
     if elements.is_signed(a) != elements.is_signed(b) or elements.bits(a) == elements.bits(b):
         return None
     return max(a, b, key=elements.bits)
@@ -60,7 +56,7 @@ def common_dtype(x: Any, y: Any) -> str:
     a, b = value_of(x).dtype, value_of(y).dtype
     if is_number(x) != is_number(y):
         loose, strict = (a, b) if is_number(x) else (b, a)
-        return loose if _category(loose) > _category(strict) else strict
+        return loose if category(loose) > category(strict) else strict
     found = _promoted(a, b)
     if found is None:
         raise TypeMistake(f"{dtype_of(a)} and {dtype_of(b)} have no common dtype; use astype()")
@@ -94,7 +90,7 @@ def aligned(dtype: str, *operands: Any) -> list[Value]:
 def implicitly_cast(what: str, x: Any, dtype: str) -> Value:
     """A value on its way into memory, which may be promoted but never narrowed."""
     source = value_of(x).dtype
-    is_loosely_fit = is_number(x) and _category(source) <= _category(dtype)
+    is_loosely_fit = is_number(x) and category(source) <= category(dtype)
     if not is_loosely_fit and _promoted(source, dtype) != dtype:
         raise TypeMistake(
             f"{what} is {dtype_of(source)}, but the array is {dtype_of(dtype)}; use astype()"

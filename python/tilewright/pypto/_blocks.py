@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilewright._frontend import inspection
+from tilewright._frontend.elements import category
 from tilewright._frontend.errors import TypeMistake
 from tilewright.pypto._arguments import Operand, extents, integers, tensor
 from tilewright.pypto._axes import Axes, Axis, bounds, fitted_axes, shown
 from tilewright.pypto._context import kernel_builder
-from tilewright.pypto._dtypes import category
 from tilewright.pypto._elementwise import common_dtype
 from tilewright.pypto._primitives import broadcast, convert, emit
 from tilewright.pypto._scalar import Extent, are_equal, at_least_zero, least, require

@@ -4,7 +4,7 @@ from enum import Enum
 from typing import Any
 
 from tilewright._frontend import elements
-from tilewright._frontend.elements import BOOL
+from tilewright._frontend.elements import BOOL, category
 from tilewright._frontend.errors import TypeMistake
 
 
@@ -35,10 +35,6 @@ def element_of(dtype: Any) -> str:
     if not isinstance(dtype, DataType):
         raise TypeMistake(f"expected a dtype such as pypto.DT_FP32, not {dtype!r}")
     return dtype.value
-
-
-def category(dtype: str) -> int:
-    return 0 if dtype == BOOL else 2 if elements.is_float(dtype) else 1
 
 
 def promoted(a: str, b: str) -> str:

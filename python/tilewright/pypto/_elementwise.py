@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from tilewright._frontend import elements
-from tilewright._frontend.elements import BOOL, INDEX
+from tilewright._frontend.elements import BOOL, INDEX, category
 from tilewright._frontend.errors import TypeMistake
 from tilewright.pypto._arguments import Operand, operand
-from tilewright.pypto._dtypes import DataType, as_float, category, element_of, promoted, working
+from tilewright.pypto._dtypes import DataType, as_float, element_of, promoted, working
 from tilewright.pypto._primitives import apply, broadcast, convert, select
 from tilewright.pypto._scalar import dtype_of
 from tilewright.pypto._tensor import Tensor

@@ -12,13 +12,12 @@ from tilewright import _native, pypto
 from tilewright._frontend import calls, merging, source
 from tilewright._frontend.advice import similar_attribute
 from tilewright._frontend.builder import MAX_STATEMENTS, Value
-from tilewright._frontend.elements import BOOL, Number
+from tilewright._frontend.elements import BOOL, Number, category
 from tilewright._frontend.errors import Mistake, Raised, TypeMistake
 from tilewright._frontend.language import Language, Range, Symbolic, Unrolled
 from tilewright._frontend.scope import Closure, Frame
 from tilewright.pypto import _builtins
 from tilewright.pypto._context import StartAgain, kernel_builder
-from tilewright.pypto._dtypes import category
 from tilewright.pypto._errors import NeedsConstants
 from tilewright.pypto._loops import Loop, widened
 from tilewright.pypto._scalar import Scalar, dtype_of, value_of

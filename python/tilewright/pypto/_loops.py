@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tilewright._frontend.builder import Value
+from tilewright._frontend.elements import category
 from tilewright._frontend.errors import SyntaxMistake, TypeMistake
 from tilewright._frontend.language import Range
 from tilewright._frontend.merging import is_number
 from tilewright.pypto._arguments import integer
 from tilewright.pypto._axes import Axis, bounds, generalised, padded
-from tilewright.pypto._dtypes import category
 from tilewright.pypto._elementwise import common_dtype
 from tilewright.pypto._linear import Linear, Unknown
 from tilewright.pypto._primitives import broadcast

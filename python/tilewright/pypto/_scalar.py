@@ -10,12 +10,11 @@ import numpy as np
 
 from tilewright._frontend import elements, ops
 from tilewright._frontend.builder import Deferred, Type, Value
-from tilewright._frontend.elements import BOOL, INDEX, Number
+from tilewright._frontend.elements import BOOL, INDEX, Number, category
 from tilewright._frontend.errors import TypeMistake, ValueMistake
 from tilewright._frontend.language import Symbolic
 from tilewright._frontend.merging import is_number
 from tilewright.pypto._context import kernel_builder
-from tilewright.pypto._dtypes import category
 from tilewright.pypto._errors import NeedsConstants
 from tilewright.pypto._linear import Linear, Unknown, outcome
 
