@@ -76,6 +76,10 @@ class Call:
     def refuse(self, message: str) -> NoReturn:
         raise TikError(f"{self.site.name}: {message}", self.site.position)
 
+    def warn(self, message: str) -> None:
+        where = self.site.position
+        warnings.warn_explicit(f"{self.site.name}: {message}", TikWarning, where.file, where.line)
+
     def require(
         self, holds: Truth, message: str, *numbers: Int, severity: Severity = Severity.ERROR
     ) -> None:
@@ -86,9 +90,7 @@ class Call:
             if severity is Severity.ERROR:
                 self.refuse(message.format(*numbers))
             if severity is Severity.OVERRUN:
-                where = self.site.position
-                text = f"{self.site.name}: {message.format(*numbers)}"
-                warnings.warn_explicit(text, TikWarning, where.file, where.line)
+                self.warn(message.format(*numbers))
         if holds is not True:
             self.recorder.require_visible((holds, numbers))
             self.site.checks.append(Check(holds, severity, message, numbers))

@@ -16,5 +16,9 @@ class TikError(RuntimeError):
         return f"{self.message}\n{self.position}"
 
 
+class NotKnownYet(TikError, TypeError):
+    """Python needs a number where it was given a run-time value."""
+
+
 class TikWarning(UserWarning):
     """A broken rule that does not stop the operator."""

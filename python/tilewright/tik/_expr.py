@@ -11,7 +11,7 @@ from typing import Any, NoReturn, TypeAlias
 from tilewright._frontend import elements, ops
 from tilewright._frontend.builder import Value
 from tilewright._frontend.elements import BOOL, INDEX
-from tilewright.tik._errors import TikError
+from tilewright.tik._errors import NotKnownYet, TikError
 
 # Of an Expr written out in full, with each shared part repeated.
 MAX_TERMS = 20_000
@@ -75,6 +75,12 @@ class Expr:
         raise TikError(
             "this value is known only when the operator runs, so Python cannot branch on it; "
             "use if_scope, with tik.all, tik.any and tik.negate"
+        )
+
+    def __index__(self) -> NoReturn:
+        raise NotKnownYet(
+            "this value is known only when the operator runs, so Python cannot count or index with "
+            "it; use for_range in place of range, and a ScalarArray in place of a list"
         )
 
 

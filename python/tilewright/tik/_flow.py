@@ -1,17 +1,20 @@
 """The methods of Tik that open blocks, and those that leave them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from enum import IntEnum
-from typing import Any
+from functools import wraps
+from typing import Any, NoReturn, ParamSpec
 
 from tilewright._frontend.elements import INDEX
 from tilewright.tik._call import Call, Family
+from tilewright.tik._errors import TikError
 from tilewright.tik._expr import Expr, Truth, Variable, all_of, choose, is_known, truth
 from tilewright.tik._program import Assign, Body, Branch, Loop, Severity, Statement
 from tilewright.tik._recorder import Recorder, assign, read
 
 _MAX_INDEX = 2**31 - 1
+_P = ParamSpec("_P")
 
 
 class Jump(IntEnum):
@@ -23,8 +26,30 @@ class Jump(IntEnum):
     RETURN = 3
 
 
+class _OnlyForWith(AbstractContextManager[Expr]):
+    def __init__(self, manager: AbstractContextManager[Expr]) -> None:
+        self._manager = manager
+
+    def __enter__(self) -> Expr:
+        return self._manager.__enter__()
+
+    def __exit__(self, *failure: Any) -> bool | None:
+        return self._manager.__exit__(*failure)
+
+    def __iter__(self) -> NoReturn:
+        raise TikError("for_range opens a block: write `with tik_instance.for_range(...) as i`")
+
+
+def _loop_manager(
+    function: Callable[_P, Iterator[Expr]],
+) -> Callable[_P, AbstractContextManager[Expr]]:
+    """As contextmanager, with advice for one who writes `for` in place of `with`."""
+    manager = contextmanager(function)
+    return wraps(function)(lambda *args, **kwargs: _OnlyForWith(manager(*args, **kwargs)))
+
+
 class Flow(Family):
-    @contextmanager
+    @_loop_manager
     def for_range(
         self,
         begint: Any,

@@ -1,5 +1,7 @@
 """Scalars: the variables of an operator."""
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 from tilewright._chips import Generation
@@ -14,6 +16,19 @@ from tilewright.tik._recorder import Recorder
 from tilewright.tik._tensor import Tensor
 
 
+def _augmented(sign: str, function: Callable[[Any, Any], Any]) -> Callable[["Scalar", Any], Any]:
+    """It only rebinds the Python name, which is a trap in a block that runs later or many times."""
+
+    def method(self: "Scalar", other: Any) -> Any:
+        if self._operands[0].buffer not in self._recorder.block.body.buffers:
+            Call(self._recorder, f"{sign}=").warn(
+                f"this makes an Expr and leaves the Scalar {self.name} as it is; set_as changes it"
+            )
+        return function(self, other)
+
+    return method
+
+
 class Scalar(Expr):
     """A variable. Make one with `Tik.Scalar`."""
 
@@ -22,6 +37,14 @@ class Scalar(Expr):
         self._recorder = recorder
         self.name = buffer.name
         self.dtype = NAMES[buffer.dtype]
+
+    __iadd__, __isub__ = _augmented("+", operator.add), _augmented("-", operator.sub)
+    __imul__, __imod__ = _augmented("*", operator.mul), _augmented("%", operator.mod)
+    __itruediv__ = _augmented("/", operator.truediv)
+    __ifloordiv__ = _augmented("//", operator.floordiv)
+    __iand__, __ior__ = _augmented("&", operator.and_), _augmented("|", operator.or_)
+    __ixor__ = _augmented("^", operator.xor)
+    __ilshift__, __irshift__ = _augmented("<<", operator.lshift), _augmented(">>", operator.rshift)
 
     def __repr__(self) -> str:
         return f"<Scalar {self.name}: {self.dtype}>"

@@ -33,6 +33,8 @@ AT_ONCE = {
     "element 8, byte 16, which is no multiple of 32": lambda t, v: t.vec_dup(8, v.ub[8], 0, 1, 8),
     "mask must be from 1 to 64, not 128": lambda t, v: t.vec_dup(128, v.ints, 0, 1, 8),
     "bit 64 set, but there are 64 lanes": lambda t, v: t.vec_dup([1, 0], v.ints, 0, 1, 8),
+    "use for_range in place of range": lambda t, v: range(v.n),
+    "for_range opens a block": lambda t, v: list(t.for_range(0, 2)),
     "the mask has no bit set": lambda t, v: t.vec_dup([0, 0], v.ints, 0, 1, 8),
     "repeat_times must be from 1 to 255, not 0": lambda t, v: t.vec_dup(8, v.ub, 0, 0, 8),
     "dst_rep_stride must be from 0 to 255, not 256": lambda t, v: t.vec_dup(8, v.ub, 0, 1, 256),
@@ -115,6 +117,18 @@ def test_a_tensor_dies_with_its_block():
         x = t.Tensor("int32", (8,), tik.scope_ubuf, "x")
     with pytest.raises(tik.TikError, match="x was defined in a block that has ended"):
         t.vec_dup(8, x, 0, 1, 8)
+
+
+def test_adding_to_a_scalar_in_a_loop_warns_that_it_stays_as_it_is(recwarn):
+    t = tik.Tik()
+    count = t.Scalar("int32", "count")
+    with t.for_range(0, 2):
+        own = t.Scalar("int32")
+        own += 1
+        assert not recwarn
+        with pytest.warns(tik.TikWarning, match="leaves the Scalar count as it is") as warned:
+            count += 1
+    assert warned[0].filename == __file__
 
 
 def test_compiled_code_stays_inside_the_arrays_whatever_its_numbers():
