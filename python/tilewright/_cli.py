@@ -144,6 +144,12 @@ def _python(parser: argparse.ArgumentParser, options: argparse.Namespace) -> lis
         parser.error("name a script, or a module after -m")
     if not options.is_module and program[0] != "-" and not os.path.exists(program[0]):
         parser.exit(2, f"tilewright: cannot run '{program[0]}': no such file\n")
+    if not options.is_module and program[0].endswith(".ipynb"):
+        parser.exit(
+            2,
+            f"tilewright: cannot run '{program[0]}': a notebook calls tilewright.install() in its "
+            "first cell\n",
+        )
     search_path = [str(_STARTUP_DIRECTORY), os.environ.get("PYTHONPATH", "")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
     return [sys.executable, "-m" if options.is_module else "--", *program]

@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import sys
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -76,13 +77,20 @@ def print_info() -> None:
         print(f"{label:<16} {text}")
 
 
+def _tuned(path: Path) -> str:
+    try:
+        record = json.loads(path.read_bytes())
+        return f"tuned  {record['kernel']}  {record['arguments']}  {record['best']}"
+    except (OSError, ValueError, KeyError, TypeError):
+        return f"tuned  {path.name} cannot be read, and is not used"
+
+
 def print_cache(lists_entries: bool) -> None:
     cache = _machine.settings().cache
     if cache and lists_entries:
         for used, size, name in _kernels(cache):
             print(f"{datetime.fromtimestamp(used):%Y-%m-%d %H:%M}  {size / 1024:6.0f} KiB  {name}")
         for path in memory.files():
-            with suppress(OSError, ValueError, KeyError, TypeError):
-                record = json.loads(path.read_bytes())
-                print(f"tuned  {record['kernel']}  {record['arguments']}  {record['best']}")
+            encoding = sys.stdout.encoding
+            print(_tuned(path).encode(encoding, "backslashreplace").decode(encoding))
     print(_cache_summary())

@@ -139,6 +139,12 @@ def test_users_sitecustomize_still_runs(project):
     assert lines[-2:] == ["customised", str(project.directory / "site/sitecustomize.py")]
 
 
+def test_a_notebook_is_not_taken_for_a_script(project):
+    project.write("notes.ipynb", '{"cells": []}')
+    refused = project.run("notes.ipynb")
+    assert refused.returncode == 2 and "tilewright.install()" in refused.stderr
+
+
 def test_import_alone_is_light_and_shadows_nothing(project):
     project.write("cupy.py", "NAME = 'theirs'")
     source = (

@@ -84,6 +84,8 @@ def load(path: str | os.PathLike[str]) -> Kernel:
     among them. It runs the machine code beside the JSON, so load only files that you trust.
     """
     path = Path(path).absolute()
+    if path.suffix in (".so", ".o", ".tw", ".c", ".h"):
+        raise ValueError(f"load() takes a kernel's JSON file: {path.with_suffix('.json')}")
     try:
         return _loaded(path, json.loads(path.read_bytes()))
     except (KeyError, TypeError, json.JSONDecodeError, UnicodeDecodeError):

@@ -73,6 +73,8 @@ def test_the_files_and_loading_them():
     for name, message in refusals.items():
         with pytest.raises(ValueError, match=message):
             tilewright.load(meta / f"{name}.json")
+    with pytest.raises(ValueError, match=r"takes a kernel's JSON file: .*scale.json"):
+        tilewright.load(meta / "scale.so")
 
 
 C_PROGRAM = """
