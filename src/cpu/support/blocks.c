@@ -36,28 +36,45 @@ static tw_lane choose_lane(const tw_product *p, tw_dots dots) {
     return p->dtype == TW_F64 ? TW_ONE_F64 : is_bf16 && dots.bf16 ? TW_TWO_BF16 : TW_ONE_F32;
 }
 
-// The rows of A that are needed after `row`: further down, or at the top of the next block, or in
-// the tile below. The fetch is spread over so many panels.
-static void aim_at_a(const tw_blocking *p, int64_t row, int64_t panels, tw_prefetch *ahead) {
-    const tw_factor *a = &p->whole->a;
+// What strips fetch beside B. A strip's first panels take the rows of A that come next, and its
+// last ones, in the last block, its own rows of the output.
+typedef struct {
+    int64_t panels_for_a, a_step, output_step;
+} lookahead;
+
+// `turns` is how often the micro-kernel prefetches in one panel.
+static lookahead plan_lookahead(const tw_blocking *p, int64_t columns, int64_t panels,
+                                int64_t turns) {
+    const tw_product *whole = p->whole;
+    const tw_matrix *a = &whole->a.matrix;
+    lookahead l = {.panels_for_a = (panels + 1) / 2};
+    bool is_in_cache = !whole->a.constant && (double)a->rows * (double)a->row_stride <= BLOCK_BYTES;
+    if (!is_in_cache && !is_turned(&whole->a)) {
+        int64_t elements = TW_CACHE_LINE / tw_lane_bytes(p->lane) * tw_lane_elements(p->lane);
+        l.a_step = elements * a->column_stride / l.panels_for_a;
+    }
+    if (whole->output.row_stride && panels > 1 && p->k + p->depth >= whole->depth) {
+        l.output_step = tw_min(
+            tw_divide_up(columns * whole->output.column_stride, panels / 2 * turns), TW_CACHE_LINE);
+    }
+    return l;
+}
+
+// The row of A that is needed after those above `row`: that one, or the first of the next block, or
+// of the tile below.
+static uintptr_t next_row_of_a(const tw_blocking *p, int64_t row) {
     int64_t k = p->k;
     if (row >= p->whole->c.rows) {
         k = k + p->depth < p->whole->depth ? k + p->depth : 0;
         row -= k ? p->whole->c.rows : 0;
     }
-    int64_t bytes = is_turned(a) ? 0 : a->matrix.column_stride;
-    ahead->a = tw_address_in(a, row, k);
-    ahead->a_stride = bytes ? a->matrix.row_stride : 0;
-    ahead->a_step =
-        TW_CACHE_LINE / tw_lane_bytes(p->lane) * tw_lane_elements(p->lane) * bytes / panels;
+    return tw_address_in(&p->whole->a, row, k);
 }
 
-static void aim_at_output(const tw_blocking *p, int64_t row, int64_t columns, int64_t turns,
-                          tw_prefetch *ahead) {
-    const tw_destination *output = &p->whole->output;
-    ahead->a = tw_destination_at(output, row, p->column);
-    ahead->a_stride = output->row_stride;
-    ahead->a_step = tw_min(tw_divide_up(columns * output->column_stride, turns), TW_CACHE_LINE);
+static void aim(tw_prefetch *ahead, uintptr_t rows, int64_t stride, int64_t step) {
+    ahead->a = rows;
+    ahead->a_stride = stride;
+    ahead->a_step = step;
 }
 
 // Makes up to so many rows ready for strips, and says how many. It packs no more than `band`.
@@ -86,27 +103,24 @@ static int64_t place_a(const tw_blocking *p, const tw_factor *a, int64_t rows, i
     return rows;
 }
 
-// How often the micro-kernel prefetches in one panel.
-static int64_t turns_in(const tw_block_of_b *b, const tw_blocking *p) {
-    return tw_divide_up(b->lanes * tw_lane_bytes(p->lane), TW_CACHE_LINE);
-}
-
-static void multiply_strip(const tw_block_of_b *b, const tw_blocking *p, const tw_matrix *c,
-                           int64_t row, tw_strip *strip) {
-    int64_t row_bytes = c->columns * c->column_stride;
-    int64_t panels = tw_divide_up(row_bytes, TW_PANEL_BYTES);
-    bool fetches_output = p->whole->output.row_stride && p->k + p->depth >= p->whole->depth;
-    int64_t for_a = fetches_output ? tw_divide_up(panels, 2) : panels;
-    aim_at_a(p, row + strip->rows, for_a, &strip->ahead);
-    for (int64_t i = 0; i < panels; i++) {
-        if (i == for_a) {
-            aim_at_output(p, row, c->columns, (panels - i) * turns_in(b, p), &strip->ahead);
+static void multiply_strip(const tw_blocking *p, const tw_block_of_b *b, const lookahead *l,
+                           const tw_matrix *c, int64_t row, tw_strip *strip) {
+    const tw_destination *output = &p->whole->output;
+    aim(&strip->ahead, next_row_of_a(p, row + strip->rows), p->whole->a.matrix.row_stride,
+        l->a_step);
+    strip->b = b->data;
+    strip->c = c->data + row * c->row_stride;
+    for (int64_t i = 0, left = c->columns * c->column_stride; left > 0;
+         i++, left -= TW_PANEL_BYTES) {
+        if (i == l->panels_for_a) {
+            aim(&strip->ahead, tw_destination_at(output, row, p->column), output->row_stride,
+                l->output_step);
         }
-        strip->b = b->data + i * b->panel_stride;
-        strip->c = c->data + row * c->row_stride + i * TW_PANEL_BYTES;
-        strip->row_bytes = (int)tw_min(row_bytes - i * TW_PANEL_BYTES, TW_PANEL_BYTES);
+        strip->row_bytes = (int)tw_min(left, TW_PANEL_BYTES);
         strip->excess = p->flip ? strip->b + b->lanes * b->row_stride : NULL;
         tw_multiply_strip(strip);
+        strip->b += b->panel_stride;
+        strip->c += TW_PANEL_BYTES;
     }
 }
 
@@ -129,9 +143,12 @@ static void multiply_block(const tw_blocking *p, const tw_product *part) {
         tw_divide_up(part->c.rows, at_most(tw_strip_rows(row_bytes), part->block_rows));
     int64_t height = part->c.rows / strips;
     int64_t taller = part->c.rows % strips;
-    int64_t turns = strips * tw_divide_up(row_bytes, TW_PANEL_BYTES) * turns_in(&b, p);
+    int64_t panels = tw_divide_up(row_bytes, TW_PANEL_BYTES);
+    int64_t turns = tw_divide_up(b.lanes * tw_lane_bytes(p->lane), TW_CACHE_LINE);
+    lookahead l = plan_lookahead(p, part->c.columns, panels, turns);
     strip.ahead.b = (uintptr_t)(b.next_bytes ? b.next : b.data);
-    strip.ahead.b_step = tw_min(b.next_bytes / turns, (int64_t)TW_B_LINES_AHEAD * TW_CACHE_LINE);
+    strip.ahead.b_step =
+        tw_min(b.next_bytes / (strips * panels * turns), (int64_t)TW_B_LINES_AHEAD * TW_CACHE_LINE);
 
     for (int64_t row = 0, placed = 0; row < part->c.rows; row += strip.rows, taller--) {
         strip.a =
@@ -142,7 +159,7 @@ static void multiply_block(const tw_blocking *p, const tw_product *part) {
             int64_t most = is_turned(a) || p->streams ? BAND_ROWS : strip.rows;
             placed = row + place_a(p, &rest, part->c.rows - row, most, part->depth, &strip);
         }
-        multiply_strip(&b, p, &part->c, row, &strip);
+        multiply_strip(p, &b, &l, &part->c, row, &strip);
     }
 }
 

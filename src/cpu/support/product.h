@@ -124,7 +124,7 @@ static inline int tw_strip_rows(int64_t row_bytes) {
 // Memory that is fetched into the cache during a strip, a little for each cache line of A. It need
 // not exist.
 typedef struct {
-    uintptr_t a; // as many rows as the strip has
+    uintptr_t a; // as many rows as the strip has, unless the step is 0
     int64_t a_stride, a_step;
     uintptr_t b; // TW_B_LINES_AHEAD lines at a time
     int64_t b_step;

@@ -78,18 +78,20 @@ TW_INLINE void step(accumulators sums, rows_of_a *a, int64_t at, const char *b, 
 }
 
 TW_INLINE void fetch_ahead(tw_prefetch *ahead, int rows) {
-    HIDE(ahead->a_stride);
-    TW_UNROLL
-    for (int i = 0; i < rows; i++) {
-        tw_prefetch_far(ahead->a + (uintptr_t)(i * ahead->a_stride));
+    if (ahead->a_step) {
+        HIDE(ahead->a_stride);
+        TW_UNROLL
+        for (int i = 0; i < rows; i++) {
+            tw_prefetch_far(ahead->a + (uintptr_t)(i * ahead->a_stride));
+        }
+        ahead->a += (uintptr_t)ahead->a_step;
+        HIDE(ahead->a);
     }
     TW_UNROLL
     for (uintptr_t i = 0; i < TW_B_LINES_AHEAD; i++) {
         tw_prefetch_far(ahead->b + i * TW_CACHE_LINE);
     }
-    ahead->a += (uintptr_t)ahead->a_step;
     ahead->b += (uintptr_t)ahead->b_step;
-    HIDE(ahead->a);
     HIDE(ahead->b);
 }
 
@@ -145,8 +147,8 @@ SPECIALISED void multiply(tw_strip *strip, tw_lane lane, int rows, int vectors) 
     for (int64_t left = strip->depth; left > 0; left -= strip->run, accumulate = true) {
         accumulators sums;
         start_sums(sums, strip, accumulate, lane, rows, vectors);
-        int64_t run_bytes = tw_min(left, strip->run) * bytes;
-        for (; is_unrolled && run_bytes >= TW_CACHE_LINE; run_bytes -= TW_CACHE_LINE) {
+        const char *end = a.thirds[0] + tw_min(left, strip->run) * bytes;
+        while (is_unrolled && end - a.thirds[0] >= TW_CACHE_LINE) {
             fetch_ahead(&ahead, rows);
             const char *stop = a.thirds[0] + TW_CACHE_LINE;
             do {
@@ -160,9 +162,10 @@ SPECIALISED void multiply(tw_strip *strip, tw_lane lane, int rows, int vectors) 
                 HIDE(b);
             } while (a.thirds[0] != stop);
         }
-        for (int64_t b_stride = strip->b_stride; run_bytes > 0; run_bytes -= TW_CACHE_LINE) {
+        while (a.thirds[0] != end) {
             fetch_ahead(&ahead, rows);
-            const char *stop = a.thirds[0] + tw_min(run_bytes, TW_CACHE_LINE);
+            const char *stop = a.thirds[0] + tw_min(end - a.thirds[0], TW_CACHE_LINE);
+            int64_t b_stride = strip->b_stride;
             do {
                 HIDE(b_stride);
                 step(sums, &a, 0, b, b_stride, lane, rows, vectors);
