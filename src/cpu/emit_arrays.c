@@ -168,6 +168,15 @@ static void emit_gemm(tw_text *text, const tw_op *op) {
     tw_write(text, "})) return 1;");
 }
 
+// Nothing uses its result.
+static void emit_vector_atomic(tw_text *text, const tw_op *op) {
+    const tw_type *type = &tw_result(op)->type;
+    tw_line(text, "worker->support->add_atomically(%s.data, (i64 *)(vi64[]){%s}, (%s[]){%s}, ",
+            tw_c_operand(text, op, 0), tw_c_operand(text, op, TW_ATOMIC_OFFSET),
+            tw_c_type(text->context, type), tw_c_operand(text, op, TW_ATOMIC_VALUE));
+    tw_write(text, "tw_lane_bits(%s), %d);", tw_c_operand(text, op, TW_ATOMIC_MASK), type->dtype);
+}
+
 static void emit_atomic(tw_text *text, const tw_op *op) {
     const char *expected = tw_c_operand(text, op, TW_ATOMIC_FALLBACK);
     tw_c_define(text, op);
@@ -204,7 +213,7 @@ void tw_emit_array_op(tw_text *text, const tw_op *op) {
         emit_gemm(text, op);
         break;
     case TW_OP_ATOMIC:
-        emit_atomic(text, op);
+        (tw_result(op)->type.rank > 0 ? emit_vector_atomic : emit_atomic)(text, op);
         break;
     default:
         tw_fail(text->context, TW_ERROR_INTERNAL, op->location,

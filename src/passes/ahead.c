@@ -5,10 +5,6 @@
 
 enum { MAX_DEPTH = 8, LARGEST_TILE_BYTES = 64 << 10 };
 
-static bool is_write(const tw_op *op) {
-    return op->opcode == TW_OP_STORE || op->opcode == TW_OP_SCATTER;
-}
-
 // The write whose nest takes longest; or the yield, if the block does so much else that what is
 // fetched would be gone before its use.
 static const tw_op *find_host(const tw_rewriter *r, const tw_block *block) {
@@ -18,7 +14,7 @@ static const tw_op *find_host(const tw_rewriter *r, const tw_block *block) {
         if (r->live.ops[op->id] && (tw_is_loop(op) || op->opcode == TW_OP_GEMM)) {
             return block->last;
         }
-        if (r->live.ops[op->id] && is_write(op)) {
+        if (r->live.ops[op->id] && tw_is_nest_write(op)) {
             int64_t cost =
                 tw_group_cost(&(tw_group){{op}, 1}) * tw_elements(&tw_traversed_tile(op)->type);
             host = cost > most ? op : host;
@@ -142,13 +138,9 @@ static bool find_rows(tw_rewriter *r, const tw_op *access, const tw_type *tile, 
     return stream->row_length;
 }
 
-static const tw_type *tile_of(const tw_op *access) {
-    return &(access->results.count ? tw_result(access) : tw_last_operand(access))->type;
-}
-
 // A tile that moves through an argument from trip to trip.
 static bool find_next_tile(tw_rewriter *r, const tw_op *access, tw_stream *stream) {
-    const tw_type *tile = tile_of(access);
+    const tw_type *tile = tw_accessed_tile(access);
     int64_t bytes = tw_elements(tile) * tw_bytes(tile->dtype);
     if (bytes > LARGEST_TILE_BYTES) {
         return false;
@@ -187,7 +179,7 @@ tw_streams tw_plan_streams(tw_rewriter *r, const tw_group *group, const tw_op **
     tw_stream stream;
     for (const tw_op *op = is_host ? block->first : NULL; op; op = op->next) {
         if (r->live.ops[op->id] && (op->opcode == TW_OP_LOAD || op->opcode == TW_OP_STORE) &&
-            tw_elements(tile_of(op)) == tw_elements(&tw_traversed_tile(*host)->type) &&
+            tw_elements(tw_accessed_tile(op)) == tw_elements(&tw_traversed_tile(*host)->type) &&
             find_next_tile(r, op, &stream)) {
             add_stream(&streams, &stream);
         }
@@ -201,8 +193,8 @@ static bool find_output(tw_rewriter *r, const tw_op *gemm, tw_stream *stream) {
     c.is_array = false;
     for (const tw_op *op = gemm->next; op && op->opcode != TW_OP_GEMM && !tw_is_loop(op);
          op = op->next) {
-        if (op->opcode == TW_OP_STORE && tw_same_layout(tile_of(op), &c) &&
-            find_rows(r, op, tile_of(op), &(trip){0}, stream)) {
+        if (op->opcode == TW_OP_STORE && tw_same_layout(tw_accessed_tile(op), &c) &&
+            find_rows(r, op, tw_accessed_tile(op), &(trip){0}, stream)) {
             return stream->row_stride && stream->row_length == c.shape[1];
         }
     }

@@ -59,22 +59,18 @@ static void settle(tw_rewriter *r, const tw_value *old, slot *s) {
 // Memory that holds the old tile densely.
 static tw_value *dense_array(tw_rewriter *r, const tw_value *old) {
     const bufferizer *b = r->state;
-    slot *s = b->homes[old->id] ? b->homes[old->id] : new_slot(r, old);
+    slot *s = b->homes[old->id];
+    if (!s && tw_defined_by(old, TW_OP_LOAD) && tw_is_whole_alloc(old->op)) {
+        return tw_mapped_operand(r, old->op, 0);
+    }
+    s = s ? s : new_slot(r, old);
     fill(r, s, old);
     return s->array;
 }
 
 static tw_value *load_reshaped(tw_rewriter *r, const tw_op *op) {
     tw_type type = tw_result(op)->type;
-    tw_value *dims[TW_MAX_RANK];
-    tw_value *strides[TW_MAX_RANK];
-    int64_t stride = tw_bytes(type.dtype);
-    for (int axis = type.rank - 1; axis >= 0; stride *= type.shape[axis--]) {
-        dims[axis] = tw_index(r, type.shape[axis]);
-        strides[axis] = tw_index(r, stride);
-    }
-    tw_value *array = dense_array(r, tw_operand(op, 0));
-    return tw_load_whole(r, tw_view_of(r, array, tw_index(r, 0), type.rank, dims, strides), type);
+    return tw_load_whole(r, tw_dense_view(r, dense_array(r, tw_operand(op, 0)), type), type);
 }
 
 // The order that does to a tile of type `held` what the permute does to its operand, which differs

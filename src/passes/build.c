@@ -130,6 +130,17 @@ tw_value *tw_view_of(tw_rewriter *r, tw_value *array, tw_value *offset, int rank
                 tw_array_type(array->type.dtype, rank));
 }
 
+tw_value *tw_dense_view(tw_rewriter *r, tw_value *array, tw_type tile) {
+    tw_value *dims[TW_MAX_RANK];
+    tw_value *strides[TW_MAX_RANK];
+    int64_t stride = tw_bytes(tile.dtype);
+    for (int axis = tile.rank - 1; axis >= 0; stride *= tile.shape[axis--]) {
+        dims[axis] = tw_index(r, tile.shape[axis]);
+        strides[axis] = tw_index(r, stride);
+    }
+    return tw_view_of(r, array, tw_index(r, 0), tile.rank, dims, strides);
+}
+
 tw_value *tw_advance(tw_rewriter *r, tw_value *offset, tw_value *index, tw_value *array, int axis) {
     return tw_binary(r, TW_OP_ADD, offset,
                      tw_binary(r, TW_OP_MUL, index, tw_stride(r, array, axis)));

@@ -36,6 +36,8 @@ tw_value *tw_dim(tw_rewriter *r, tw_value *array, int axis);
 tw_value *tw_stride(tw_rewriter *r, tw_value *array, int axis);
 tw_value *tw_view_of(tw_rewriter *r, tw_value *array, tw_value *offset, int rank,
                      tw_value *const *dims, tw_value *const *strides);
+// The array's memory as such a tile, in row-major order.
+tw_value *tw_dense_view(tw_rewriter *r, tw_value *array, tw_type tile);
 // offset + index * the array's stride on that axis.
 tw_value *tw_advance(tw_rewriter *r, tw_value *offset, tw_value *index, tw_value *array, int axis);
 

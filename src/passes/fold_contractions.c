@@ -117,14 +117,16 @@ static void fold_result(tw_rewriter *r, const tw_op *loop, int index, const tw_o
     r->location = product->location;
     tw_type type = tw_result(product)->type;
     tw_value *sums = tw_alloc(r, type);
-    if (!tw_is_zero(initial)) {
-        tw_store_whole(r, sums, tw_reshape(r, initial, type));
-    }
     tw_value *depth =
         tw_binary_with(r, TW_OP_MUL, count_trips(r, loop), tw_operand(product, 0)->type.shape[1]);
-    tw_emit_gemm(r, sums, product, factors, depth, !tw_is_zero(initial), r->state);
-    tw_map(r, loop->results.items[index],
-           tw_reshape(r, tw_load_whole(r, sums, type), initial->type));
+    tw_emit_gemm(r, sums, product, factors, depth, false, r->state);
+    tw_value *total = tw_reshape(r, tw_load_whole(r, sums, type), initial->type);
+    // Added afterwards, since a gemm has quicker ways when it starts from nothing.
+    if (!tw_is_zero(initial)) {
+        tw_value *has_run = tw_broadcast(r, tw_binary_with(r, TW_OP_NE, depth, 0), initial->type);
+        total = tw_select(r, has_run, tw_binary(r, TW_OP_ADD, initial, total), initial);
+    }
+    tw_map(r, loop->results.items[index], total);
 }
 
 // The loop stays for its other results, and is dead if it has none.

@@ -26,4 +26,9 @@ bool tw_reads_group(const tw_function *function, const tw_group *group, const tw
 // Rough instructions for one vector.
 int tw_group_cost(const tw_group *group);
 
+static inline bool tw_is_nest_write(const tw_op *op) {
+    return op->opcode == TW_OP_STORE || op->opcode == TW_OP_SCATTER ||
+           (op->opcode == TW_OP_ATOMIC && tw_is_tile(&tw_result(op)->type));
+}
+
 #endif

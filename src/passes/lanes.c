@@ -148,6 +148,22 @@ void tw_scatter_lanes(tw_nest *nest, const tw_op *scatter) {
     access_indexed(nest, scatter, tw_all_axes(nest));
 }
 
+void tw_add_lanes(tw_nest *nest, const tw_op *atomic) {
+    tw_op_spec spec = tw_spec_like(atomic);
+    tw_value *x[TW_ATOMIC_FALLBACK + 1] = {tw_mapped_operand(nest->r, atomic, 0)};
+    for (int i = TW_ATOMIC_OFFSET; i <= TW_ATOMIC_FALLBACK; i++) {
+        x[i] =
+            tw_as_vector(nest, tw_lanes_of(nest, tw_operand(atomic, i), tw_all_axes(nest)).value);
+    }
+    if (nest->mask) {
+        x[TW_ATOMIC_MASK] = tw_binary(nest->r, TW_OP_AND, x[TW_ATOMIC_MASK], nest->mask);
+    }
+    spec.operands = (tw_values){x, TW_COUNT(x), 0};
+    spec.type = x[TW_ATOMIC_VALUE]->type;
+    nest->r->location = atomic->location;
+    tw_emit(nest->r, &spec);
+}
+
 static tw_lanes load_lanes(tw_nest *nest, const tw_op *load, tw_axes axes) {
     for (int i = 0; i < nest->stores.count; i++) {
         if (tw_same_place(load, nest->stores.items[i])) {

@@ -48,5 +48,6 @@ tw_value *tw_read_lanes(tw_nest *nest, tw_value *window, const tw_type *tile, tw
 void tw_write_lanes(tw_nest *nest, tw_value *window, const tw_type *tile, tw_axes axes,
                     tw_value *value);
 void tw_scatter_lanes(tw_nest *nest, const tw_op *scatter);
+void tw_add_lanes(tw_nest *nest, const tw_op *atomic);
 
 #endif

@@ -63,3 +63,10 @@ tw_value *tw_legal_atomic(tw_rewriter *r, tw_op_spec atomic) {
     tw_end_loop(r, &loop, TW_NO_VALUES);
     return tw_load_whole(r, results, atomic.type);
 }
+
+bool tw_is_plain_sum(const tw_liveness *live, const tw_op *atomic) {
+    const tw_value *old = tw_result(atomic);
+    tw_dtype dtype = old->type.dtype;
+    return atomic->attrs[TW_ATTR_COMBINER] == TW_OP_ADD && !live->uses[old->id] &&
+           tw_elements(&old->type) > 1 && (dtype == TW_F32 || dtype == TW_I32 || dtype == TW_U32);
+}

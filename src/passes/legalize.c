@@ -146,7 +146,8 @@ static void legalize(tw_rewriter *r, const tw_op *op) {
         tw_map(r, tw_result(op),
                tw_legal_cast(r, tw_mapped_operand(r, op, 0), tw_result(op)->type.dtype,
                              (tw_rounding)op->attrs[TW_ATTR_ROUNDING]));
-    } else if (op->opcode == TW_OP_ATOMIC && !model->gpu_capability) {
+    } else if (op->opcode == TW_OP_ATOMIC && !model->gpu_capability &&
+               !tw_is_plain_sum(&r->live, op)) {
         tw_map(r, tw_result(op), tw_legal_atomic(r, tw_mapped_spec(r, op)));
     } else if (op->opcode == TW_OP_MMA) {
         tw_map(r, tw_result(op), legal_product(r, tw_mapped_spec(r, op)));

@@ -1,5 +1,7 @@
 #include "passes/memory.h"
 
+#include "passes/build.h"
+
 const tw_value *tw_root_array(const tw_value *array) {
     while (tw_defined_by(array, TW_OP_VIEW)) {
         array = tw_operand(array->op, 0);
@@ -52,6 +54,20 @@ bool tw_same_place(const tw_op *load, const tw_op *store) {
         }
     }
     return true;
+}
+
+const tw_type *tw_accessed_tile(const tw_op *access) {
+    return &(access->results.count ? tw_result(access) : tw_last_operand(access))->type;
+}
+
+bool tw_is_whole_alloc(const tw_op *access) {
+    const tw_value *array = tw_operand(access, 0);
+    bool is_whole = tw_defined_by(array, TW_OP_ALLOC);
+    for (int axis = 0; is_whole && axis < array->type.rank; axis++) {
+        is_whole = array->type.shape[axis] == tw_accessed_tile(access)->shape[axis] &&
+                   tw_is_zero(tw_operand(access, 1 + axis));
+    }
+    return is_whole;
 }
 
 typedef struct {

@@ -12,6 +12,11 @@ bool tw_may_alias(const tw_function *function, const tw_value *a, const tw_value
 // Whether a load and a store touch the same elements, each in the same place of its tile.
 bool tw_same_place(const tw_op *load, const tw_op *store);
 
+// The tile that a load gives or a store takes.
+const tw_type *tw_accessed_tile(const tw_op *access);
+// Whether a load or a store covers an alloc exactly.
+bool tw_is_whole_alloc(const tw_op *access);
+
 // By position: whether the function may write through each parameter.
 bool *tw_written_parameters(const tw_function *function);
 

@@ -70,7 +70,8 @@ static void store_costly_tiles(tw_residence *plan, const tw_function *function,
             for (int k = 0; k < op->results.count; k++) {
                 plan->stored[op->results.items[k]->id] = true;
             }
-        } else if (op->results.count > 0 && tw_is_tile(&tw_result(op)->type)) {
+        } else if (op->results.count > 0 && op->opcode != TW_OP_ATOMIC &&
+                   tw_is_tile(&tw_result(op)->type)) {
             int id = tw_result(op)->id;
             measure(plan, op, all);
             plan->stored[id] = all[id].size > MAX_EXPRESSION || all[id].is_wanted_in_memory ||
@@ -126,7 +127,8 @@ static void find_last_reads(tw_residence *plan, const tw_function *function,
         } else if (op_class == TW_READS && is_inline(plan, tw_result(op))) {
             plan->stored[tw_result(op)->id] = is_overwritten(plan, function, op, &later_writes);
         }
-        bool is_deferred = op->results.count > 0 && is_inline(plan, tw_result(op));
+        bool is_deferred =
+            op->results.count > 0 && op_class != TW_WRITES && is_inline(plan, tw_result(op));
         for (int k = 0; k < op->operands.count; k++) {
             int time = is_deferred ? plan->until[tw_result(op)->id]
                                    : tw_operand_time(&plan->timeline, op, k);

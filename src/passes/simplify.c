@@ -1,6 +1,7 @@
 // Brings different wordings of one computation to the form that later passes look for.
 #include "interp/element.h"
 #include "passes/build.h"
+#include "passes/memory.h"
 #include "passes/passes.h"
 
 // c + mma(a, b, 0) is mma(a, b, c): a matrix product may reassociate.
@@ -44,10 +45,28 @@ static tw_value *square(tw_rewriter *r, const tw_op *power) {
     return is_square ? tw_binary(r, TW_OP_MUL, base, base) : NULL;
 }
 
+// A tile that fills an alloc is stored as it was before a reshape, which on a CPU would need
+// memory of its own.
+static bool store_unreshaped(tw_rewriter *r, const tw_op *store) {
+    const tw_machine_model *model = r->state;
+    const tw_op *reshape = tw_defined_by(tw_mapped(r, tw_last_operand(store)), TW_OP_RESHAPE);
+    if (!reshape || model->gpu_capability || tw_operand(reshape, 0)->type.is_tensor ||
+        !tw_is_whole_alloc(store) ||
+        tw_same_layout(&tw_operand(reshape, 0)->type, &tw_result(reshape)->type)) {
+        return false;
+    }
+    tw_value *tile = tw_operand(reshape, 0);
+    tw_store_whole(r, tw_dense_view(r, tw_mapped_operand(r, store, 0), tile->type), tile);
+    return true;
+}
+
 static void simplify(tw_rewriter *r, const tw_op *op) {
     tw_value *simpler = NULL;
     if (op->opcode == TW_OP_MARK || op->opcode == TW_OP_TALLY || op->opcode == TW_OP_PREFETCH) {
         return; // these are for a debugger, or from an earlier lowering
+    }
+    if (op->opcode == TW_OP_STORE && store_unreshaped(r, op)) {
+        return;
     }
     if (op->opcode == TW_OP_ADD) {
         simpler = accumulate_in_product(r, op);
@@ -64,6 +83,5 @@ static void simplify(tw_rewriter *r, const tw_op *op) {
 }
 
 tw_function *tw_simplify(const tw_function *function, const tw_machine_model *model) {
-    (void)model;
-    return tw_rewrite(tw_new_rewriter(function, simplify, NULL));
+    return tw_rewrite(tw_new_rewriter(function, simplify, (void *)model));
 }

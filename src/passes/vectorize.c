@@ -76,6 +76,8 @@ static void emit_vector(vectorizer *v, tw_value **partials) {
         r->location = write->location;
         if (write->opcode == TW_OP_SCATTER) {
             tw_scatter_lanes(nest, write);
+        } else if (write->opcode == TW_OP_ATOMIC) {
+            tw_add_lanes(nest, write);
         } else if (!reduction) {
             tw_write_lanes(nest, window, type, tw_all_axes(nest), x);
             TW_PUSH(r->context, &nest->stores, write);
@@ -245,19 +247,6 @@ static void emit_group(vectorizer *v) {
     r->location = location;
 }
 
-// Its window is the alloc itself, so opening it reads nothing.
-static bool loads_whole_alloc(const tw_op *load) {
-    const tw_value *array = tw_operand(load, 0);
-    tw_type held = array->type;
-    held.is_array = false;
-    bool is_whole =
-        tw_defined_by(array, TW_OP_ALLOC) && tw_same_shape(&held, &tw_result(load)->type);
-    for (int axis = 0; is_whole && axis < held.rank; axis++) {
-        is_whole = tw_is_zero(tw_operand(load, 1 + axis));
-    }
-    return is_whole;
-}
-
 static bool takes_scalar_from_tile(const tw_op *op) {
     return (op->opcode == TW_OP_LOAD || op->opcode == TW_OP_GATHER ||
             op->opcode == TW_OP_RESHAPE) &&
@@ -266,7 +255,7 @@ static bool takes_scalar_from_tile(const tw_op *op) {
 
 static void vectorize(tw_rewriter *r, const tw_op *op) {
     vectorizer *v = r->state;
-    bool is_write = op->opcode == TW_OP_STORE || op->opcode == TW_OP_SCATTER;
+    bool is_write = tw_is_nest_write(op);
     if (is_write && tw_can_overtake(r->from, &v->group, op)) {
         tw_group waiting = v->group;
         v->group = (tw_group){{op}, 1};
@@ -274,8 +263,9 @@ static void vectorize(tw_rewriter *r, const tw_op *op) {
         v->group = waiting;
         return;
     }
+    // A whole alloc is its own window, so opening that reads nothing.
     bool reads_now = takes_scalar_from_tile(op) || op->opcode == TW_OP_READ ||
-                     (op->opcode == TW_OP_LOAD && !loads_whole_alloc(op));
+                     (op->opcode == TW_OP_LOAD && !tw_is_whole_alloc(op));
     if (is_write ? !tw_can_join(r->from, &v->group, op)
                  : op->results.count == 0 || op->region_count > 0 || op->opcode == TW_OP_ATOMIC ||
                        (reads_now && tw_reads_group(r->from, &v->group, op))) {

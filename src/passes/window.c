@@ -1,15 +1,12 @@
 #include "passes/window.h"
 
 #include "passes/build.h"
+#include "passes/memory.h"
 #include "passes/remarks.h"
-
-static tw_type tile_type(const tw_op *access) {
-    return (access->opcode == TW_OP_LOAD ? tw_result(access) : tw_last_operand(access))->type;
-}
 
 static tw_value *fits_directly(tw_rewriter *r, const tw_op *access) {
     tw_value *array = tw_mapped_operand(r, access, 0);
-    tw_type tile = tile_type(access);
+    tw_type tile = *tw_accessed_tile(access);
     int inner = tw_inner_axis(&tile);
     tw_value *fits =
         inner < 0 ? tw_truth(r, true)
@@ -39,7 +36,7 @@ static tw_value *direct_window(tw_rewriter *r, const tw_op *access) {
     for (int axis = 0; axis < array->type.rank; axis++) {
         offset = tw_advance(r, offset, tw_mapped_operand(r, access, 1 + axis), array, axis);
     }
-    return tile_view(r, array, offset, tile_type(access));
+    return tile_view(r, array, offset, *tw_accessed_tile(access));
 }
 
 static void copy(tw_rewriter *r, const tw_op *access, tw_value *scratch) {
@@ -59,16 +56,16 @@ static void copy(tw_rewriter *r, const tw_op *access, tw_value *scratch) {
 }
 
 static tw_value *scratch_window(tw_rewriter *r, const tw_op *access) {
-    tw_value *scratch = tw_alloc(r, tile_type(access));
+    tw_value *scratch = tw_alloc(r, *tw_accessed_tile(access));
     if (access->opcode == TW_OP_LOAD) {
         copy(r, access, scratch);
     }
-    return tile_view(r, scratch, tw_index(r, 0), tile_type(access));
+    return tile_view(r, scratch, tw_index(r, 0), *tw_accessed_tile(access));
 }
 
 static void remark_on_strides(const tw_rewriter *r, const tw_op *access) {
     const tw_value *array = tw_operand(access, 0);
-    tw_type tile = tile_type(access);
+    tw_type tile = *tw_accessed_tile(access);
     int inner = tw_inner_axis(&tile);
     if (inner >= 0 && !array->op && array->block == r->from->body &&
         r->from->parameters.items[array->index].unit_axis != inner) {

@@ -80,6 +80,9 @@ typedef struct {
     void (*copy)(char *to, const char *from, const tw_copy_axis *axes, int rank, int element_bytes,
                  const void *padding);
     int (*gemm)(tw_worker *worker, const tw_product *product);
+    // Adds each 32-bit value whose bit is set in `lanes` to the element at its offset.
+    void (*add_atomically)(char *data, const int64_t *offsets, const void *values, unsigned lanes,
+                           int dtype);
     // Arithmetic on f32 or f64 that is rounded down, up or toward zero.
     double (*directed)(int opcode, int rounding, int dtype, double a, double b, double c);
 } tw_support;

@@ -25,6 +25,7 @@ TW_INLINE void copy_elements(char *to, const char *from, side run, size_t bytes)
             run.count -= TW_VECTOR_BYTES / run.to;
         }
     }
+#pragma GCC unroll 4
     for (int64_t i = 0; i < run.count; i++) {
         memcpy(to + i * run.to, from + i * run.from, bytes);
     }

@@ -13,6 +13,7 @@
 #define TW_SUFFIXED(name, isa) TW_JOIN(name, isa)
 #define tw_copy TW_SUFFIXED(tw_copy, TW_ISA)
 #define tw_gemm TW_SUFFIXED(tw_gemm, TW_ISA)
+#define tw_add_atomically TW_SUFFIXED(tw_add_atomically, TW_ISA)
 #define tw_directed TW_SUFFIXED(tw_directed, TW_ISA)
 #define tw_spin_arithmetic TW_SUFFIXED(tw_spin_arithmetic, TW_ISA)
 #define tw_sweep_memory TW_SUFFIXED(tw_sweep_memory, TW_ISA)
@@ -34,6 +35,8 @@ TW_INLINE void tw_prefetch_far(uintptr_t address) {
 void tw_copy(char *to, const char *from, const tw_copy_axis *axes, int rank, int element_bytes,
              const void *padding);
 int tw_gemm(tw_worker *worker, const tw_product *product);
+void tw_add_atomically(char *data, const int64_t *offsets, const void *values, unsigned lanes,
+                       int dtype);
 double tw_directed(int opcode, int rounding, int dtype, double a, double b, double c);
 
 // See tw_isa.
