@@ -142,8 +142,8 @@ def export(
     `shapes` has a tw_required_shape for each parameter: see src/cpu/emit_interface.h.
     """
 
-def load(function: Function, library: PathLike[str], symbol: str, /) -> Executable:
-    """What `export` made of this function."""
+def load(function: Function, library: PathLike[str], symbol: str, /) -> Executable | None:
+    """What `export` made of this function, unless it was for another version or system."""
 
 def remarks(function: Function, /) -> list[tuple[str | None, int, str]]:
     """The file, line and text of each thing that the passes for the CPU leave slow."""

@@ -74,5 +74,8 @@ PyObject *tw_py_load(PyObject *Py_UNUSED(module), PyObject *arguments) {
     bool ok = tw_open_export(PyBytes_AS_STRING(path), symbol, &library, &code, &error) == TW_OK &&
               tw_adopt_library(function, library, &code, &program, &error) == TW_OK;
     Py_DECREF(path);
+    if (!ok && error.status == TW_ERROR_TOOLCHAIN) {
+        Py_RETURN_NONE;
+    }
     return ok ? tw_py_executable_of(program, PyTuple_GET_ITEM(arguments, 0)) : tw_py_raise(&error);
 }

@@ -20,7 +20,8 @@ TW_MUST_USE tw_status tw_export(const tw_function *function, const tw_required_s
                                 tw_export_names names, tw_options options, const char **isa,
                                 tw_error *error);
 
-// Opens STEM.so, to be run by this library's threads. The caller closes it with dlclose.
+// Opens STEM.so, to be run by this library's threads. The caller closes it with dlclose. Fails with
+// TW_ERROR_TOOLCHAIN if it was built by another version, or for another kind of system.
 TW_MUST_USE tw_status tw_open_export(const char *path, const char *symbol, void **library,
                                      tw_machine_code *code, tw_error *error);
 

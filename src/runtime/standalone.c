@@ -19,7 +19,7 @@ tw_status tw_exported_isa(const tw_exported *exported, const tw_isa **isa, tw_er
     }
     // A prelude names its digest in its first line.
     if (!strstr((*isa)->prelude, exported->abi)) {
-        return tw_set_error(error, TW_ERROR_ARGUMENT, TW_NOWHERE,
+        return tw_set_error(error, TW_ERROR_TOOLCHAIN, TW_NOWHERE,
                             "another version of Tilewright built the kernel; build it again");
     }
     return TW_OK;

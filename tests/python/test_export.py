@@ -2,6 +2,7 @@
 
 import array
 import dataclasses
+import hashlib
 import json
 import os
 import platform
@@ -145,6 +146,27 @@ def test_what_is_compiled_in_is_recorded():
         ("grid[0]", "grid", None, False),
     ]
     assert described(sized, whole_numbers(3), 5)[0] == ("x", "output", [3], False)
+
+
+def test_the_library_of_another_version_is_built_again():
+    path = export_product("product")
+    digest = Path("product.c").read_bytes().split(b'"')[1]
+    older = Path("product.so").read_bytes().replace(digest, digest[::-1])
+    Path("product.so").write_bytes(older)
+    description = json.loads(path.read_text())
+    description["tilewright"]["sha256"][".so"] = hashlib.sha256(older).hexdigest()
+    path.write_text(json.dumps(description))
+    square = whole_numbers(20, 20)
+    expected = square @ square
+    tilewright.load(path)(square, square, square, 1, grid=(1,))
+    np.testing.assert_array_equal(square, expected)
+
+
+def test_files_of_format_1_still_open():
+    scaled = tilewright.load(Path(__file__).parent / "stored" / "format1" / "scaled.json")
+    a, b, out = whole_numbers(3, 20, 20)
+    scaled(a, b, out, 3, grid=(2, 2))
+    np.testing.assert_array_equal(out, 3 * a @ b)
 
 
 def test_what_cannot_be_exported():

@@ -31,6 +31,10 @@ def digest_of(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
+def shapes_of(arguments: Sequence[Argument]) -> list[tuple[tuple[int, ...], bool]]:
+    return [((-1,) if x.is_flat else tuple(x.shape or ()), x.is_narrow) for x in arguments]
+
+
 def write(
     function: _native.Function,
     arguments: Sequence[Argument],
@@ -43,11 +47,12 @@ def write(
 ) -> None:
     """Write NAME.c, .h, .o, .so, .tw and .json. `extras` are further keys for the JSON."""
     directory.mkdir(parents=True, exist_ok=True)
-    shapes = [((-1,) if x.is_flat else tuple(x.shape or ()), x.is_narrow) for x in arguments]
     # Each file is replaced whole, since some process may have the old library loaded.
     with tempfile.TemporaryDirectory(dir=directory, prefix=".building-") as temporary:
         workplace = Path(temporary).absolute()
-        built_for = _native.export(function, shapes, workplace, name, symbol_of(name), isa)
+        built_for = _native.export(
+            function, shapes_of(arguments), workplace, name, symbol_of(name), isa
+        )
         (workplace / f"{name}.tw").write_text(str(function), "utf-8")
         digests = {path.suffix: digest_of(path) for path in sorted(workplace.glob(f"{name}.*"))}
         if tools.active():

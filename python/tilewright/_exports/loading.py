@@ -16,7 +16,7 @@ from tilewright import _native
 from tilewright._debugger import tools
 from tilewright._debugger.marks import Program
 from tilewright._exports.arguments import Argument, checked
-from tilewright._exports.files import FORMAT, digest_of, programs_for_tools
+from tilewright._exports.files import FORMAT, digest_of, programs_for_tools, shapes_of
 from tilewright._frontend.errors import as_mistake
 from tilewright._frontend.parameters import Description
 from tilewright._numpy_types import numpy_type
@@ -110,11 +110,20 @@ def _loaded(path: Path, description: Any) -> Kernel:
     # The IR alone does not say what its language allows, so it gets the benefit of the doubt.
     bare = Program(name, function, saturates=True, judges_at_end=True, usage={})
     for_tools = programs_for_tools.get(digests[".tw"], lambda: bare)
-    if is_interpreted:
-        return Kernel(name, arguments, _native.compile(function, target="interp")[0], for_tools)
+    symbol, run = description["kernelName"], None
     with tempfile.TemporaryDirectory() as temporary:
-        # The system's loader goes by name, and would give an older build that is still loaded.
-        link = Path(temporary, digests[".so"])
-        link.symlink_to(library)
-        run = _native.load(function, link, description["kernelName"])
-    return Kernel(name, arguments, run, for_tools)
+        if not is_interpreted:
+            # The system's loader goes by name, and would give an older build that is still loaded.
+            link = Path(temporary, digests[".so"])
+            link.symlink_to(library)
+            run = _native.load(function, link, symbol) or _rebuilt(function, arguments, link.parent)
+    return Kernel(name, arguments, run or _native.compile(function, target="interp")[0], for_tools)
+
+
+def _rebuilt(
+    function: _native.Function, arguments: list[Argument], directory: Path
+) -> _native.Executable | None:
+    """Machine code suits one version alone, but any later one can build it again from the IR."""
+    if not _native.export(function, shapes_of(arguments), directory, "rebuilt", "kernel", None):
+        return None
+    return _native.load(function, directory / "rebuilt.so", "kernel")
