@@ -137,13 +137,21 @@ static bool has_product_first(const tw_block *block, int lanes) {
     return false;
 }
 
+static void note_while(tw_op *op, void *has_while) {
+    *(bool *)has_while |= op->opcode == TW_OP_WHILE;
+}
+
 static void note_work(tw_rewriter *r, const tw_op *op) {
     const tw_machine_model *model = r->state;
     tw_clone(r, op);
     if (op->opcode == TW_OP_PARALLEL) {
         tw_op *made = r->open[r->depth]->last;
         made->attrs[TW_ATTR_WORK] = block_work(made->regions[0], model->lanes);
-        made->attrs[TW_ATTR_PRODUCT_FIRST] = has_product_first(made->regions[0], model->lanes);
+        // A block that spins may wait for an earlier one, so such blocks keep their order.
+        bool has_while = false;
+        tw_walk(made->regions[0], note_while, &has_while);
+        made->attrs[TW_ATTR_PRODUCT_FIRST] =
+            !has_while && has_product_first(made->regions[0], model->lanes);
     }
 }
 

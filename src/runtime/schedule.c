@@ -45,7 +45,7 @@ bool tw_is_worth_scheduling(tw_worker *worker, tw_blocks blocks, int64_t count_f
     tw_product p = product_of(worker, blocks, 0);
     // A thin product takes the time of a higher one, since it waits for B.
     int64_t rows = tw_is_thin(&p) ? GROUP_ROWS : p.c.rows;
-    return (double)rows * (double)p.c.columns * (double)p.depth >= LEAST_MULTIPLICATIONS;
+    return (double)rows * (double)p.c.columns * (double)p.depth >= (double)LEAST_MULTIPLICATIONS;
 }
 
 // Blocks of one group have the same key. It starts with the band of B that they read. Groups go
@@ -69,7 +69,7 @@ static place place_of(const tw_product *p, int64_t block) {
     if (tw_is_thin(p) && p->b.matrix.column_stride < p->b.matrix.row_stride) {
         width = TW_STREAMED_ROW_BYTES / p->c.column_stride;
     } else if (tw_packs_a(p)) {
-        width = 2 * GROUP_COLUMNS;
+        width = 2L * GROUP_COLUMNS;
     }
     int64_t band = tw_max(BAND_BYTES / 4 / width / tw_max(p->depth, 1), 1) * width;
     return (place){{(intptr_t)p->b.matrix.data, p->b.row, column / band, (intptr_t)p->a.matrix.data,

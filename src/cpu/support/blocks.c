@@ -48,9 +48,11 @@ static lookahead plan_lookahead(const tw_blocking *p, int64_t columns, int64_t p
     const tw_product *whole = p->whole;
     const tw_matrix *a = &whole->a.matrix;
     lookahead l = {.panels_for_a = (panels + 1) / 2};
-    bool is_in_cache = !whole->a.constant && (double)a->rows * (double)a->row_stride <= BLOCK_BYTES;
+    bool is_in_cache =
+        !whole->a.constant && (double)a->rows * (double)a->row_stride <= (double)BLOCK_BYTES;
     if (!is_in_cache && !is_turned(&whole->a)) {
-        int64_t elements = TW_CACHE_LINE / tw_lane_bytes(p->lane) * tw_lane_elements(p->lane);
+        int64_t elements =
+            (int64_t)TW_CACHE_LINE / tw_lane_bytes(p->lane) * tw_lane_elements(p->lane);
         l.a_step = elements * a->column_stride / l.panels_for_a;
     }
     if (whole->output.row_stride && panels > 1 && p->k + p->depth >= whole->depth) {

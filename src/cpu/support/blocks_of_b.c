@@ -21,8 +21,8 @@ static void copy_into_panels(const char *from, int64_t stride, const tw_block_of
     for (int64_t row = 0; row < b->lanes; row++, from += stride, data += b->row_stride) {
         for (int64_t at = 0; at < row_bytes; at += TW_VECTOR_BYTES) {
             tw_prefetch_near((uintptr_t)from + (uintptr_t)(ROWS_AHEAD * stride + at));
-            TW_UNALIGNED(vu32, data + at / TW_PANEL_BYTES * b->panel_stride + at % TW_PANEL_BYTES) =
-                TW_UNALIGNED(vu32, from + at);
+            char *to = data + at / TW_PANEL_BYTES * b->panel_stride + at % TW_PANEL_BYTES;
+            TW_UNALIGNED(vu32, to) = TW_UNALIGNED(vu32, from + at);
         }
     }
 }

@@ -136,9 +136,9 @@ SPECIALISED void multiply(tw_strip *strip, tw_lane lane, int rows, int vectors) 
     const int64_t packed_stride = (int64_t)vectors * TW_VECTOR_BYTES;
     const bool is_unrolled = rows >= 5 && vectors > 1 && TW_LANES > 4 && lane != TW_TWO_I16 &&
                              strip->b_stride == packed_stride;
-    rows_of_a a = {.stride = strip->a_stride};
+    rows_of_a a = {{strip->a}, strip->a_stride};
     TW_UNROLL
-    for (int64_t i = 0; 3 * i < rows; i++) {
+    for (int64_t i = 1; 3 * i < rows; i++) {
         a.thirds[i] = strip->a + 3 * i * a.stride;
     }
     const char *b = strip->b;

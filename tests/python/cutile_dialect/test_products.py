@@ -96,3 +96,16 @@ def test_two_gathered_products_in_one_loop(target):
     out = np.zeros((70, 150), np.float32)
     run(kernel, a, gate, up, out, grid=(3, 5))
     np.testing.assert_array_equal(out, a @ gate - 2 * a @ up.T)
+
+
+def test_blocks_that_wait_for_earlier_ones_keep_their_order():
+    def kernel(a, b, out, turn):
+        column = ct.num_blocks(0) - 1 - ct.bid(0)
+        ct.store(out, (0, column), tile_of_product(a, b, 0, column))
+        while ct.atomic_cas(turn, 0, ct.bid(0), ct.bid(0) + 1) != ct.bid(0):
+            pass
+
+    a, b = small_integers(2 * TILE, DEPTH), small_integers(DEPTH, 90 * TILE)
+    out, turn = np.zeros((TILE, 90 * TILE), np.float32), np.zeros(1, np.int32)
+    run(kernel, a, b, out, turn, grid=(90,))
+    np.testing.assert_array_equal(out, a[:TILE] @ b)
