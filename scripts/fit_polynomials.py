@@ -1,4 +1,7 @@
-"""Print the coefficients of src/cpu/prelude/maths.h, lowest power first."""
+"""Print the coefficients of the vector maths, lowest power first.
+
+The float64 fits need a long double that is wider than a double, as Linux has.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Samples = NDArray[np.float64]
+Samples = NDArray[np.floating]
 
 
 @dataclass(frozen=True)
@@ -22,11 +25,16 @@ class Fit:
 
 
 def log2p1(x: Samples) -> Samples:
-    return np.log1p(x) / np.log(2)
+    return np.log1p(x) / np.log(np.full_like(x, 2))
 
 
 def exp_of_double(x: Samples) -> Samples:
     return np.exp(2 * x)
+
+
+def log_of_ratio(s: Samples) -> Samples:
+    """log((1 + s) / (1 - s))"""
+    return 2 * np.arctanh(s)
 
 
 FITS = {
@@ -38,15 +46,26 @@ FITS = {
     "tanh, exp(2x)": Fit(exp_of_double, np.ones_like, range(1, 6), -0.1733, 0.1733),
     "sinh": Fit(np.sinh, np.positive, range(3, 11, 2), 0, 1.25),
     "sin": Fit(np.sin, np.positive, range(3, 11, 2), 0, 1.5708, np.float64),
+    "atan": Fit(np.arctan, np.positive, range(3, 25, 2), 0, 1, np.float64),
+    "float64 exp": Fit(np.exp, lambda x: 1 + x, range(2, 12), -0.3466, 0.3466, np.float64),
+    "float64 log": Fit(log_of_ratio, lambda s: 2 * s, range(3, 17, 2), 0, 0.1716, np.float64),
+    "float64 tanh": Fit(np.tanh, np.positive, range(3, 29, 2), 0, 0.75, np.float64),
+    "float64 sinh": Fit(np.sinh, np.positive, range(3, 17, 2), 0, 1.25, np.float64),
+    "float64 sin": Fit(np.sin, np.positive, range(3, 15, 2), 0, 0.7855, np.float64),
+    "float64 cos": Fit(np.cos, lambda x: 1 - x * x / 2, range(4, 16, 2), 0, 0.7855, np.float64),
 }
 
 
 def minimax(basis: Samples, target: Samples) -> Samples:
     """Lawson's iteration: least squares, reweighted until the largest errors are level."""
     weights = np.ones_like(target)
+    solution: Samples = np.zeros_like(basis[0])
     for _ in range(500):
         root = np.sqrt(weights)
-        solution = np.linalg.lstsq(basis * root[:, None], target * root)[0]
+        weighted = (basis * root[:, None]).astype(np.float64)
+        # Solving for what is left makes up for the solver's lack of long doubles.
+        left = ((target - basis @ solution) * root).astype(np.float64)
+        solution += np.linalg.lstsq(weighted, left, rcond=1e-30)[0]
         weights *= np.abs(basis @ solution - target)
         weights /= weights.sum()
     return solution
@@ -54,7 +73,7 @@ def minimax(basis: Samples, target: Samples) -> Samples:
 
 def coefficients(fit: Fit) -> tuple[list[float], float]:
     """Round one coefficient at a time, so that the higher ones make up for its rounding."""
-    x = np.linspace(fit.low, fit.high, 2000)
+    x = np.linspace(fit.low, fit.high, 2000, dtype=np.longdouble)
     x = x[x != 0]
     exact = fit.function(x)
     basis = x[:, None] ** np.array(fit.powers) / exact[:, None]

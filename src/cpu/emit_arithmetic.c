@@ -7,6 +7,7 @@
 #define SIGNED (OF(I8) | OF(I16) | OF(I32) | OF(I64))
 #define UNSIGNED (OF(U8) | OF(U16) | OF(U32) | OF(U64))
 #define INTEGER (SIGNED | UNSIGNED)
+#define SHORT (OF(I8) | OF(I16) | OF(U8) | OF(U16))
 #define NARROW (OF(F16) | OF(BF16) | OF(TF32))
 #define ANY (~0U)
 
@@ -25,10 +26,12 @@ typedef struct {
 #define OPERATOR(opcode, template) {TW_OP_##opcode, ANY, ANY, template, template}
 #define RELATION(opcode, sign) \
     {TW_OP_##opcode, ANY, ANY, "$0 " sign " $1", "$C($e, $0, " sign ", $1)"}
-#define FUNCTION(opcode, arguments)                                 \
-    {TW_OP_##opcode, OF(F32), ANY, NULL, "tw_$n_vf32" arguments}, { \
-        TW_OP_##opcode, OF(F64), ANY, "__builtin_$n" arguments      \
-    }
+#define INLINED(opcode, operands) {TW_OP_##opcode, OF(F32), ANY, NULL, "tw_$n_vf32(" operands ")"}
+#define BY_LIBRARY(opcode, operands) {TW_OP_##opcode, OF(F64), ANY, "__builtin_$n(" operands ")"}
+#define BY_HALVES(operands) "TW_BY_HALVES(tw_$n_hf64(" operands "))"
+#define CALL_F32 "worker->support->maths->$n_vf32($0, $1)"
+#define CALL_F64(operands) "TW_BY_HALVES(worker->support->maths->$n_hf64(" operands "))"
+#define CALLED(opcode) {TW_OP_##opcode, OF(F64), ANY, NULL, CALL_F64("TW_HALF($0)")}
 
 static const form forms[] = {
     OPERATOR(ADD, "$0 + $1"),
@@ -42,10 +45,14 @@ static const form forms[] = {
     OPERATOR(SHR, "$0 >> $1"),
     {TW_OP_NOT, OF(I1), ANY, "!$0", "~$0"},
     OPERATOR(NOT, "~$0"),
-    {TW_OP_DIV, SIGNED, ANY, "tw_div_signed($0, $1)"},
-    {TW_OP_DIV, UNSIGNED, ANY, "tw_div_unsigned($0, $1)"},
+    {TW_OP_DIV, SHORT, ANY, "tw_div_signed($0, $1)",
+     "($T)tw_resize_$B(tw_div_vi32(tw_extend_v$e($0), tw_extend_v$e($1)))"},
+    {TW_OP_DIV, OF(I32) | OF(U32), ANY, "tw_div_signed($0, $1)", "tw_div_$T($0, $1)"},
+    {TW_OP_DIV, OF(I64), ANY, "tw_div_signed($0, $1)"},
+    {TW_OP_DIV, OF(U64), ANY, "tw_div_unsigned($0, $1)"},
     OPERATOR(DIV, "$0 / $1"),
-    {TW_OP_MOD, ANY, ANY, "tw_mod_f64($0, $1)"},
+    {TW_OP_MOD, OF(F32), ANY, "tw_mod_f64($0, $1)", CALL_F32},
+    {TW_OP_MOD, OF(F64), ANY, "tw_mod_f64($0, $1)", CALL_F64("TW_HALF($0), TW_HALF($1)")},
     RELATION(EQ, "=="),
     RELATION(NE, "!="),
     RELATION(LT, "<"),
@@ -53,36 +60,54 @@ static const form forms[] = {
     {TW_OP_SELECT, ANY, ANY, "$0 ? $1 : $2", "TW_SELECT($T, $B, $0, $1, $2)"},
     {TW_OP_MIN, INTEGER, ANY, "$0 < $1 ? $0 : $1", "TW_SELECT($T, $B, $C($e, $0, <, $1), $0, $1)"},
     {TW_OP_MAX, INTEGER, ANY, "$0 < $1 ? $1 : $0", "TW_SELECT($T, $B, $C($e, $0, <, $1), $1, $0)"},
-    {TW_OP_MIN, OF(F64), ANY, "tw_min_f64($0, $1)"},
-    {TW_OP_MAX, OF(F64), ANY, "tw_max_f64($0, $1)"},
-    {TW_OP_MIN, OF(F32), ANY, NULL, "tw_min_vf32($0, $1)"},
-    {TW_OP_MAX, OF(F32), ANY, NULL, "tw_max_vf32($0, $1)"},
+    {TW_OP_MIN, OF(F64), ANY, "tw_min_f64($0, $1)", BY_HALVES("TW_HALF($0), TW_HALF($1)")},
+    {TW_OP_MAX, OF(F64), ANY, "tw_max_f64($0, $1)", BY_HALVES("TW_HALF($0), TW_HALF($1)")},
+    INLINED(MIN, "$0, $1"),
+    INLINED(MAX, "$0, $1"),
     {TW_OP_ABS, UNSIGNED, ANY, "$0", "$0"},
     {TW_OP_ABS, SIGNED, ANY, "$0 < 0 ? -$0 : $0", "($0 ^ $0 >> ($w - 1)) - ($0 >> ($w - 1))"},
     {TW_OP_ABS, OF(F32), ANY, "__builtin_fabsf($0)", "tw_abs_vf32($0)"},
     {TW_OP_ABS, OF(F64), ANY, "__builtin_fabs($0)", "(vf64)((vi64)$0 & INT64_MAX)"},
     {TW_OP_FMA, OF(F32), ANY, "__builtin_fmaf($0, $1, $2)", "tw_fma_vf32($0, $1, $2)"},
-    {TW_OP_FMA, OF(F64), ANY, "__builtin_fma($0, $1, $2)"},
-    FUNCTION(FLOOR, "($0)"),
-    FUNCTION(CEIL, "($0)"),
-    FUNCTION(SQRT, "($0)"),
-    FUNCTION(EXP, "($0)"),
-    FUNCTION(EXP2, "($0)"),
-    FUNCTION(LOG, "($0)"),
-    FUNCTION(LOG2, "($0)"),
-    FUNCTION(SIN, "($0)"),
-    FUNCTION(COS, "($0)"),
-    FUNCTION(TAN, "($0)"),
-    FUNCTION(SINH, "($0)"),
-    FUNCTION(COSH, "($0)"),
-    FUNCTION(TANH, "($0)"),
-    FUNCTION(POW, "($0, $1)"),
-    FUNCTION(ATAN2, "($0, $1)"),
+    {TW_OP_FMA, OF(F64), ANY, "__builtin_fma($0, $1, $2)",
+     BY_HALVES("TW_HALF($0), TW_HALF($1), TW_HALF($2)")},
+    {TW_OP_SQRT, OF(F64), ANY, "__builtin_sqrt($0)", BY_HALVES("TW_HALF($0)")},
+    INLINED(FLOOR, "$0"),
+    INLINED(CEIL, "$0"),
+    INLINED(SQRT, "$0"),
+    INLINED(EXP, "$0"),
+    INLINED(EXP2, "$0"),
+    INLINED(LOG, "$0"),
+    INLINED(LOG2, "$0"),
+    INLINED(SIN, "$0"),
+    INLINED(COS, "$0"),
+    INLINED(SINH, "$0"),
+    INLINED(COSH, "$0"),
+    INLINED(TANH, "$0"),
+    INLINED(TAN, "$0"),
+    INLINED(POW, "$0, $1"),
+    {TW_OP_ATAN2, OF(F32), ANY, NULL, CALL_F32},
+    CALLED(EXP),
+    CALLED(EXP2),
+    CALLED(LOG),
+    CALLED(LOG2),
+    CALLED(SIN),
+    CALLED(COS),
+    CALLED(SINH),
+    CALLED(COSH),
+    CALLED(TANH),
+    BY_LIBRARY(FLOOR, "$0"),
+    BY_LIBRARY(CEIL, "$0"),
+    BY_LIBRARY(TAN, "$0"),
+    BY_LIBRARY(POW, "$0, $1"),
+    BY_LIBRARY(ATAN2, "$0, $1"),
     {TW_OP_CAST, NARROW, ANY, NULL, "tw_widen_v$e($0)"},
     {TW_OP_CAST, ANY, NARROW, NULL, "tw_narrow_v$t($0)"},
     {TW_OP_CAST, OF(F32), OF(I32), "tw_saturate_signed($0, 32)", "tw_saturate_vi32($0)"},
     {TW_OP_CAST, OF(F32) | OF(F64), SIGNED, "tw_saturate_signed($0, $w)"},
     {TW_OP_CAST, OF(F32) | OF(F64), UNSIGNED, "tw_saturate_unsigned($0, $w)"},
+    {TW_OP_CAST, SHORT, ~SHORT, "($t)$0", "TW_CONVERT(tw_extend_v$e($0), $T)"},
+    {TW_OP_CAST, ~SHORT, SHORT, "($t)$0", "($T)tw_resize_$B(TW_CONVERT($0, vi32))"},
     {TW_OP_CAST, ANY, ANY, "($t)$0", "TW_CONVERT($0, $T)"},
     {TW_OP_BITCAST, ANY, ANY, "TW_BITCAST($t, $e, $0)", "($T)$0"},
     {TW_OP_BROADCAST, OF(I1), ANY, NULL, "TW_SPLAT($T, -$0)"},
@@ -91,6 +116,7 @@ static const form forms[] = {
 };
 
 static const form cast_to_odd = {.scalar = "tw_odd_$e($0)"};
+static const form round_to_bf16 = {.vector = "tw_round_vbf16($0)"};
 static const form safe_division = OPERATOR(DIV, "$0 / $1");
 
 typedef struct {
@@ -101,18 +127,25 @@ typedef struct {
     const char *operands[3];
 } call;
 
+static const form *directed_form(const call *c, tw_rounding rounding) {
+    tw_text template = {.context = c->text->context};
+    tw_write(&template, "TW_DIRECTED($T, %d, %d, %d", c->opcode, rounding, c->to);
+    for (int i = 0; i < c->count; i++) {
+        tw_write(&template, ", TW_CONVERT($%d, vf64)", i);
+    }
+    tw_write(&template, ")");
+    form *directed = TW_NEW(template.context, form, 1);
+    directed->vector = template.chars;
+    return directed;
+}
+
 static const form *find_form(const call *c, const tw_op *op) {
     int64_t divisor = 0;
     if (op->attrs[TW_ATTR_ROUNDING] == TW_ROUND_ODD) {
         return &cast_to_odd;
     }
     if (op->attrs[TW_ATTR_ROUNDING] > TW_ROUND_NEAREST) {
-        static const char *const operands[] = {"", "$0, 0, 0", "$0, $1, 0", "$0, $1, $2"};
-        form *directed = TW_NEW(c->text->context, form, 1);
-        directed->scalar =
-            tw_format(c->text->context, "worker->support->directed(%d, %d, %d, %s)", c->opcode,
-                      (int)op->attrs[TW_ATTR_ROUNDING], c->to, operands[c->count]);
-        return directed;
+        return directed_form(c, (tw_rounding)op->attrs[TW_ATTR_ROUNDING]);
     }
     if (c->opcode == TW_OP_DIV && tw_is_integer(tw_operand(op, 1), &divisor) && divisor > 0) {
         return &safe_division;
@@ -127,8 +160,11 @@ static const form *find_form(const call *c, const tw_op *op) {
             tw_dtypes[c->from].name);
 }
 
+static int lane_bits(tw_dtype dtype) {
+    return dtype == TW_I1 ? 32 : 8 * tw_bytes(dtype);
+}
+
 static void write_placeholder(const call *c, char letter) {
-    int bits = c->to == TW_I1 ? 32 : 8 * tw_bytes(c->to);
     switch (letter) {
     case 'n':
         tw_write(c->text, "%s", tw_ops[c->opcode].name);
@@ -139,13 +175,13 @@ static void write_placeholder(const call *c, char letter) {
         break;
     case 'B':
     case 'w':
-        tw_write(c->text, "%s%d", letter == 'B' ? "vi" : "", bits);
+        tw_write(c->text, "%s%d", letter == 'B' ? "vi" : "", lane_bits(c->to));
         break;
     case 'e':
         tw_write(c->text, "%s", tw_dtypes[c->from].name);
         break;
     case 'C':
-        tw_write(c->text, "TW_COMPARE%s", tw_bytes(c->from) == 8 ? "_64" : "");
+        tw_write(c->text, "TW_COMPARE_%d", lane_bits(c->from));
         break;
     default:
         tw_write(c->text, "%s", c->operands[letter - '0']);
@@ -209,6 +245,13 @@ static void emit_reduction(call c, const tw_op *op) {
     tw_write(text, "%s[0];", rest);
 }
 
+// The cast to bf16 whose result this op widens again, if any. Together they only round.
+static const tw_op *narrowing_undone_by(const tw_op *op) {
+    bool widens = op->opcode == TW_OP_CAST && tw_operand(op, 0)->type.dtype == TW_BF16;
+    const tw_op *narrowing = widens ? tw_defined_by(tw_operand(op, 0), TW_OP_CAST) : NULL;
+    return narrowing && narrowing->block == op->block ? narrowing : NULL;
+}
+
 void tw_emit_arithmetic(tw_text *text, const tw_op *op) {
     const tw_type *type = &tw_result(op)->type;
     call c = {text, op->opcode, type->dtype, type->dtype, op->operands.count};
@@ -221,6 +264,12 @@ void tw_emit_arithmetic(tw_text *text, const tw_op *op) {
         return;
     }
     const form *f = find_form(&c, op);
+    const tw_op *narrowing = narrowing_undone_by(op);
+    if (narrowing) {
+        f = &round_to_bf16;
+        c.operands[0] = tw_c_operand(text, narrowing, 0);
+        c.from = TW_F32;
+    }
     if (type->rank == 0) {
         tw_c_define(text, op);
         write_scalar(c, f);

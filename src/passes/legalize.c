@@ -91,6 +91,40 @@ static tw_value *legal_arithmetic(tw_rewriter *r, tw_op_spec spec) {
     return result;
 }
 
+// Whether every element of the f32 is plainly a value of the narrow type too.
+static bool is_exact_in(const tw_value *x, tw_dtype narrow, int budget) {
+    const tw_op *op = x->op;
+    uint64_t bits = 0;
+    if (tw_is_const(x, &bits)) {
+        double value = tw_decode(TW_F32, bits);
+        return tw_decode(narrow, tw_encode(narrow, value)) == value;
+    }
+    if (!op || budget == 0) {
+        return false;
+    }
+    switch (op->opcode) {
+    case TW_OP_CAST:
+        return tw_operand(op, 0)->type.dtype == narrow;
+    case TW_OP_NEG:
+    case TW_OP_ABS:
+        return is_exact_in(tw_operand(op, 0), narrow, budget - 1);
+    case TW_OP_MIN:
+    case TW_OP_MAX:
+        return is_exact_in(tw_operand(op, 0), narrow, budget - 1) &&
+               is_exact_in(tw_operand(op, 1), narrow, budget - 1);
+    default:
+        return false;
+    }
+}
+
+// A narrow float as an f32. A narrowing that lost nothing is skipped.
+static tw_value *widened(tw_rewriter *r, tw_value *x) {
+    const tw_op *narrowing = tw_defined_by(x, TW_OP_CAST);
+    return narrowing && is_exact_in(tw_operand(narrowing, 0), x->type.dtype, 4)
+               ? tw_operand(narrowing, 0)
+               : tw_cast(r, x, TW_F32);
+}
+
 // Elementwise arithmetic, comparisons and reductions.
 static tw_value *legal_computation(tw_rewriter *r, tw_op_spec spec) {
     tw_dtype dtype = spec.type.dtype;
@@ -100,7 +134,7 @@ static tw_value *legal_computation(tw_rewriter *r, tw_op_spec spec) {
     spec.attrs[TW_ATTR_FLUSH] &= is_native;
     for (int i = 0; i < spec.operands.count; i++) {
         tw_value **x = &spec.operands.items[i];
-        *x = is_narrow((*x)->type.dtype) ? tw_cast(r, *x, TW_F32) : *x;
+        *x = is_narrow((*x)->type.dtype) ? widened(r, *x) : *x;
         // exp2 is 1 for a subnormal as for zero.
         *x = flushes && spec.opcode != TW_OP_EXP2 ? flush(r, *x) : *x;
     }

@@ -49,7 +49,8 @@ endforeach()
 foreach(isa ${TILEWRIGHT_ISAS})
     add_executable(test_maths_${isa} test_maths.c)
     target_link_libraries(test_maths_${isa} tilewright)
-    target_compile_definitions(test_maths_${isa} PRIVATE TW_ISA_HEADER="cpu/prelude/${isa}.h")
+    target_compile_definitions(test_maths_${isa} PRIVATE TW_ISA_HEADER="cpu/prelude/${isa}.h"
+                                                         TW_ISA_NAME="${isa}")
     # Optimised in any build, as generated kernels are.
     target_compile_options(test_maths_${isa} PRIVATE -O2 -fno-strict-aliasing -Wno-psabi
                                                      -Wno-sign-conversion ${TILEWRIGHT_FLAGS_${isa}})

@@ -1,12 +1,13 @@
-// Holds the vector maths of one instruction set, TW_ISA_HEADER, to the C library's float64 results.
+// Holds the vector maths of one instruction set, TW_ISA_HEADER, to the C library's wider results.
 //
 //     test_maths [STRIDE [LOW HIGH]]
 //
 // tries the neighbours of each awkward value, and every STRIDE-th float32 (1 is exhaustive) whose
-// magnitude is between LOW and HIGH.
+// magnitude is between LOW and HIGH. Functions of float64 get numbers near some of these.
 #include TW_ISA_HEADER
 #include "cpu/prelude/ops.h"
 
+#include "cpu/prelude/convert.h"
 #include "cpu/prelude/maths.h"
 
 #include <float.h>
@@ -15,13 +16,19 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cpu/isa.h"
+#include "interp/element.h"
+
 enum { SKIPPED = 77, DEFAULT_STRIDE = 2039, NEIGHBOURS = 2 * TW_LANES };
+enum { FLOAT64_SPARSENESS = 8 }; // its reference is slow
 static const double allowed_ulps = 2;
+static const struct tw_vector_maths *called;
 
 typedef struct {
     const char *name;
     vf32 (*vector)(vf32, vf32);
     double (*exact)(double, double);
+    bool is_exact;
 } function;
 
 // clang-format off
@@ -39,15 +46,49 @@ typedef struct {
     }
 UNARY_FUNCTIONS(IGNORE_SECOND_OPERAND)
 
-#define UNARY_ROW(name) {#name, vector_##name, exact_##name},
-static const function functions[] = {
-    {"pow", tw_pow_vf32, pow}, {"atan2", tw_atan2_vf32, atan2}, UNARY_FUNCTIONS(UNARY_ROW)};
+static vf32 vector_atan2(vf32 y, vf32 x) {
+    return called->atan2_vf32(y, x);
+}
 
-// Special values, the thresholds between methods, and where results overflow or underflow.
+static vf32 vector_mod(vf32 x, vf32 y) {
+    return called->mod_vf32(x, y);
+}
+
+static double modulo(double x, double y) {
+    double rest = fmod(x, y);
+    return rest == 0 ? copysign(0, y) : (rest < 0) == (y < 0) ? rest : rest + y;
+}
+
+static double exact_mod(double x, double y) {
+    return (float)modulo(x, y);
+}
+
+#define ROUNDING(name, dtype, rounded)                     \
+    static vf32 vector_##name(vf32 x, vf32 ignored) {      \
+        (void)ignored;                                     \
+        return rounded;                                    \
+    }                                                      \
+    static double exact_##name(double x, double ignored) { \
+        (void)ignored;                                     \
+        return tw_decode(dtype, tw_encode(dtype, x));      \
+    }
+ROUNDING(round, TW_BF16, tw_round_vbf16(x))
+ROUNDING(bf16, TW_BF16, tw_widen_vbf16(tw_narrow_vbf16(x)))
+ROUNDING(tf32, TW_TF32, tw_narrow_vtf32(x))
+
+#define ROW(name) {#name, vector_##name, exact_##name},
+#define EXACT_ROW(name) {#name, vector_##name, exact_##name, true},
+static const function functions[] = {{"pow", tw_pow_vf32, pow},
+                                     {"atan2", vector_atan2, atan2},
+                                     UNARY_FUNCTIONS(ROW) EXACT_ROW(mod) EXACT_ROW(round)
+                                         EXACT_ROW(bf16) EXACT_ROW(tf32)};
+
+// Special values, ties, the thresholds between methods, and where results overflow or underflow.
 // clang-format off
 static const float awkward[] = {
     0, FLT_TRUE_MIN, FLT_MIN, 0.5F, 0.70710677F, 0.75F, 1, 1.25F, 1.5707964F, 2, 3, 3.1415927F, 10,
     87.33655F, 88.72284F, 89.415985F, 90, 103.97208F, 104, 126, 128, 149, 150,
+    0x1.01p0F, 0x1.03p0F, 0x1.002p0F, 0x1.006p0F, 0x1.ffp127F, 0x1p-134F,
     0x1p20F, 0x1p22F, 0x1p23F, 0x1.8p23F, 0x1p31F, 1e30F, FLT_MAX, INFINITY, NAN,
 };
 // clang-format on
@@ -74,8 +115,7 @@ static double error_in_ulps(float got, double exact) {
 }
 
 typedef struct {
-    double ulps;
-    float x, y;
+    double ulps, x, y;
 } worst_case;
 
 static void measure(const function *f, vf32 x, vf32 y, worst_case *worst) {
@@ -133,35 +173,118 @@ static bool lanes_are_independent(const function *f) {
     return true;
 }
 
-static __attribute__((noinline)) int run(sweep range) {
-    int failed = 0;
-    for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
-        const function *f = &functions[i];
-        worst_case worst = find_worst_case(f, range);
-        bool independent = lanes_are_independent(f);
-        bool passed = worst.ulps <= allowed_ulps && independent;
-        printf("%-4s %-5s %.3f ulp at (%a, %a)%s\n", passed ? "ok" : "FAIL", f->name, worst.ulps,
-               worst.x, worst.y, independent ? "" : "; lanes affect each other");
-        failed += !passed;
-    }
-    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+// Functions of float64.
+
+typedef struct {
+    const char *name;
+    hf64 (*unary)(hf64); // NULL for mod
+    long double (*exact)(long double);
+} wide_function;
+
+// clang-format off
+static const double wide_awkward[] = {
+    0, DBL_TRUE_MIN, DBL_MIN, 0.3, M_SQRT1_2, 0.75, M_PI_4, 1, 1.25, M_SQRT2, M_PI_2, M_PI, 20,
+    29 * M_PI_2, 204551 * M_PI_2, 707, 708, 709.782712893384, 710.475860073944, 745.133219101941, 746,
+    1021, 1024, 1075, 1076, 0x1p20, 0x1p50, 0x1p51, 0x1.8p52, 1e300, DBL_MAX, INFINITY, NAN,
+};
+// clang-format on
+enum { WIDE_AWKWARD_COUNT = 2 * sizeof wide_awkward / sizeof *wide_awkward };
+
+static double signed_wide_awkward(u64 index) {
+    return wide_awkward[index % WIDE_AWKWARD_COUNT / 2] * (index % 2 ? -1 : 1);
 }
 
-static bool cpu_has_instructions(void) {
-#if defined(TW_PRELUDE_AVX512_H)
-    return __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
-           __builtin_cpu_supports("avx512dq");
-#elif defined(TW_PRELUDE_AVX2_H)
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-#else
-    return true;
-#endif
+static double wide_error_in_ulps(double got, long double exact) {
+    if (isnan(exact) || isnan(got)) {
+        return isnan(exact) && isnan(got) ? 0 : INFINITY;
+    }
+    if (!signbit(got) != !signbit(exact)) {
+        return INFINITY;
+    }
+    if (exact == 0 || isinf(got) || isinf((double)exact)) {
+        return got == (double)exact ? 0 : INFINITY;
+    }
+    return (double)(fabsl(got - exact) / fmax(ldexp(DBL_EPSILON, ilogbl(exact)), DBL_TRUE_MIN));
+}
+
+static vf64 apply_wide(const wide_function *f, vf64 x, vf64 y) {
+    return TW_BY_HALVES(f->unary ? f->unary(TW_HALF(x)) : called->mod_hf64(TW_HALF(x), TW_HALF(y)));
+}
+
+// Gives whether the other lanes stay as they are when the first is awkward.
+static bool measure_wide(const wide_function *f, vf64 x, vf64 y, worst_case *worst) {
+    vf64 got = apply_wide(f, x, y);
+    TW_EACH_LANE(i) {
+        double ulps = wide_error_in_ulps(got[i], f->unary ? f->exact(x[i]) : modulo(x[i], y[i]));
+        if (ulps > worst->ulps) {
+            *worst = (worst_case){ulps, x[i], y[i]};
+        }
+    }
+    x[0] = signed_wide_awkward(((vu64)x)[0]);
+    return tw_lane_bits(TW_COMPARE_64(u64, (vu64)got, !=, (vu64)apply_wide(f, x, y))) <= 1;
+}
+
+static bool find_worst_wide_case(const wide_function *f, sweep range, worst_case *worst) {
+    bool independent = true;
+    u32 stride = range.stride * FLOAT64_SPARSENESS;
+    for (u64 bits = range.first_bits; bits <= range.last_bits; bits += (u64)stride * TW_LANES) {
+        vu64 near = (vu64)TW_CONVERT(floats_from((u32)bits, stride), vf64);
+        vu64 scrambled = (near >> 29) * 0x9e3779b97f4a7c15;
+        vf64 x = (vf64)(near ^ scrambled >> 35 ^ scrambled << 63);
+        vf64 y = (vf64)((scrambled & 0x807fffffffffffff) | 0x3f80000000000000);
+        independent &= measure_wide(f, x, y, worst);
+        independent &= measure_wide(f, (vf64)scrambled, y, worst);
+    }
+    for (u64 i = 0; i < WIDE_AWKWARD_COUNT; i++) {
+        u64 centre = TW_BITCAST(u64, f64, signed_wide_awkward(i));
+        for (u64 j = 0; j < (f->unary ? 1 : WIDE_AWKWARD_COUNT); j++) {
+            for (int offset = -NEIGHBOURS; offset < NEIGHBOURS; offset += TW_LANES) {
+                vf64 x = (vf64)(centre + (u64)offset + (vu64)TW_LANE_INDICES);
+                independent &= measure_wide(f, x, TW_SPLAT(vf64, signed_wide_awkward(j)), worst);
+            }
+        }
+    }
+    return independent;
+}
+
+static bool report(const char *type, const char *name, worst_case worst, bool is_exact,
+                   bool independent) {
+    bool passed = worst.ulps <= (is_exact ? 0 : allowed_ulps) && independent;
+    printf("%-4s %s %-5s %.3f ulp at (%a, %a)%s\n", passed ? "ok" : "FAIL", type, name, worst.ulps,
+           worst.x, worst.y, independent ? "" : "; lanes affect each other");
+    return passed;
+}
+
+static __attribute__((noinline)) int run(sweep range) {
+    bool passed = true;
+    for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
+        const function *f = &functions[i];
+        passed &= report("f32", f->name, find_worst_case(f, range), f->is_exact,
+                         lanes_are_independent(f));
+    }
+#define WIDE_ROW(name)                      \
+    {                                       \
+        #name, called->name##_hf64, name##l \
+    }
+    const wide_function wide_functions[] = {
+        WIDE_ROW(exp),  WIDE_ROW(exp2), WIDE_ROW(log), WIDE_ROW(log2), WIDE_ROW(tanh),
+        WIDE_ROW(sinh), WIDE_ROW(cosh), WIDE_ROW(sin), WIDE_ROW(cos),  {"mod"}};
+    for (size_t i = 0; i < sizeof wide_functions / sizeof *wide_functions; i++) {
+        const wide_function *f = &wide_functions[i];
+        worst_case worst = {0};
+        bool independent = find_worst_wide_case(f, range, &worst);
+        passed &= report("f64", f->name, worst, !f->unary, independent);
+    }
+    return passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 int main(int argc, char **argv) {
-    if (!cpu_has_instructions()) {
+    const tw_isa *isa = NULL;
+    tw_error error;
+    if (tw_find_isa(TW_ISA_NAME, &isa, &error) != TW_OK) {
         return SKIPPED;
     }
+    called = isa->support.maths;
     sweep range = {0, INT32_MAX, argc > 1 ? (u32)strtoul(argv[1], NULL, 10) : DEFAULT_STRIDE};
     if (argc == 4) {
         range.first_bits = TW_BITCAST(u32, f32, strtof(argv[2], NULL));

@@ -21,6 +21,11 @@ TW_INLINE vf32 tw_sqrt_vf32(vf32 x) {
     return x;
 }
 
+TW_INLINE hf64 tw_sqrt_hf64(hf64 x) {
+    __asm__("vsqrtpd %0, %0" : "+x"(x));
+    return x;
+}
+
 #define TW_HAS_ROUNDING
 TW_INLINE vf32 tw_floor_vf32(vf32 x) {
     __asm__("vroundps $9, %0, %0" : "+x"(x));
@@ -30,6 +35,37 @@ TW_INLINE vf32 tw_floor_vf32(vf32 x) {
 TW_INLINE vf32 tw_ceil_vf32(vf32 x) {
     __asm__("vroundps $10, %0, %0" : "+x"(x));
     return x;
+}
+
+#define TW_HAS_LESSER
+TW_INLINE vf32 tw_lesser_vf32(vf32 a, vf32 b) {
+    return __builtin_ia32_minps256(a, b);
+}
+
+// The instructions give their second operand for a NaN and for two zeros, so both orders are taken.
+#define TW_HAS_MIN_MAX
+TW_INLINE vf32 tw_max_vf32(vf32 a, vf32 b) {
+    return (vf32)(((vi32)__builtin_ia32_maxps256(b, a) | (a != a)) &
+                  ((vi32)__builtin_ia32_maxps256(a, b) | (b != b)));
+}
+
+TW_INLINE vf32 tw_min_vf32(vf32 a, vf32 b) {
+    return -tw_max_vf32(-a, -b);
+}
+
+// Half a unit is added unless the kept bits are even and what is dropped is zero or that half.
+#define TW_HAS_CARRY
+TW_INLINE vu32 tw_carry_rounding(vf32 x, int dropped) {
+    const i32 half = 1 << (dropped - 1);
+    vi32 added = __builtin_ia32_psignd256(TW_SPLAT(vi32, half), (vi32)x & (3 * half - 1));
+    return ((vu32)x + (vu32)added) | (vu32)(x != x);
+}
+
+TW_INLINE vu16 tw_high_halves(vu32 x) {
+    const vu32 high_bytes = {0x07060302, 0x0f0e0b0a, 0, 0, 0x07060302, 0x0f0e0b0a};
+    vu16 result;
+    __asm__("vpshufb %2, %1, %t0; vpermq $8, %t0, %t0" : "=x"(result) : "x"(x), "x"(high_bytes));
+    return result;
 }
 
 #define TW_HAS_FLOAT16
@@ -48,6 +84,12 @@ TW_INLINE vf16 tw_narrow_vf16(vf32 x) {
 #define TW_HAS_LANE_BITS
 TW_INLINE unsigned tw_lane_bits(vi1 mask) {
     return (unsigned)__builtin_ia32_movmskps256((vf32)mask);
+}
+
+// The masked store is left alone: AMD's cores take tens of cycles over it.
+#define TW_HAS_MASKED_READ_32
+TW_INLINE vu32 tw_read_masked_32(const char *from, vi1 mask, vu32 rest) {
+    return (vu32)__builtin_ia32_maskloadd256((const void *)from, mask) | (rest & ~(vu32)mask);
 }
 
 #endif

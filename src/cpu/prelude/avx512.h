@@ -25,6 +25,11 @@ TW_INLINE vf32 tw_sqrt_vf32(vf32 x) {
     return x;
 }
 
+TW_INLINE hf64 tw_sqrt_hf64(hf64 x) {
+    __asm__("vsqrtpd %0, %0" : "+v"(x));
+    return x;
+}
+
 #define TW_HAS_ROUNDING
 TW_INLINE vf32 tw_floor_vf32(vf32 x) {
     __asm__("vrndscaleps $9, %0, %0" : "+v"(x));
@@ -49,10 +54,36 @@ TW_INLINE vf32 tw_max_vf32(vf32 a, vf32 b) {
     return result;
 }
 
+#define TW_HAS_LESSER
+TW_INLINE vf32 tw_lesser_vf32(vf32 a, vf32 b) {
+    vf32 result;
+    __asm__("vminps %2, %1, %0" : "=v"(result) : "v"(a), "v"(b));
+    return result;
+}
+
 #define TW_HAS_SCALE
 TW_INLINE vf32 tw_scale_vf32(vf32 x, vf32 exponent) {
     vf32 result;
     __asm__("vscalefps %2, %1, %0" : "=v"(result) : "v"(x), "v"(exponent));
+    return result;
+}
+
+// Half a unit is added unless the kept bits are even and what is dropped is zero or that half.
+#define TW_HAS_CARRY
+TW_INLINE vu32 tw_carry_rounding(vf32 x, int dropped) {
+    const u32 half = 1U << (dropped - 1);
+    const u32 quiet_nans = 0x22; // of each class of x, whether vfixupimmps takes it
+    vu32 bits = (vu32)x;
+    u16 carries;
+    __asm__("vptestmd %2, %1, %0" : "=Yk"(carries) : "v"(x), "v"(TW_SPLAT(vu32, 3 * half - 1)));
+    __asm__("vpaddd %1, %0, %0%{%2%}" : "+v"(bits) : "v"(TW_SPLAT(vu32, half)), "Yk"(carries));
+    __asm__("vfixupimmps $0, %2, %1, %0" : "+v"(bits) : "v"(x), "v"(TW_SPLAT(vu32, quiet_nans)));
+    return bits;
+}
+
+TW_INLINE vu16 tw_high_halves(vu32 x) {
+    vu16 result;
+    __asm__("vpermw %1, %g2, %g0" : "=v"(result) : "v"(x), "v"((vu16)TW_LANE_INDICES * 2 + 1));
     return result;
 }
 
@@ -88,6 +119,7 @@ TW_INLINE unsigned tw_lane_bits(vi1 mask) {
     }
 
 #define TW_HAS_MASKED_ACCESS
+#define TW_HAS_MASKED_READ_32
 // NOLINTBEGIN(readability-non-const-parameter): it misses the writes
 TW_MASKED_ACCESS(8, "vmovdqu8")
 TW_MASKED_ACCESS(16, "vmovdqu16")

@@ -39,6 +39,13 @@ TW_ARRAY_TYPE(12)
     if (__builtin_expect(++trips % 256 == 0, 0) && worker->poll(worker)) \
     return 1
 
+#define TW_DIRECTED(type, opcode, rounding, dtype, ...)               \
+    __extension__({                                                   \
+        vf64 operands[] = {__VA_ARGS__};                              \
+        worker->support->directed(opcode, rounding, dtype, operands); \
+        TW_UNALIGNED(type, operands);                                 \
+    })
+
 // Gives what was there before.
 #define TW_COMPARE_AND_SWAP(type, address, expected, desired)                                      \
     __extension__({                                                                                \

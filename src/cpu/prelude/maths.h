@@ -30,7 +30,7 @@ TW_INLINE vf32 tw_add_multiple(vf32 base, vf32 x, f32 factor) {
 
 // Unlike tw_min_vf32, this keeps a NaN.
 TW_INLINE vf32 tw_at_most(vf32 x, f32 limit) {
-    return tw_select_vf32(x > limit, tw_splat_vf32(limit), x);
+    return tw_lesser_vf32(tw_splat_vf32(limit), x);
 }
 
 TW_INLINE vf32 tw_zero_where(vi1 mask, vf32 x) {
@@ -281,14 +281,6 @@ static __attribute__((noinline, unused)) vf32 tw_pow_vf32(vf32 base, vf32 expone
         result[lane] = (f32)__builtin_pow(base[lane], exponent[lane]);
     }
     return result;
-}
-
-// This is rare in kernels and rich in special cases, so the C library does every lane.
-static __attribute__((noinline, unused)) vf32 tw_atan2_vf32(vf32 y, vf32 x) {
-    TW_EACH_LANE(i) {
-        y[i] = (f32)__builtin_atan2(y[i], x[i]);
-    }
-    return y;
 }
 
 #endif

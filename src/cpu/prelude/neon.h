@@ -23,6 +23,11 @@ TW_INLINE vf32 tw_sqrt_vf32(vf32 x) {
     return x;
 }
 
+TW_INLINE hf64 tw_sqrt_hf64(hf64 x) {
+    __asm__("fsqrt %0.2d, %0.2d" : "+w"(x));
+    return x;
+}
+
 #define TW_HAS_ROUNDING
 TW_INLINE vf32 tw_floor_vf32(vf32 x) {
     __asm__("frintm %0.4s, %0.4s" : "+w"(x));

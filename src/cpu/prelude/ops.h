@@ -3,34 +3,60 @@
 #ifndef TW_PRELUDE_OPS_H
 #define TW_PRELUDE_OPS_H
 
+// Between short integers and 32-bit lanes. gcc moves bytes one lane at a time unless they go by way
+// of 16 bits.
+#if defined(__x86_64__) && TW_LANES > 4 && !defined(__clang__)
+// It would also extend each half of the vector by itself.
+#define TW_EXTEND(instruction, x)                                  \
+    __extension__({                                                \
+        vi32 extended;                                             \
+        __asm__(instruction " %1, %0" : "=v"(extended) : "vm"(x)); \
+        extended;                                                  \
+    })
+#define tw_extend_vi8(x) TW_EXTEND("vpmovsxbd", x)
+#define tw_extend_vu8(x) TW_EXTEND("vpmovzxbd", x)
+#define tw_extend_vi16(x) TW_EXTEND("vpmovsxwd", x)
+#define tw_extend_vu16(x) TW_EXTEND("vpmovzxwd", x)
+#else
+#define tw_extend_vi8(x) TW_CONVERT(TW_CONVERT(x, vi16), vi32)
+#define tw_extend_vu8(x) TW_CONVERT(TW_CONVERT(x, vu16), vi32)
+#define tw_extend_vi16(x) TW_CONVERT(x, vi32)
+#define tw_extend_vu16(x) TW_CONVERT(x, vi32)
+#endif
+#define tw_resize_vi8(x) TW_CONVERT(TW_CONVERT(x, vi16), vi8)
+#define tw_resize_vi16(x) TW_CONVERT(x, vi16)
+#define tw_resize_vi32(x) (x)
+#define tw_resize_vi64(x) TW_CONVERT(x, vi64)
+
 // Lane-wise choice between vectors of `type`, whose bits fit the signed vector type `bits`.
 #define TW_SELECT(type, bits, mask, a, b) \
-    ((type)(((bits)(a) & TW_CONVERT(mask, bits)) | ((bits)(b) & ~TW_CONVERT(mask, bits))))
+    ((type)(((bits)(a) & tw_resize_##bits(mask)) | ((bits)(b) & ~tw_resize_##bits(mask))))
 
-#define TW_COMPARE(element, a, relation, b) TW_CONVERT((a)relation(b), vi1)
+#define TW_COMPARE_8(element, a, relation, b) tw_extend_vi8((vi8)((a)relation(b)))
+#define TW_COMPARE_16(element, a, relation, b) tw_extend_vi16((a)relation(b))
+#define TW_COMPARE_32(element, a, relation, b) ((a)relation(b))
 
 // gcc compares a vector wider than a register one lane at a time, so compare its halves.
-#define TW_COMPARE_64(element, a, relation, b)                      \
-    __extension__({                                                 \
-        union {                                                     \
-            v##element whole;                                       \
-            h##element half[2];                                     \
-        } left = {a}, right = {b};                                  \
-        union {                                                     \
-            hi64 half[2];                                           \
-            vi64 whole;                                             \
-        } answer = {{(hi64)(left.half[0] relation right.half[0]),   \
-                     (hi64)(left.half[1] relation right.half[1])}}; \
-        TW_CONVERT(answer.whole, vi1);                              \
+#define TW_COMPARE_64(element, a, relation, b)                                          \
+    __extension__({                                                                     \
+        union {                                                                         \
+            v##element whole;                                                           \
+            h##element half[2];                                                         \
+        } left = {a}, right = {b};                                                      \
+        tw_i64_halves answer = {.half = {(hi64)(left.half[0] relation right.half[0]),   \
+                                         (hi64)(left.half[1] relation right.half[1])}}; \
+        TW_CONVERT(answer.whole, vi1);                                                  \
     })
 
-#if TW_LANES == 16
-#define TW_LANE_INDICES {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}
-#elif TW_LANES == 8
-#define TW_LANE_INDICES {0, 1, 2, 3, 4, 5, 6, 7}
-#else
-#define TW_LANE_INDICES {0, 1, 2, 3}
-#endif
+// Applies a function of hf64 to vectors of f64. TW_HALF marks the operands.
+#define TW_HALF(x) ((tw_f64_halves){x}.half[which])
+#define TW_BY_HALVES(call)                            \
+    __extension__({                                   \
+        int which = 0;                                \
+        hf64 low = (call);                            \
+        which = 1;                                    \
+        (tw_f64_halves){.half = {low, (call)}}.whole; \
+    })
 
 // Lane i of the result is lane indices[i] of a followed by b. The indices must be constant.
 #if defined(__clang__)
@@ -94,6 +120,10 @@ TW_INLINE vf32 tw_fma_vf32(vf32 a, vf32 b, vf32 c) {
     return c;
 }
 
+TW_INLINE hf64 tw_fma_hf64(hf64 a, hf64 b, hf64 c) {
+    return (hf64){__builtin_fma(a[0], b[0], c[0]), __builtin_fma(a[1], b[1], c[1])};
+}
+
 TW_INLINE vf32 tw_mad_vf32(vf32 a, vf32 b, vf32 c) {
     return a * b + c;
 }
@@ -109,6 +139,17 @@ TW_INLINE vf32 tw_sqrt_vf32(vf32 x) {
         x[i] = __builtin_sqrtf(x[i]);
     }
     return x;
+}
+
+TW_INLINE hf64 tw_sqrt_hf64(hf64 x) {
+    return (hf64){__builtin_sqrt(x[0]), __builtin_sqrt(x[1])};
+}
+#endif
+
+#ifndef TW_HAS_LESSER
+// a < b ? a : b, so b if either is a NaN.
+TW_INLINE vf32 tw_lesser_vf32(vf32 a, vf32 b) {
+    return tw_select_vf32(a < b, a, b);
 }
 #endif
 
@@ -147,6 +188,15 @@ TW_INLINE f64 tw_max_f64(f64 a, f64 b) {
     return a > b || b != b || (a == b && !__builtin_signbit(a)) ? a : b;
 }
 
+TW_INLINE hf64 tw_max_hf64(hf64 a, hf64 b) {
+    hi64 takes_a = (a > b) | (b != b);
+    return (hf64)((((hi64)a & takes_a) | ((hi64)b & ~takes_a)) & ((hi64)a | (a != b)));
+}
+
+TW_INLINE hf64 tw_min_hf64(hf64 a, hf64 b) {
+    return -tw_max_hf64(-a, -b);
+}
+
 #ifndef TW_HAS_SCALE
 // x * 2^exponent, for a whole exponent in [-252, 254]. Two steps reach subnormals and infinity.
 TW_INLINE vf32 tw_scale_vf32(vf32 x, vf32 exponent) {
@@ -169,6 +219,19 @@ TW_INLINE u64 tw_div_unsigned(u64 a, u64 b) {
     return b ? a / b : 0;
 }
 
+// Up to 32 bits, a quotient in float64 is too close to round across a whole number.
+
+TW_INLINE vi32 tw_div_vi32(vi32 a, vi32 b) {
+    vi1 is_usual = (vu32)b + 1 > 1;
+    vf64 quotient = TW_CONVERT(a, vf64) / TW_CONVERT(b ^ (~is_usual & 2), vf64);
+    return TW_SELECT(vi32, vi32, is_usual, TW_CONVERT(quotient, vi32), -(vu32)a & (vu32)b);
+}
+
+TW_INLINE vu32 tw_div_vu32(vu32 a, vu32 b) {
+    vu32 is_zero = (vu32)(b == 0);
+    return TW_CONVERT(TW_CONVERT(a, vf64) / TW_CONVERT(b | is_zero, vf64), vu32) & ~is_zero;
+}
+
 // The remainder of float division, with the divisor's sign.
 TW_INLINE f64 tw_mod_f64(f64 a, f64 b) {
     f64 rest = __builtin_fmod(a, b);
@@ -178,164 +241,13 @@ TW_INLINE f64 tw_mod_f64(f64 a, f64 b) {
     return (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-// Float to integer truncates and saturates; NaN gives 0.
-
-TW_INLINE i64 tw_saturate_signed(f64 x, int bits) {
-    i64 highest = (i64)(UINT64_MAX >> (65 - bits));
-    if (x >= (f64)highest) {
-        return highest;
-    }
-    if (x <= (f64)~highest) {
-        return ~highest;
-    }
-    return x == x ? (i64)x : 0;
-}
-
-TW_INLINE u64 tw_saturate_unsigned(f64 x, int bits) {
-    u64 highest = UINT64_MAX >> (64 - bits);
-    if (x >= (f64)highest) {
-        return highest;
-    }
-    return x > 0 ? (u64)x : 0;
-}
-
-TW_INLINE vi32 tw_saturate_vi32(vf32 x) {
-    vi1 high = x >= 0x1p31F;
-    vi1 low = x <= -0x1p31F;
-    vi32 inside = TW_CONVERT((vf32)((vi32)x & (tw_abs_vf32(x) < 0x1p31F)), vi32);
-    return inside | (high & INT32_MAX) | (low & INT32_MIN);
-}
-
-// Rounding to odd keeps enough for a second rounding to give the correctly rounded result.
-
-TW_INLINE f32 tw_odd_f64(f64 x) {
-    f32 nearest = (f32)x;
-    if ((f64)nearest == x || x != x) {
-        return nearest;
-    }
-    u32 truncated = TW_BITCAST(u32, f32, nearest) - (__builtin_fabs(nearest) > __builtin_fabs(x));
-    return TW_BITCAST(f32, u32, truncated | 1);
-}
-
-TW_INLINE f64 tw_odd_u64(u64 x) {
-    int excess = 11 - __builtin_clzll(x | 1);
-    if (excess <= 0) {
-        return (f64)x;
-    }
-    u64 unit = (u64)1 << excess;
-    return (f64)((x & -unit) | (x & (unit - 1) ? unit : 0));
-}
-
-TW_INLINE f64 tw_odd_i64(i64 x) {
-    return x < 0 ? -tw_odd_u64(-(u64)x) : tw_odd_u64((u64)x);
-}
-
-// Narrow floats. Narrowing rounds to nearest even, and every conversion quiets a NaN.
-
-// Rounds away the low `dropped` bits of the mantissa.
-TW_INLINE vu32 tw_round_mantissa(vf32 x, int dropped) {
-    vu32 bits = (vu32)x;
-    vu32 rounded = bits + ((1U << (dropped - 1)) - 1) + (bits >> dropped & 1);
-    return TW_SELECT(vu32, vi32, x != x, bits | 0x400000, rounded) >> dropped;
-}
-
-TW_INLINE vf32 tw_widen_vbf16(vbf16 x) {
-    return (vf32)(TW_CONVERT(x, vu32) << 16);
-}
-
-TW_INLINE vbf16 tw_narrow_vbf16(vf32 x) {
-    return TW_CONVERT(tw_round_mantissa(x, 16), vbf16);
-}
-
-TW_INLINE vf32 tw_widen_vtf32(vtf32 x) {
-    return x;
-}
-
-TW_INLINE vtf32 tw_narrow_vtf32(vf32 x) {
-    return (vtf32)(tw_round_mantissa(x, 13) << 13);
-}
-
-#ifndef TW_HAS_FLOAT16
-TW_INLINE vf32 tw_widen_vf16(vf16 x) {
-    vu32 bits = TW_CONVERT(x, vu32);
-    vi32 magnitude = (vi32)(bits & 0x7fff);
-    vf32 subnormal = TW_CONVERT(magnitude, vf32) * 0x1p-24F;
-    vi32 normal = (magnitude << 13) + (112 << 23) + ((magnitude >= 0x7c00) & (112 << 23));
-    normal |= (magnitude > 0x7c00) & 0x400000;
-    vf32 result = tw_select_vf32(magnitude < 0x400, subnormal, (vf32)normal);
-    return (vf32)((vu32)result | (bits & 0x8000) << 16);
-}
-
-TW_INLINE vf16 tw_narrow_vf16(vf32 x) {
-    vf32 magnitude = tw_abs_vf32(x);
-    // Adding one half lets the hardware round at the subnormals' last place.
-    vu32 subnormal = (vu32)(magnitude + 0.5F) - (126U << 23);
-    vu32 bits = tw_round_mantissa(magnitude, 13) - (112U << 10);
-    bits = TW_SELECT(vu32, vi32, magnitude < 0x1p-14F, subnormal, bits);
-    bits = TW_SELECT(vu32, vi32, magnitude >= 0x1p16F, TW_SPLAT(vu32, 0x7c00U), bits);
-    bits = TW_SELECT(vu32, vi32, x != x, TW_SPLAT(vu32, 0x7e00U), bits);
-    return TW_CONVERT(bits | ((vu32)x >> 16 & 0x8000), vf16);
-}
-#endif
-
-// Memory. Addresses need no alignment, and a masked access touches only its enabled lanes.
-
-#define TW_UNALIGNED(type, address) \
-    (((struct __attribute__((packed, may_alias)) { type value; } *)(address))->value)
-
-#define TW_MASKED_ACCESS_BY_LANE(bits)                                                             \
-    static __attribute__((noinline, unused)) void tw_move_lanes_##bits(char *to, const char *from, \
-                                                                       unsigned lanes) {           \
-        for (; lanes; lanes &= lanes - 1) {                                                        \
-            intptr_t offset = (intptr_t)__builtin_ctz(lanes) * ((bits) / 8);                       \
-            __builtin_memcpy(to + offset, from + offset, (bits) / 8);                              \
-        }                                                                                          \
-    }                                                                                              \
-    TW_INLINE vu##bits tw_read_masked_##bits(const char *from, vi1 mask, vu##bits rest) {          \
-        if (tw_all(mask)) {                                                                        \
-            return TW_UNALIGNED(vu##bits, from);                                                   \
-        }                                                                                          \
-        vu##bits merged = rest;                                                                    \
-        tw_move_lanes_##bits((char *)&merged, from, tw_lane_bits(mask));                           \
-        return merged;                                                                             \
-    }                                                                                              \
-    TW_INLINE void tw_write_masked_##bits(char *to, vu##bits x, vi1 mask) {                        \
-        if (tw_all(mask)) {                                                                        \
-            TW_UNALIGNED(vu##bits, to) = x;                                                        \
-        } else {                                                                                   \
-            vu##bits copy = x;                                                                     \
-            tw_move_lanes_##bits(to, (const char *)&copy, tw_lane_bits(mask));                     \
-        }                                                                                          \
-    }
-
-#ifndef TW_HAS_MASKED_ACCESS
-TW_MASKED_ACCESS_BY_LANE(8)
-TW_MASKED_ACCESS_BY_LANE(16)
-TW_MASKED_ACCESS_BY_LANE(32)
-#endif
-TW_MASKED_ACCESS_BY_LANE(64)
-
-// Each lane has a byte offset of its own. The last of several lanes with one offset is what stays.
-#define TW_INDEXED_ACCESS(bits)                                                                    \
-    TW_INLINE vu##bits tw_gather_##bits(const char *from, vi64 offsets, vi1 mask, vu##bits rest) { \
-        for (unsigned lanes = tw_lane_bits(mask); lanes; lanes &= lanes - 1) {                     \
-            int lane = __builtin_ctz(lanes);                                                       \
-            rest[lane] = TW_UNALIGNED(u##bits, from + offsets[lane]);                              \
-        }                                                                                          \
-        return rest;                                                                               \
-    }                                                                                              \
-    TW_INLINE void tw_scatter_##bits(char *to, vi64 offsets, vu##bits x, vi1 mask) {               \
-        for (unsigned lanes = tw_lane_bits(mask); lanes; lanes &= lanes - 1) {                     \
-            int lane = __builtin_ctz(lanes);                                                       \
-            TW_UNALIGNED(u##bits, to + offsets[lane]) = x[lane];                                   \
-        }                                                                                          \
-    }
-
-// NOLINTBEGIN(readability-non-const-parameter): it misses the writes
-TW_INDEXED_ACCESS(8)
-TW_INDEXED_ACCESS(16)
-TW_INDEXED_ACCESS(32)
-TW_INDEXED_ACCESS(64)
-// NOLINTEND(readability-non-const-parameter)
+// The functions that are called, not inlined: those of support/maths.c.
+struct tw_vector_maths {
+    vf32 (*atan2_vf32)(vf32, vf32), (*mod_vf32)(vf32, vf32);
+    hf64 (*mod_hf64)(hf64, hf64);
+    hf64 (*exp_hf64)(hf64), (*exp2_hf64)(hf64), (*log_hf64)(hf64), (*log2_hf64)(hf64);
+    hf64 (*sin_hf64)(hf64), (*cos_hf64)(hf64);
+    hf64 (*sinh_hf64)(hf64), (*cosh_hf64)(hf64), (*tanh_hf64)(hf64);
+};
 
 #endif

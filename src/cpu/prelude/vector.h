@@ -42,6 +42,24 @@ typedef double hf64 __attribute__((vector_size(TW_LANES * 4)));
 typedef int64_t hi64 __attribute__((vector_size(TW_LANES * 4)));
 typedef uint64_t hu64 __attribute__((vector_size(TW_LANES * 4)));
 
+typedef union {
+    vi64 whole;
+    hi64 half[2];
+} tw_i64_halves;
+
+typedef union {
+    vf64 whole;
+    hf64 half[2];
+} tw_f64_halves;
+
+#if TW_LANES == 16
+#define TW_LANE_INDICES {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}
+#elif TW_LANES == 8
+#define TW_LANE_INDICES {0, 1, 2, 3, 4, 5, 6, 7}
+#else
+#define TW_LANE_INDICES {0, 1, 2, 3}
+#endif
+
 #define TW_BITCAST(to, from, x) \
     (((union {                  \
          from source;           \

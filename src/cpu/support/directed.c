@@ -1,35 +1,42 @@
 // Arithmetic under another rounding mode of the processor. Kernels seldom ask for it.
 #include <fenv.h>
-#include <math.h>
 
 #include "cpu/support/support.h"
 #include "ir/ops.h"
 
-static double compute(int opcode, const volatile double *x) {
+static hf64 compute(int opcode, const char *operands) {
+    hf64 a = TW_UNALIGNED(hf64, operands);
+    if (opcode == TW_OP_SQRT) {
+        return tw_sqrt_hf64(a);
+    }
+    hf64 b = TW_UNALIGNED(hf64, operands + sizeof(vf64));
     switch (opcode) {
     case TW_OP_ADD:
-        return x[0] + x[1];
+        return a + b;
     case TW_OP_SUB:
-        return x[0] - x[1];
+        return a - b;
     case TW_OP_MUL:
-        return x[0] * x[1];
+        return a * b;
     case TW_OP_DIV:
-        return x[0] / x[1];
-    case TW_OP_SQRT:
-        return sqrt(x[0]);
+        return a / b;
     default:
-        return fma(x[0], x[1], x[2]);
+        return tw_fma_hf64(a, b, TW_UNALIGNED(hf64, operands + 2 * sizeof(vf64)));
     }
 }
 
-double tw_directed(int opcode, int rounding, int dtype, double a, double b, double c) {
-    // Volatile, so that the work stays between the changes of mode.
-    volatile double x[] = {a, b, c};
+// The changes of mode might touch the operands, for all that a compiler knows, so the work stays
+// between them.
+void tw_directed(int opcode, int rounding, int dtype, void *operands) {
     int before = fegetround();
     fesetround(rounding == TW_ROUND_UP     ? FE_UPWARD
                : rounding == TW_ROUND_DOWN ? FE_DOWNWARD
                                            : FE_TOWARDZERO);
-    x[0] = dtype == TW_F32 ? (float)compute(opcode, x) : compute(opcode, x);
+    tw_f64_halves result = {
+        .half = {compute(opcode, operands), compute(opcode, (char *)operands + sizeof(hf64))}};
+    if (dtype == TW_F32) {
+        TW_UNALIGNED(vf32, operands) = TW_CONVERT(result.whole, vf32);
+    } else {
+        TW_UNALIGNED(vf64, operands) = result.whole;
+    }
     fesetround(before);
-    return x[0];
 }

@@ -8,7 +8,7 @@ TW_INLINE vf32 pass_through(vf32 x, tw_dtype rounded) {
     case TW_F16:
         return tw_widen_vf16(tw_narrow_vf16(x));
     case TW_BF16:
-        return (vf32)(tw_round_mantissa(x, 16) << 16);
+        return tw_round_vbf16(x);
     case TW_TF32:
         return tw_narrow_vtf32(x);
     default:

@@ -1,0 +1,84 @@
+// Access to memory. Follows ops.h, and supplies portable forms as it does.
+//
+// Addresses need no alignment, and a masked access touches only its enabled lanes.
+#ifndef TW_PRELUDE_MEMORY_H
+#define TW_PRELUDE_MEMORY_H
+
+#define TW_UNALIGNED(type, address) \
+    (((struct __attribute__((packed, may_alias)) { type value; } *)(address))->value)
+
+#define TW_EACH_ENABLED_LANE(lane, mask)             \
+    for (unsigned left = tw_lane_bits(mask), (lane); \
+         left && ((lane) = (unsigned)__builtin_ctz(left), 1); left &= left - 1)
+
+// Nothing here is a call, which would push a loop's constants out of their registers.
+#define TW_READ_BY_LANE(bits)                                                             \
+    TW_INLINE vu##bits tw_read_masked_##bits(const char *from, vi1 mask, vu##bits rest) { \
+        if (__builtin_expect(tw_all(mask), 1)) {                                          \
+            return TW_UNALIGNED(vu##bits, from);                                          \
+        }                                                                                 \
+        TW_EACH_ENABLED_LANE(lane, mask) {                                                \
+            rest[lane] = TW_UNALIGNED(u##bits, from + lane * sizeof(u##bits));            \
+        }                                                                                 \
+        return rest;                                                                      \
+    }
+
+#define TW_WRITE_BY_LANE(bits)                                              \
+    TW_INLINE void tw_write_masked_##bits(char *to, vu##bits x, vi1 mask) { \
+        if (__builtin_expect(tw_all(mask), 1)) {                            \
+            TW_UNALIGNED(vu##bits, to) = x;                                 \
+            return;                                                         \
+        }                                                                   \
+        TW_EACH_ENABLED_LANE(lane, mask) {                                  \
+            TW_UNALIGNED(u##bits, to + lane * sizeof(u##bits)) = x[lane];   \
+        }                                                                   \
+    }
+
+// Each lane has a byte offset of its own. The last of several lanes with one offset is what stays.
+// The processors' own gathers are slower than this on many cores.
+#define TW_INDEXED_ACCESS(bits)                                                                    \
+    TW_INLINE vu##bits tw_gather_##bits(const char *from, vi64 offsets, vi1 mask, vu##bits rest) { \
+        if (__builtin_expect(tw_all(mask), 1)) {                                                   \
+            _Pragma("GCC unroll 16") TW_EACH_LANE(lane) {                                          \
+                rest[lane] = TW_UNALIGNED(u##bits, from + offsets[lane]);                          \
+            }                                                                                      \
+            return rest;                                                                           \
+        }                                                                                          \
+        TW_EACH_ENABLED_LANE(lane, mask) {                                                         \
+            rest[lane] = TW_UNALIGNED(u##bits, from + offsets[lane]);                              \
+        }                                                                                          \
+        return rest;                                                                               \
+    }                                                                                              \
+    TW_INLINE void tw_scatter_##bits(char *to, vi64 offsets, vu##bits x, vi1 mask) {               \
+        if (__builtin_expect(tw_all(mask), 1)) {                                                   \
+            _Pragma("GCC unroll 16") TW_EACH_LANE(lane) {                                          \
+                TW_UNALIGNED(u##bits, to + offsets[lane]) = x[lane];                               \
+            }                                                                                      \
+            return;                                                                                \
+        }                                                                                          \
+        TW_EACH_ENABLED_LANE(lane, mask) {                                                         \
+            TW_UNALIGNED(u##bits, to + offsets[lane]) = x[lane];                                   \
+        }                                                                                          \
+    }
+
+// NOLINTBEGIN(readability-non-const-parameter): it misses the writes
+#ifndef TW_HAS_MASKED_ACCESS
+TW_READ_BY_LANE(8)
+TW_READ_BY_LANE(16)
+TW_WRITE_BY_LANE(8)
+TW_WRITE_BY_LANE(16)
+TW_WRITE_BY_LANE(32)
+#endif
+#ifndef TW_HAS_MASKED_READ_32
+TW_READ_BY_LANE(32)
+#endif
+TW_READ_BY_LANE(64)
+TW_WRITE_BY_LANE(64)
+
+TW_INDEXED_ACCESS(8)
+TW_INDEXED_ACCESS(16)
+TW_INDEXED_ACCESS(32)
+TW_INDEXED_ACCESS(64)
+// NOLINTEND(readability-non-const-parameter)
+
+#endif
