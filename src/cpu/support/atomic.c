@@ -2,12 +2,6 @@
 // floats that are adjacent in memory, as in the tiles of a split product, are added four at a time.
 #include "cpu/support/support.h"
 
-#if defined(__x86_64__)
-#define WITH_WIDE_SWAP __attribute__((target("cx16")))
-#else
-#define WITH_WIDE_SWAP
-#endif
-
 __extension__ typedef unsigned __int128 quad_bits;
 typedef f32 quad __attribute__((vector_size(16)));
 
@@ -17,9 +11,24 @@ TW_INLINE quad_bits bits_of(quad x) {
     return (quad_bits)((pair)x)[1] << 64 | ((pair)x)[0];
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): it misses the write
+TW_INLINE bool swap_if_equal(quad_bits *at, quad_bits expected, quad_bits desired) {
+#if defined(__x86_64__) // where the builtin may need a library
+    u64 low = (u64)expected;
+    u64 high = (u64)(expected >> 64);
+    bool is_equal = false;
+    __asm__ volatile("lock cmpxchg16b %1"
+                     : "=@ccz"(is_equal), "+m"(*at), "+a"(low), "+d"(high)
+                     : "b"((u64)desired), "c"((u64)(desired >> 64)));
+    return is_equal;
+#else
+    return __sync_bool_compare_and_swap(at, expected, desired);
+#endif
+}
+
 // All are read first, since nothing after a locked instruction starts until it ends. A guess that
 // was torn by another thread only costs a second try.
-WITH_WIDE_SWAP static void add_vector(quad_bits *at, const quad *x) {
+static void add_vector(quad_bits *at, const quad *x) {
     enum { QUADS = TW_LANES / 4, BYTES_AHEAD = 128 };
     tw_prefetch_near((uintptr_t)at + BYTES_AHEAD);
     quad_bits guesses[QUADS];
@@ -32,7 +41,7 @@ WITH_WIDE_SWAP static void add_vector(quad_bits *at, const quad *x) {
     }
     TW_UNROLL
     for (int i = 0; i < QUADS; i++) {
-        while (!__sync_bool_compare_and_swap(&at[i], guesses[i], sums[i])) {
+        while (!swap_if_equal(&at[i], guesses[i], sums[i])) {
             quad guess = *(volatile quad *)&at[i];
             guesses[i] = bits_of(guess);
             sums[i] = bits_of(guess + x[i]);

@@ -3,18 +3,31 @@
 #include "cpu/support/product.h"
 #include "cpu/support/sums.h"
 
-TW_INLINE vf32 multiply_add(tw_lane lane, const char *a, vf32 b, vf32 c) {
+// One lane of A. It is read in its own type, so that it goes straight to a vector register.
+typedef struct {
+    f32 single;
+    f64 wide;
+    u32 group;
+} lane_of_a;
+
+TW_INLINE lane_of_a read_lane(tw_lane lane, const char *a) {
+    return lane == TW_ONE_F32   ? (lane_of_a){.single = TW_UNALIGNED(f32, a)}
+           : lane == TW_ONE_F64 ? (lane_of_a){.wide = TW_UNALIGNED(f64, a)}
+                                : (lane_of_a){.group = TW_UNALIGNED(u32, a)};
+}
+
+TW_INLINE vf32 multiply_add(tw_lane lane, lane_of_a a, vf32 b, vf32 c) {
     switch (lane) {
     case TW_ONE_F64:
-        return tw_sum_one_f64(c, TW_UNALIGNED(f64, a), b);
+        return tw_sum_one_f64(c, a.wide, b);
     case TW_TWO_BF16:
-        return tw_sum_two_bf16(c, TW_UNALIGNED(u32, a), b);
+        return tw_sum_two_bf16(c, a.group, b);
     case TW_TWO_I16:
-        return tw_sum_two_i16(c, TW_UNALIGNED(u32, a), b);
+        return tw_sum_two_i16(c, a.group, b);
     case TW_FOUR_BYTES:
-        return tw_sum_four_bytes(c, TW_UNALIGNED(u32, a), b);
+        return tw_sum_four_bytes(c, a.group, b);
     default:
-        return tw_sum_one_f32(c, TW_UNALIGNED(f32, a), b);
+        return tw_sum_one_f32(c, a.single, b);
     }
 }
 
@@ -68,12 +81,14 @@ TW_INLINE void step(accumulators sums, rows_of_a *a, int64_t at, const char *b, 
     for (int64_t j = 0; j < vectors; j++) {
         right[j] = TW_UNALIGNED(vf32, b + j * TW_VECTOR_BYTES);
     }
-    EACH_SUM(i, j) {
-        if (j == 0) {
-            HIDE(a->stride);
+    TW_UNROLL
+    for (int64_t i = 0; i < rows; i++) {
+        HIDE(a->stride);
+        lane_of_a left = read_lane(lane, a->thirds[i / 3] + i % 3 * a->stride + at);
+        TW_UNROLL
+        for (int64_t j = 0; j < vectors; j++) {
+            sums[i][j] = multiply_add(lane, left, right[j], sums[i][j]);
         }
-        const char *left = a->thirds[i / 3] + i % 3 * a->stride + at;
-        sums[i][j] = multiply_add(lane, left, right[j], sums[i][j]);
     }
 }
 
@@ -156,6 +171,9 @@ SPECIALISED void multiply(tw_strip *strip, tw_lane lane, int rows, int vectors) 
                 for (int64_t k = 0; k < UNROLLED; k++) {
                     step(sums, &a, k * bytes, b + k * packed_stride, packed_stride, lane, rows,
                          vectors);
+                }
+                EACH_SUM(i, j) {
+                    sums[i][j] = tw_pinned(sums[i][j]);
                 }
                 advance(&a, UNROLLED * bytes, rows);
                 b += UNROLLED * packed_stride;

@@ -17,6 +17,14 @@
 #define TW_ARM_SUM(text, sums, a, b) __asm__ volatile(text : "+w"(sums) : "w"(a), "w"(b))
 #endif
 
+// Does nothing, but keeps gcc from moving the sums between registers at the end of a loop.
+TW_INLINE vf32 tw_pinned(vf32 sums) {
+#if defined(TW_X86_SUM)
+    __asm__ volatile("" : "+v"(sums));
+#endif
+    return sums;
+}
+
 TW_INLINE vf32 tw_sum_one_f32(vf32 sums, f32 a, vf32 b) {
 #if defined(TW_X86_SUM)
     TW_X86_SUM("vfmadd231ps", sums, tw_splat_vf32(a), b);

@@ -22,7 +22,13 @@
 #define tw_spin_arithmetic TW_SUFFIXED(tw_spin_arithmetic, TW_ISA)
 #define tw_sweep_memory TW_SUFFIXED(tw_sweep_memory, TW_ISA)
 
+// Given a count, clang would unroll a loop by it before inlining has made the bounds constant.
+#if defined(__clang__)
+#define TW_UNROLL _Pragma("clang loop unroll(full)")
+#pragma clang diagnostic ignored "-Wpass-failed" // in debug builds they never are
+#else
 #define TW_UNROLL _Pragma("GCC unroll 16")
+#endif
 
 enum { TW_VECTOR_BYTES = 4 * TW_LANES, TW_CACHE_LINE = 64 };
 

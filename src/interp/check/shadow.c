@@ -156,12 +156,11 @@ static tw_memory hull_of(tw_machine *machine, const tw_values *parameters, int f
 
 void tw_shadow_arguments(tw_machine *machine) {
     tw_checker *checker = machine->watcher->checker;
-    tw_function borrowed = *checker->function;
-    borrowed.context = checker->context;
-    const bool *written = tw_written_parameters(&borrowed);
-    const tw_values *parameters = &borrowed.body->arguments;
+    const tw_function *function = tw_borrow(checker->context, checker->function);
+    const bool *written = tw_written_parameters(function);
+    const tw_values *parameters = &function->body->arguments;
     int view_sizes = 0;
-    tw_walk(borrowed.body, note_narrowest_view, &view_sizes);
+    tw_walk(function->body, note_narrowest_view, &view_sizes);
     checker->memories = TW_NEW(checker->context, tw_memory *, parameters->count);
     for (int i = 0; i < parameters->count; i++) {
         const tw_type *type = &parameters->items[i]->type;
