@@ -98,6 +98,8 @@ def measure(case: Case, rounds: int = ROUNDS) -> Figure:
     _compare(contest)
     sides = {"": contest.ours, **contest.peers}
     times = [{name: time_round(side) for name, side in sides.items()} for _ in range(rounds)]
-    medians = {name: statistics.median(each[name] for each in times) for name in sides}
-    peer = min(contest.peers, key=medians.__getitem__)
-    return Figure(case, medians[""], peer, medians[peer], contest.flops, contest.bytes)
+    # Ratios are taken within a round, since a shared machine's speed drifts from one to the next.
+    ratios = {name: statistics.median(t[name] / t[""] for t in times) for name in contest.peers}
+    peer = min(ratios, key=ratios.__getitem__)
+    seconds = statistics.median(t[""] for t in times)
+    return Figure(case, seconds, peer, seconds * ratios[peer], contest.flops, contest.bytes)

@@ -52,6 +52,17 @@ def persistent_matmul(a, b, out, TM: Int, TN: Int, TK: Int):
 
 
 @ct.kernel
+def gathering_matmul(a, b, out, TM: Int, TN: Int, TK: Int):
+    rows = (ct.bid(0) * TM + ct.arange(TM, dtype=ct.int32))[:, None]
+    columns = ct.bid(1) * TN + ct.arange(TN, dtype=ct.int32)
+    total = ct.zeros((TM, TN), ct.float32)
+    for k in range(ct.cdiv(a.shape[1], TK)):
+        steps = k * TK + ct.arange(TK, dtype=ct.int32)
+        total = ct.mma(ct.gather(a, (rows, steps)), ct.gather(b, (steps[:, None], columns)), total)
+    ct.scatter(out, (rows, columns), total)
+
+
+@ct.kernel
 def rms_norm(x, weight, out, TILE: Int):
     row, count = ct.bid(0), x.shape[1]
     squares = ct.zeros((TILE,), ct.float32)

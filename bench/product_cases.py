@@ -21,9 +21,9 @@ def matmul_contest(m, k, n, tiles=TILES, is_transposed=False):
     return Contest(writing(out, matmul, a, b, out, tiles), matmul_peers(a, b), flops=2 * m * k * n)
 
 
-def wording_contest(kernel, grid, size=2048):
+def wording_contest(kernel, grid, tiles=TILES, size=2048):
     a, b, out = normal(3, size, size)
-    ours = launching(out, grid, kernel, a, b, out, *TILES)
+    ours = launching(out, grid, kernel, a, b, out, *tiles)
     return Contest(ours, matmul_peers(a, b), flops=2 * size**3)
 
 
@@ -102,10 +102,12 @@ CASES = [
     Case("matmul float16 2048^3, against float32", 0.9, half_contest),
     Case("x W^T + bias, 2000 x 2011 x 1990", 0.85, partial(linear_contest, 2000, 2011, 1990)),
     *(
-        Case(f"matmul 2048^3, {name}", 0.85, partial(wording_contest, kernel, grid))
-        for name, kernel, grid in [
+        Case(f"matmul 2048^3, {name}", 0.85, partial(wording_contest, *wording))
+        for name, *wording in [
             ("columns first", kernels.columns_first_matmul, (16, 16)),
             ("swizzled", kernels.swizzled_matmul, (256,)),
+            ("swizzled tiles 32 x 32 x 32", kernels.swizzled_matmul, (4096,), (32, 32, 32)),
+            ("by gather", kernels.gathering_matmul, (16, 16)),
             ("persistent", kernels.persistent_matmul, (CORES,)),
         ]
     ),

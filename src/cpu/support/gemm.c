@@ -54,6 +54,37 @@ static bool copy_from(const tw_product *whole, const tw_product *p) {
     return true;
 }
 
+static void multiply(tw_panels *panels, const tw_product *p) {
+    if (!tw_multiply_thin(panels, p)) {
+        tw_multiply_blocks(panels, p, false);
+    }
+}
+
+static bool is_finite_row(const tw_product *p) {
+    bool is_finite = true;
+    for (int64_t i = 0; p->dtype != TW_I32 && i < p->c.columns; i++) {
+        is_finite &= p->dtype == TW_F32 ? __builtin_isfinite(TW_UNALIGNED(f32, p->c.data + 4 * i))
+                                        : __builtin_isfinite(TW_UNALIGNED(f64, p->c.data + 8 * i));
+    }
+    return is_finite;
+}
+
+// The last row is one of padding. If another's sums are finite then so is B, and its own are zero.
+static void multiply_above_padding(tw_panels *panels, const tw_product *p) {
+    tw_product part = *p;
+    part.c.rows--;
+    multiply(panels, &part);
+    bool is_zero = is_finite_row(&part);
+    part.a = tw_shifted(part.a, part.c.rows, 0);
+    part.c.data += part.c.rows * part.c.row_stride;
+    part.c.rows = 1;
+    if (is_zero) {
+        tw_copy_factor(&part.c, &(tw_factor){.dtype = part.dtype});
+    } else {
+        multiply(panels, &part);
+    }
+}
+
 int tw_gemm(tw_worker *worker, const tw_product *product) {
     const tw_matrix *c = &product->c;
     if (c->rows <= 0 || c->columns <= 0) {
@@ -69,8 +100,11 @@ int tw_gemm(tw_worker *worker, const tw_product *product) {
         }
         return 0;
     }
-    if (!copy_from(&worker->panels->ahead, &needed) && !tw_multiply_thin(worker->panels, &needed)) {
-        tw_multiply_blocks(worker->panels, &needed, false);
+    if (!copy_from(&worker->panels->ahead, &needed)) {
+        bool ends_in_padding = !needed.accumulate && needed.c.rows > 1 && needed.a.row >= 0 &&
+                               needed.a.row == needed.a.matrix.rows - (needed.c.rows - 1);
+        (ends_in_padding && tw_is_thin(&needed) ? multiply_above_padding : multiply)(worker->panels,
+                                                                                     &needed);
     }
     if (needed.c.rows < c->rows || needed.c.columns < c->columns) {
         repeat_last_row_and_column(c, needed.c.rows, needed.c.columns);

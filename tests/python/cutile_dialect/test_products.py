@@ -109,3 +109,18 @@ def test_blocks_that_wait_for_earlier_ones_keep_their_order():
     out, turn = np.zeros((TILE, 90 * TILE), np.float32), np.zeros(1, np.int32)
     run(kernel, a, b, out, turn, grid=(90,))
     np.testing.assert_array_equal(out, a[:TILE] @ b)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_rows_of_padding_are_zero_unless_they_meet_an_infinity(order):
+    def kernel(a, b, out):
+        ct.store(out, (0, ct.bid(0)), tile_of_product(a, b, 0, ct.bid(0)))
+
+    a, b = small_integers(2, DEPTH), np.array(small_integers(DEPTH, 1024), order=order)
+    b[7, 40] = np.inf
+    out = np.ones((TILE, 1024), np.float32)
+    run(kernel, a, b, out, grid=(1024 // TILE,))
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(
+            out, np.einsum("ik,kj", np.pad(a, [(0, TILE - 2), (0, 0)]), b)
+        )
