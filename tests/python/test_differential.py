@@ -140,13 +140,32 @@ def test_only_large_launches_use_threads(hazards):
     assert loops_shared_by(hazards[:1]) == 0
 
 
+def optimisations_in(program):
+    stages = _native.lowering(program.function)
+    plain, loaded, folded, legal, vectors = (
+        stages[name]
+        for name in ("parallelize", "load_factors", "fold_contractions", "legalize", "vectorize")
+    )
+    nest_in_a_branch = re.search(r"^( +)if .*\n(\1 .*\n)*?\1  for ", vectors, re.MULTILINE)
+    found = {
+        "gathered factor": loaded.count(" gather ") < plain.count(" gather "),
+        "folded loop": " gemm " in folded,
+        "several folded sums": folded.count(" gemm ") > 1,
+        "product of tiles": " mma " in legal,
+        "interior nest": " if " not in legal and nest_in_a_branch,
+        "atomic vector": re.search(r" atomic .*: tile<", vectors),
+        "product first": "product_first" in stages["estimate_work"],
+    }
+    return [name for name, is_found in found.items() if is_found]
+
+
 def test_random_kernels_reach_the_optimisations():
     """Agreement would say little if the generator stopped making what the passes look for."""
     programs = [random_kernel(seed).program() for seed in range(60)]
-    folded = [p for p in programs if op_counts(p, "fold_contractions")["gemm"]]
-    left = [p for p in programs if op_counts(p, "legalize")["mma"]]
-    assert len(folded) >= 3 and len(left) >= 3
-    assert loops_shared_by([random_large_product(seed).program() for seed in range(BATCH)]) >= 3
+    large = [random_large_product(seed).program() for seed in range(BATCH)]
+    counts = Counter(name for program in programs + large for name in optimisations_in(program))
+    assert len(counts) == 7 and min(counts.values()) >= 3, counts
+    assert loops_shared_by(large) >= 3
 
 
 def test_random_kernels_use_every_op():

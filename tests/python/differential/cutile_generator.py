@@ -20,17 +20,20 @@ MAX_DEPTH = 2
 def random_kernel(seed, *, modelled=False):
     """A `modelled` kernel uses only what cutile_model has, and nothing that becomes an fma."""
     generator = Generator(random.Random(seed), modelled)
-    generator.body(generator.rng.randint(4, 14))
+    generator.body(generator.rng.randint(4, 12))
     return generator.kernel(f"seed {seed}")
 
 
 def random_large_product(seed):
-    """Large enough for a gemm to cut it into blocks and to keep panels for later."""
+    """Large enough for a gemm to cut it into blocks and keep panels, or for blocks to be sorted."""
     generator = Generator(random.Random(seed))
     rng = generator.rng
     extents = [rng.choice(choices) for choices in ([4, 16, 64], [8, 64, 128, 512], [16, 64, 256])]
-    products = [pair for pair in PRODUCTS if pair[1] != "float16"]
-    generator.product_loop(*rng.choice(products), extents, rng.randint(1, 5))
+    types = rng.choice([pair for pair in PRODUCTS if pair[1] != "float16"])
+    if generator.chance(0.3):
+        generator.tiled_product(*types)
+    else:
+        generator.product_loop(*types, extents, rng.randint(1, 5))
     return generator.kernel(f"large product {seed}")
 
 
@@ -44,6 +47,8 @@ class Generator(TiledAccess, IndexedAccess, Elementwise, Shapes, Reductions, Pro
             self.atomic: unmodelled,
             self.directed_rounding: unmodelled,
             self.through_a_byte: unmodelled,
+            self.atomic_sum: 1,
+            self.histogram: 0.7,
             self.load: 5,
             self.gather: 4,
             self.store: 3,
@@ -57,6 +62,7 @@ class Generator(TiledAccess, IndexedAccess, Elementwise, Shapes, Reductions, Pro
             self.binary: 10,
             self.compare: 2,
             self.where: 2,
+            self.fill_masked: 3,
             self.cast: 3,
             self.bitcast: 1,
             self.exact_exponential: 1,
@@ -68,7 +74,7 @@ class Generator(TiledAccess, IndexedAccess, Elementwise, Shapes, Reductions, Pro
             self.reduce: 4,
             self.normalise_rows: 1,
             self.product: 1.5,
-            self.contraction: nesting,
+            self.contraction: 1.5 * nesting,
             self.if_: 2 * nesting,
             self.for_: 2 * nesting,
             self.while_: nesting,

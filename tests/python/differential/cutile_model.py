@@ -187,6 +187,12 @@ def scatter(array, indices, tile, mask=True):
     array.data[places] = np.broadcast_to(tile.data, inside.shape)[inside]
 
 
+def atomic_add(array, indices, tile, memory_order=None):
+    """It has no result."""
+    inside, places = selected(array, indices, True)
+    np.add.at(array.data, places, np.broadcast_to(tile.data, inside.shape)[inside])
+
+
 def tile_elements(array, index, shape, order):
     data = array.data if order == "C" else array.data.transpose(None if order == "F" else order)
     extents = zip(index, shape or (1,) * data.ndim, strict=True)
@@ -214,6 +220,7 @@ def cutile(grid, block):
         **{name: numpy_dtype(name) for name in DTYPES},
         tfloat32="tfloat32",
         PaddingMode=SimpleNamespace(**PADDINGS),
+        MemoryOrder=SimpleNamespace(RELAXED=None),
         kernel=lambda function: function,
         bid=lambda axis: Tile(np.int32(block[axis])),
         num_blocks=lambda axis: Tile(np.int32(grid[axis])),
@@ -222,6 +229,7 @@ def cutile(grid, block):
         store=store,
         gather=gather,
         scatter=scatter,
+        atomic_add=atomic_add,
         Slice=lambda start, length: arange(length, np.int32, start),
         load_advanced_indexing=lambda a, axes: gather(a, crossed(map(data_of, axes))),
         store_advanced_indexing=lambda a, axes, x: scatter(a, crossed(map(data_of, axes)), x),

@@ -21,6 +21,7 @@ class RarerOps(Generator):
         unmodelled = 0 if self.modelled else 1
         common = {step: weight / 4 for step, weight in super().steps().items()}
         return common | {
+            self.atomic: unmodelled,
             self.create_from_scalars: 1,
             self.directed_rounding: 2 * unmodelled,
             self.coarse_maths: 3,

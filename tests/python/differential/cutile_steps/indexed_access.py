@@ -1,14 +1,12 @@
 """Elements in memory."""
 
 from ..cutile_writer import INTEGERS, SIGNED, tuple_of
-from .choices import Choices
+from .masks import Masks
+
+SUMMED = ["float32", "float32", "int32", "uint32"]
 
 
-class IndexedAccess(Choices):
-    def ramp(self, shape, axis, dtype="int32"):
-        subscript = ", ".join(":" if other == axis else "None" for other in range(len(shape)))
-        return f"ct.arange({shape[axis]}, dtype=ct.{dtype})[{subscript}]"
-
+class IndexedAccess(Masks):
     def distinct_indices(self, array, shape, order):
         """One index tile for each axis of `array`. No two lanes name the same element."""
         indices = {}
@@ -42,14 +40,6 @@ class IndexedAccess(Choices):
         index = " + ".join([*terms, f"ct.astype({offset}, ct.{dtype})"])
         return f"ct.astype({index}, ct.{self.rng.choice(SIGNED)})" if self.chance(0.3) else index
 
-    def mask_option(self, shape):
-        if self.chance(0.6):
-            return ""
-        if self.chance(0.5):
-            return f", mask={self.tile_of('bool_', self.broadcastable_to(shape))}"
-        axis = self.rng.randrange(len(shape))
-        return f", mask={self.ramp(shape, axis)} < {self.some_integer()} + {shape[axis] // 2}"
-
     def gather(self):
         array = self.some_array(writable=False)
         if (array.writable and array.owners) or self.chance(0.4):
@@ -74,14 +64,46 @@ class IndexedAccess(Choices):
         value = self.tile_of(array.dtype, self.broadcastable_to(shape))
         self.line(f"ct.scatter({array}, {indices}, {value}{self.mask_option(shape)})")
 
-    def atomic(self):
-        dtype = self.rng.choice(["int32", "int64", "uint32", "float32", "float64", "float16"])
+    def array_to_update(self, dtype):
         arrays = [array for array in self.arrays if array.writable and array.dtype == dtype]
         slab = self.some_shape(self.rng.randint(1, 2))
-        array = arrays[-1] if arrays else self.array_parameter(dtype, slab, writable=True)
+        return arrays[-1] if arrays else self.array_parameter(dtype, slab, writable=True)
+
+    def atomic(self):
+        dtype = self.rng.choice(["int32", "int64", "uint32", "float32", "float64", "float16"])
+        array = self.array_to_update(dtype)
         shape, order = self.part_of(array)
         indices = tuple_of(self.distinct_indices(array, shape, order))
         names = ["xchg", "cas", "min", "max", "and", "or", "xor"] if dtype in INTEGERS else []
         name = self.rng.choice(["add", *names])
         operands = ", ".join(str(self.tile_of(dtype, shape)) for _ in range(1 + (name == "cas")))
         self.define(f"ct.atomic_{name}({array}, {indices}, {operands})", dtype, shape)
+
+    def atomic_sum(self):
+        """An atomic add whose result is unused, between reads of what it changes."""
+        array = self.array_to_update(self.rng.choice(SUMMED))
+        source = self.alias_parameter(array) if self.chance(0.2) else array
+        shape, order = self.part_of(array)
+        if self.chance(0.5):
+            self.load_from(source, shape, order)
+        indices = self.distinct_indices(array, shape, order)
+        self.add_atomically(array, indices, self.tile_of(array.dtype, self.broadcastable_to(shape)))
+        if self.chance(0.5):
+            self.load_from(source, shape, order)
+
+    def histogram(self):
+        """Lanes and blocks add small integers to the same elements, which nothing else touches."""
+        dtype, shape = self.rng.choice(SUMMED), self.some_shape(self.rng.randint(1, 2))
+        counts = [1] * len(shape)
+        array = self.array_parameter(dtype, shape, writable=True, small=True, slab_counts=counts)
+        self.arrays.remove(array)
+        indices = [
+            self.ramp(shape, axis) if self.chance(0.6) else self.free_index(shape, extent)
+            for axis, extent in enumerate(shape)
+        ]
+        value = self.tile_of(dtype, shape)
+        self.add_atomically(array, indices, self.small(value) if dtype == "float32" else value)
+
+    def add_atomically(self, array, indices, value):
+        order = self.rng.choice(["", ", memory_order=ct.MemoryOrder.RELAXED"])
+        self.line(f"ct.atomic_add({array}, {tuple_of(indices)}, {value}{order})")
