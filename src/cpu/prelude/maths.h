@@ -34,6 +34,10 @@ TW_INLINE vf32 tw_at_most(vf32 x, f32 limit) {
 }
 
 TW_INLINE vf32 tw_zero_where(vi1 mask, vf32 x) {
+#ifdef TW_PRELUDE_AVX2_H
+    // Hidden from gcc, which would blend with zeros at twice the cost.
+    __asm__("" : "+x"(mask));
+#endif
     return (vf32)((vi32)x & ~mask);
 }
 
@@ -177,19 +181,29 @@ TW_INLINE vf32 tw_cosh_vf32(vf32 x) {
 
 // Circular functions work in float64, which makes the reduction short and the result nearly exact.
 
+TW_INLINE hf64 tw_wide_step(hf64 sum, hf64 x, f64 coefficient) {
+    return tw_mad_hf64(sum, x, TW_SPLAT(hf64, coefficient));
+}
+
 // sin(x + turn * pi), where turn is 0 or 1/2 and |x| < 2^20.
-TW_INLINE vf64 tw_turned_sin(vf32 x, f64 turn) {
+TW_INLINE hf64 tw_wide_sin(hf64 x, f64 turn) {
     const f64 rounder = 0x1.8p52;
-    vf64 wide = TW_CONVERT(x, vf64);
-    vf64 rounded = wide * (1 / TW_PI) + turn + rounder;
-    vf64 n = rounded - rounder - turn;
+    hf64 inverse_pi = TW_SPLAT(hf64, 1 / TW_PI);
+    hf64 rounded = turn != 0 ? tw_wide_step(x, inverse_pi, turn) + rounder
+                             : tw_wide_step(x, inverse_pi, rounder);
+    hf64 n = rounded - rounder - turn;
     // Pi in two parts. The first is short enough for an exact product.
-    vf64 r = wide - n * 0x1.921fb544p+1 - n * 0x1.0b4611a626331p-33;
-    vf64 square = r * r;
-    vf64 sum = square * 2.6057772132467055e-06 - 0.0001980960144009482;
-    sum = sum * square + 0.008333066227457787;
-    sum = sum * square - 0.1666665954976169;
-    return (vf64)((vu64)(r * (sum * square + 1.0)) ^ (vu64)rounded << 63);
+    hf64 r = tw_mad_hf64(n, TW_SPLAT(hf64, -0x1.921fb544p+1), x);
+    r = tw_mad_hf64(n, TW_SPLAT(hf64, -0x1.0b4611a626331p-33), r);
+    hf64 square = r * r;
+    hf64 sum = tw_wide_step(TW_SPLAT(hf64, 2.605777213264029e-06), square, -0.00019809601440099126);
+    sum = tw_wide_step(sum, square, 0.008333066227457778);
+    sum = tw_wide_step(sum, square, -0.16666659549761684);
+    return (hf64)((hu64)(r * tw_wide_step(sum, square, 1)) ^ (hu64)rounded << 63);
+}
+
+TW_INLINE vf64 tw_turned_sin(vf32 x, f64 turn) {
+    return TW_BY_HALVES(tw_wide_sin(TW_HALF(TW_CONVERT(x, vf64)), turn));
 }
 
 static __attribute__((noinline, unused)) void tw_call_on_lanes(f64 (*function)(f64), vf32 *values,
@@ -238,44 +252,48 @@ TW_INLINE vf32 tw_tan_vf32(vf32 x) {
     return tw_redo_large_angles(x, tw_turned_sin(x, 0) / tw_turned_sin(x, 0.5), tw_library_tan);
 }
 
-// For a positive, normal x. Sums the series of the inverse hyperbolic tangent.
-TW_INLINE vf64 tw_wide_log2(vf32 x) {
-    tw_log_parts parts = tw_split_normal(x);
-    vf64 fraction = TW_CONVERT(parts.fraction, vf64);
-    vf64 ratio = fraction / (fraction + 2.0);
-    vf64 sum = {0};
+// log2(1 + fraction), by the series of the inverse hyperbolic tangent.
+TW_INLINE hf64 tw_wide_log2(hf64 fraction) {
+    const f64 scale = 2 * 0x1.71547652b82fep+0;
+    hf64 ratio = fraction / (fraction + 2.0);
+    hf64 sum = TW_SPLAT(hf64, scale / 13);
 #pragma GCC unroll 8
-    for (int power = 13; power > 0; power -= 2) {
-        sum = sum * (ratio * ratio) + 2 * 0x1.71547652b82fep+0 / power;
+    for (int power = 11; power > 0; power -= 2) {
+        sum = tw_wide_step(sum, ratio * ratio, scale / power);
     }
-    return TW_CONVERT(parts.exponent, vf64) + sum * ratio;
+    return sum * ratio;
 }
 
 // For |x| < 1000. Sums Taylor's series.
-TW_INLINE vf64 tw_wide_exp2(vf64 x) {
+TW_INLINE hf64 tw_wide_exp2(hf64 x) {
     const f64 rounder = 0x1.8p52 + 1023;
-    vf64 rounded = x + rounder;
-    vf64 rest = (x - (rounded - rounder)) * 0x1.62e42fefa39efp-1;
-    vf64 sum = {0};
+    hf64 rounded = x + rounder;
+    hf64 rest = (x - (rounded - rounder)) * 0x1.62e42fefa39efp-1;
     f64 factorial = 362880;
+    hf64 sum = TW_SPLAT(hf64, 1 / factorial);
 #pragma GCC unroll 10
-    for (int power = 9; power > 0; factorial /= power--) {
-        sum = sum * rest + 1 / factorial;
+    for (int power = 9; power > 0; power--) {
+        factorial /= power;
+        sum = tw_wide_step(sum, rest, 1 / factorial);
     }
-    return (sum * rest + 1.0) * (vf64)((vu64)rounded << 52);
+    return sum * (hf64)((hu64)rounded << 52);
 }
 
 // Works in float64. The C library does the lanes with special or extreme values.
 static __attribute__((noinline, unused)) vf32 tw_pow_vf32(vf32 base, vf32 exponent) {
     vf32 size = tw_abs_vf32(base);
-    vf64 power = TW_CONVERT(exponent, vf64) * tw_wide_log2(size);
+    tw_log_parts parts = tw_split_normal(size);
+    vf64 logarithm = TW_CONVERT(parts.exponent, vf64) +
+                     TW_BY_HALVES(tw_wide_log2(TW_HALF(TW_CONVERT(parts.fraction, vf64))));
+    vf64 power = TW_CONVERT(exponent, vf64) * logarithm;
+    vf64 magnitude = TW_BY_HALVES(tw_wide_exp2(TW_HALF(power)));
     vi1 is_whole = tw_floor_vf32(exponent) == exponent;
     vi1 is_odd = is_whole & (tw_floor_vf32(exponent * 0.5F) != exponent * 0.5F);
     vi1 is_usual = (size >= 0x1p-126F) & (size < __builtin_inff()) & ((base > 0) | is_whole) &
                    (tw_abs_vf32(TW_CONVERT(power, vf32)) < 1000);
     vi1 vanishes = (base == 0) & (exponent > 0);
     vf32 result = tw_with_sign_of((vf32)((vi32)base & is_odd),
-                                  tw_zero_where(vanishes, TW_CONVERT(tw_wide_exp2(power), vf32)));
+                                  tw_zero_where(vanishes, TW_CONVERT(magnitude, vf32)));
     for (unsigned lanes = tw_lane_bits(~(is_usual | vanishes)); lanes; lanes &= lanes - 1) {
         int lane = __builtin_ctz(lanes);
         result[lane] = (f32)__builtin_pow(base[lane], exponent[lane]);

@@ -37,7 +37,7 @@
 // Each lane has a byte offset of its own. The last of several lanes with one offset is what stays.
 // The processors' own gathers are slower than this on many cores.
 #define TW_INDEXED_ACCESS(bits)                                                                    \
-    TW_INLINE vu##bits tw_gather_##bits(const char *from, vi64 offsets, vi1 mask, vu##bits rest) { \
+    TW_SHARED vu##bits tw_gather_##bits(const char *from, vi64 offsets, vi1 mask, vu##bits rest) { \
         if (__builtin_expect(tw_all(mask), 1)) {                                                   \
             _Pragma("GCC unroll 16") TW_EACH_LANE(lane) {                                          \
                 rest[lane] = TW_UNALIGNED(u##bits, from + offsets[lane]);                          \
@@ -49,7 +49,7 @@
         }                                                                                          \
         return rest;                                                                               \
     }                                                                                              \
-    TW_INLINE void tw_scatter_##bits(char *to, vi64 offsets, vu##bits x, vi1 mask) {               \
+    TW_SHARED void tw_scatter_##bits(char *to, vi64 offsets, vu##bits x, vi1 mask) {               \
         if (__builtin_expect(tw_all(mask), 1)) {                                                   \
             _Pragma("GCC unroll 16") TW_EACH_LANE(lane) {                                          \
                 TW_UNALIGNED(u##bits, to + offsets[lane]) = x[lane];                               \

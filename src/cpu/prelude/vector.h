@@ -8,6 +8,8 @@
 #include <stdint.h>
 
 #define TW_INLINE static inline __attribute__((always_inline, unused))
+// Too long to repeat: the compiler inlines it if it is called from one place.
+#define TW_SHARED static __attribute__((unused))
 #define TW_EACH_LANE(lane) for (int(lane) = 0; (lane) < TW_LANES; (lane)++)
 #define TW_CONVERT __builtin_convertvector
 
