@@ -27,13 +27,24 @@ static void declare(const emitter *e, const tw_value *variable, const tw_value *
              value ? tw_c_value(e->text->context, value) : "");
 }
 
+// Whether a constant, or a clamp, keeps the value from being negative.
+static bool is_natural(const tw_value *value) {
+    int64_t known = 0;
+    if (tw_defined_by(value, TW_OP_MIN)) {
+        return tw_is_integer(tw_last_operand(value->op), &known) && known >= 0 &&
+               !tw_defined_by(tw_operand(value->op, 0), TW_OP_MIN) &&
+               is_natural(tw_operand(value->op, 0));
+    }
+    value = tw_defined_by(value, TW_OP_MAX) ? tw_last_operand(value->op) : value;
+    return tw_is_integer(value, &known) && known >= 0;
+}
+
 static bool is_short(const tw_op *loop) {
-    int64_t start = 0;
-    int64_t end = 0;
-    const tw_value *bound = tw_operand(loop, TW_FOR_END);
-    bound = tw_defined_by(bound, TW_OP_MIN) ? tw_last_operand(bound->op) : bound;
-    return tw_is_integer(tw_operand(loop, TW_FOR_START), &start) && start >= 0 &&
-           tw_is_integer(bound, &end) && end >= 0 && end <= TW_MAX_TILE_ELEMENTS;
+    int64_t most = 0;
+    const tw_value *end = tw_operand(loop, TW_FOR_END);
+    end = tw_defined_by(end, TW_OP_MIN) ? tw_last_operand(end->op) : end;
+    return is_natural(tw_operand(loop, TW_FOR_START)) && tw_is_integer(end, &most) && most >= 0 &&
+           most <= TW_MAX_TILE_ELEMENTS;
 }
 
 // A loop's results hold the carried values between trips, so `a, b = b, a` needs no more care.
@@ -66,11 +77,11 @@ static void emit_for(const emitter *e, const tw_op *op) {
     const char *start = tw_c_operand(e->text, op, TW_FOR_START);
     const char *end = tw_c_operand(e->text, op, TW_FOR_END);
     const char *step = tw_c_operand(e->text, op, TW_FOR_STEP);
-    int64_t known_end = 0;
     int64_t known_step = 0;
+    int64_t known_end = TW_MAX_TILE_ELEMENTS;
+    bool is_bounded = is_short(op) || tw_is_integer(tw_operand(op, TW_FOR_END), &known_end);
     bool cannot_wrap = tw_is_integer(tw_operand(op, TW_FOR_STEP), &known_step) && known_step > 0 &&
-                       (known_step == 1 || (index->type.dtype == TW_I64 &&
-                                            tw_is_integer(tw_operand(op, TW_FOR_END), &known_end) &&
+                       (known_step == 1 || (index->type.dtype == TW_I64 && is_bounded &&
                                             known_end <= INT64_MAX - known_step));
     int id = index->id;
     if (cannot_wrap) {

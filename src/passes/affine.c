@@ -134,22 +134,33 @@ typedef struct {
     tw_value *least, *greatest, *is_exact;
 } bounds;
 
-static bool find_bounds(tw_rewriter *r, const tw_value *tile, bounds *found) {
+// The element that is `whole` from the first at the end of the tile, or of its first part.
+static tw_value *reached(tw_rewriter *r, const tw_affine *a, const tw_type *type, int64_t whole,
+                         tw_value *length) {
+    if (!length || !whole) {
+        return tw_binary_with(r, TW_OP_ADD, a->first, whole);
+    }
+    tw_value *last = tw_cast(r, tw_binary_with(r, TW_OP_SUB, length, 1), type->dtype);
+    return tw_binary(r, TW_OP_ADD, a->first,
+                     tw_binary_with(r, TW_OP_MUL, last, whole / (tw_elements(type) - 1)));
+}
+
+static bool find_bounds(tw_rewriter *r, const tw_value *tile, tw_value *length, bounds *found) {
     tw_affine a;
     if (!tw_find_affine(r, tile, &a)) {
         return false;
     }
     span s = span_of(&a, &tile->type);
-    *found = (bounds){tw_binary_with(r, TW_OP_ADD, a.first, s.below),
-                      tw_binary_with(r, TW_OP_ADD, a.first, s.above), is_exact(r, &a, &tile->type)};
+    *found = (bounds){reached(r, &a, &tile->type, s.below, length),
+                      reached(r, &a, &tile->type, s.above, length), is_exact(r, &a, &tile->type)};
     return true;
 }
 
-static tw_value *always_compares(tw_rewriter *r, const tw_op *op, bool truth) {
+static tw_value *always_compares(tw_rewriter *r, const tw_op *op, bool truth, tw_value *length) {
     bounds low;
     bounds high;
-    if (!find_bounds(r, tw_operand(op, !truth), &low) ||
-        !find_bounds(r, tw_operand(op, truth), &high)) {
+    if (!find_bounds(r, tw_operand(op, !truth), length, &low) ||
+        !find_bounds(r, tw_operand(op, truth), length, &high)) {
         return NULL;
     }
     tw_opcode opcode = (op->opcode == TW_OP_LT) == truth ? TW_OP_LT : TW_OP_LE;
@@ -157,7 +168,8 @@ static tw_value *always_compares(tw_rewriter *r, const tw_op *op, bool truth) {
                 tw_binary(r, opcode, low.greatest, high.least));
 }
 
-static tw_value *is_all(tw_rewriter *r, const tw_value *mask, bool truth, int depth) {
+static tw_value *is_all(tw_rewriter *r, const tw_value *mask, bool truth, tw_value *length,
+                        int depth) {
     const tw_op *op = mask->op;
     if (tw_is_scalar(&mask->type)) {
         return truth ? tw_mapped(r, mask) : tw_unary(r, TW_OP_NOT, tw_mapped(r, mask));
@@ -169,32 +181,35 @@ static tw_value *is_all(tw_rewriter *r, const tw_value *mask, bool truth, int de
     case TW_OP_CONST:
         return tw_truth(r, (op->attrs[TW_ATTR_VALUE] != 0) == truth);
     case TW_OP_BROADCAST:
+        return is_all(r, tw_operand(op, 0), truth, length, depth);
     case TW_OP_RESHAPE:
-        return is_all(r, tw_operand(op, 0), truth, depth);
+        return is_all(r, tw_operand(op, 0), truth,
+                      tw_same_layout(&tw_operand(op, 0)->type, &mask->type) ? length : NULL, depth);
     case TW_OP_NOT:
-        return is_all(r, tw_operand(op, 0), !truth, depth);
+        return is_all(r, tw_operand(op, 0), !truth, length, depth);
     case TW_OP_AND:
     case TW_OP_OR: {
-        tw_value *a = is_all(r, tw_operand(op, 0), truth, depth);
-        tw_value *b = a ? is_all(r, tw_operand(op, 1), truth, depth) : NULL;
+        tw_value *a = is_all(r, tw_operand(op, 0), truth, length, depth);
+        tw_value *b = a ? is_all(r, tw_operand(op, 1), truth, length, depth) : NULL;
         bool needs_both = (op->opcode == TW_OP_AND) == truth;
         return b ? tw_binary(r, needs_both ? TW_OP_AND : TW_OP_OR, a, b) : NULL;
     }
     case TW_OP_LT:
     case TW_OP_LE:
-        return always_compares(r, op, truth);
+        return always_compares(r, op, truth, length);
     default:
         return NULL;
     }
 }
 
-tw_value *tw_is_all(tw_rewriter *r, const tw_value *mask, bool truth) {
-    return is_all(r, mask, truth, 0);
+tw_value *tw_is_all(tw_rewriter *r, const tw_value *mask, bool truth, tw_value *length) {
+    return is_all(r, mask, truth, length, 0);
 }
 
-tw_value *tw_is_all_in_range(tw_rewriter *r, const tw_value *indices, tw_value *extent) {
+tw_value *tw_is_all_in_range(tw_rewriter *r, const tw_value *indices, tw_value *extent,
+                             tw_value *length) {
     bounds b;
-    if (!find_bounds(r, indices, &b)) {
+    if (!find_bounds(r, indices, length, &b)) {
         return NULL;
     }
     return both(r, b.is_exact,

@@ -15,8 +15,10 @@ typedef struct {
 // Only i32 and i64 tiles are looked into.
 bool tw_find_affine(tw_rewriter *r, const tw_value *tile, tw_affine *found);
 
-// These give a scalar that is true only if the whole tile is so, or NULL if they cannot tell.
-tw_value *tw_is_all(tw_rewriter *r, const tw_value *mask, bool truth);
-tw_value *tw_is_all_in_range(tw_rewriter *r, const tw_value *indices, tw_value *extent);
+// These give a scalar that is true only if the whole tile is so, or NULL if they cannot tell. Given
+// a length, the tile is one row, and only so many of its first elements count.
+tw_value *tw_is_all(tw_rewriter *r, const tw_value *mask, bool truth, tw_value *length);
+tw_value *tw_is_all_in_range(tw_rewriter *r, const tw_value *indices, tw_value *extent,
+                             tw_value *length);
 
 #endif

@@ -50,6 +50,10 @@ static int64_t known_or(const tw_value *value, int64_t guess) {
 static int64_t count_trips(const tw_op *loop) {
     if (loop->opcode != TW_OP_PARALLEL) {
         int64_t end = loop->opcode == TW_OP_FOR ? known_or(tw_operand(loop, TW_FOR_END), 0) : 0;
+        // One that starts where a clamped loop ended makes only the trips that were left.
+        if (end && tw_defined_by(tw_operand(loop, TW_FOR_START), TW_OP_MIN)) {
+            end = tw_max(end - known_or(tw_operand(loop, TW_FOR_START), 0), 1);
+        }
         return end ? (end - 1) / known_or(tw_operand(loop, TW_FOR_STEP), 1) + 1 : UNKNOWN_TRIPS;
     }
     int64_t trips = 1;

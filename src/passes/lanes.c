@@ -98,6 +98,29 @@ void tw_write_lanes(tw_nest *nest, tw_value *window, const tw_type *tile, tw_axe
                 axes);
 }
 
+// A load, given its padding, or a store, given its value.
+static tw_op *access_window(tw_nest *nest, const tw_op *op, tw_value *value, tw_axes axes) {
+    tw_rewriter *r = nest->r;
+    const tw_window *window = nest->windows[op->id];
+    tw_value *mask = NULL;
+    if (window->count && !tw_fact_about(nest->interior, op, 0)) {
+        tw_value *place = tw_cast(
+            r, tw_binary(r, TW_OP_SUB, nest->index[first_axis(axes)], window->first), TW_I32);
+        place = crosses_lanes(nest, axes)
+                    ? combine(nest, TW_OP_ADD, place, lane_numbers(nest, TW_I32))
+                    : place;
+        mask = tw_in_range(r, place, window->count);
+    }
+    tw_value *offset = window_offset(nest, window->array, tw_accessed_tile(op), axes);
+    return emit_access(nest, op->opcode == TW_OP_LOAD ? TW_OP_READ : TW_OP_WRITE, window->array,
+                       offset, mask, value, axes);
+}
+
+void tw_store_lanes(tw_nest *nest, const tw_op *store, tw_value *value) {
+    access_window(nest, store, value, tw_all_axes(nest));
+    TW_PUSH(nest->r->context, &nest->stores, store);
+}
+
 // A gather or a scatter. It is one contiguous access if only an axis of adjacent elements moves
 // across the lanes, and by one element a lane.
 static tw_op *access_indexed(tw_nest *nest, const tw_op *op, tw_axes axes) {
@@ -170,8 +193,8 @@ static tw_lanes load_lanes(tw_nest *nest, const tw_op *load, tw_axes axes) {
             return tw_lanes_of(nest, tw_last_operand(nest->stores.items[i]), axes);
         }
     }
-    const tw_value *tile = tw_result(load);
-    return (tw_lanes){.value = tw_read_lanes(nest, nest->windows[tile->id], &tile->type, axes)};
+    tw_value *padding = tw_mapped(nest->r, tw_last_operand(load));
+    return (tw_lanes){.value = tw_result(access_window(nest, load, padding, axes))};
 }
 
 static tw_lanes iota_lanes(tw_nest *nest, tw_dtype dtype, tw_axes axes) {

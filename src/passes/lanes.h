@@ -15,8 +15,8 @@ typedef struct {
 
 typedef struct {
     tw_rewriter *r;
-    int width;          // lanes in a vector
-    tw_value **windows; // by the id of an old load's result
+    int width;           // lanes in a vector
+    tw_window **windows; // by the id of an old load or store
 
     // The last axis runs across the lanes.
     int rank;
@@ -47,6 +47,8 @@ tw_value *tw_as_vector(tw_nest *nest, tw_value *value);
 tw_value *tw_read_lanes(tw_nest *nest, tw_value *window, const tw_type *tile, tw_axes axes);
 void tw_write_lanes(tw_nest *nest, tw_value *window, const tw_type *tile, tw_axes axes,
                     tw_value *value);
+// These do an old write for the current vector.
+void tw_store_lanes(tw_nest *nest, const tw_op *store, tw_value *value);
 void tw_scatter_lanes(tw_nest *nest, const tw_op *scatter);
 void tw_add_lanes(tw_nest *nest, const tw_op *atomic);
 

@@ -15,15 +15,14 @@
 // Four partial results hide the latency of a reduction's combiner, unless the rest of the work
 // does so already.
 enum { UNROLL = 4, MAX_UNROLLED_COST = 40 };
-// A smaller nest gains nothing from a second version, or from leaving out rows.
-enum { LEAST_VERSIONED_VECTORS = 4, LEAST_CLIPPED_ROWS = 16 };
+// A lower nest gains nothing from leaving out rows.
+enum { LEAST_CLIPPED_ROWS = 16 };
 
 typedef struct {
     tw_nest nest;
     tw_group group;
     const tw_op **hosts; // see tw_plan_streams
     // Of the group being emitted.
-    tw_window windows[TW_MAX_GROUP];
     int64_t extents[TW_MAX_RANK];
     tw_streams streams;
 } vectorizer;
@@ -70,8 +69,6 @@ static void emit_vector(vectorizer *v, tw_value **partials) {
     for (int i = 0; i < v->group.count; i++) {
         const tw_op *write = v->group.writes[i];
         const tw_op *reduction = tw_stored_reduction(write);
-        const tw_type *type = &tw_last_operand(write)->type;
-        tw_value *window = v->windows[i].array;
         tw_value *x = tw_lanes_of(nest, tw_traversed_tile(write), tw_all_axes(nest)).value;
         r->location = write->location;
         if (write->opcode == TW_OP_SCATTER) {
@@ -79,8 +76,7 @@ static void emit_vector(vectorizer *v, tw_value **partials) {
         } else if (write->opcode == TW_OP_ATOMIC) {
             tw_add_lanes(nest, write);
         } else if (!reduction) {
-            tw_write_lanes(nest, window, type, tw_all_axes(nest), x);
-            TW_PUSH(r->context, &nest->stores, write);
+            tw_store_lanes(nest, write, x);
         } else if (partials && reduces_lanes(write)) {
             x = tw_as_vector(nest, x);
             x = nest->mask
@@ -89,7 +85,8 @@ static void emit_vector(vectorizer *v, tw_value **partials) {
             *partials = *partials ? tw_binary(r, combiner_of(reduction), *partials, x) : x;
             partials++;
         } else {
-            reduce_in_memory(nest, reduction, window, tw_as_vector(nest, x));
+            reduce_in_memory(nest, reduction, nest->windows[write->id]->array,
+                             tw_as_vector(nest, x));
         }
     }
 }
@@ -104,6 +101,42 @@ static void emit_vectors(vectorizer *v, tw_value *start, int64_t elements, tw_va
                         (int)tw_min(elements - done, nest->width));
         tw_fetch_streams(nest, v->extents, &v->streams);
         emit_vector(v, partials);
+    }
+}
+
+// How far along the nest's first axis anything is stored, or NULL if all of it counts.
+static tw_value *needed_of_first_axis(const vectorizer *v) {
+    tw_rewriter *r = v->nest.r;
+    tw_value *most = NULL;
+    for (int i = 0; i < v->group.count; i++) {
+        const tw_op *write = v->group.writes[i];
+        if (write->opcode != TW_OP_STORE || v->extents[0] < LEAST_CLIPPED_ROWS ||
+            tw_defined_by(tw_root_array(tw_operand(write, 0)), TW_OP_ALLOC)) {
+            return NULL;
+        }
+        int axis = 0;
+        while (tw_last_operand(write)->type.shape[axis] == 1) {
+            axis++;
+        }
+        tw_value *origin = tw_mapped_operand(r, write, 1 + axis);
+        tw_value *room =
+            tw_binary(r, TW_OP_SUB, tw_dim(r, tw_mapped_operand(r, write, 0), axis), origin);
+        room =
+            tw_select(r, tw_binary_with(r, TW_OP_LT, origin, 0), tw_index(r, v->extents[0]), room);
+        most = most ? tw_binary(r, TW_OP_MAX, most, room) : room;
+    }
+    return tw_binary_with(r, TW_OP_MIN, most, v->extents[0]);
+}
+
+// Fills in and ends a loop along a row, and updates the partial results.
+static void emit_loop(vectorizer *v, tw_loop loop, int64_t step, tw_values partials, int per_set) {
+    for (int i = 0; i < partials.count; i++) {
+        partials.items[i] = loop.carried.items[i];
+    }
+    emit_vectors(v, loop.index, step, partials.items, per_set);
+    tw_values results = tw_end_loop(v->nest.r, &loop, partials);
+    for (int i = 0; i < partials.count; i++) {
+        partials.items[i] = results.items[i];
     }
 }
 
@@ -127,14 +160,19 @@ static void emit_row(vectorizer *v) {
             const tw_op *reduction = tw_stored_reduction(v->group.writes[members[i % count]]);
             partials[i] = tw_as_vector(nest, identity_of(r, reduction));
         }
-        tw_loop loop = tw_begin_loop(r, looped, step, carried);
-        for (int i = 0; i < carried.count; i++) {
-            partials[i] = loop.carried.items[i];
-        }
-        emit_vectors(v, loop.index, step, partials, count);
-        carried = tw_end_loop(r, &loop, carried);
-        for (int i = 0; i < carried.count; i++) {
-            partials[i] = carried.items[i];
+        tw_interior start = nest->rank == 1 && extent > (int64_t)UNROLL * nest->width
+                                ? tw_find_interior_of_row(r, &v->group, nest->windows, step)
+                                : (tw_interior){0};
+        if (start.holds) {
+            nest->interior = &start;
+            emit_loop(v, tw_begin_range(r, tw_index(r, 0), start.length, step, carried), step,
+                      carried, count);
+            nest->interior = NULL;
+            tw_value *end = needed_of_first_axis(v);
+            end = end ? tw_binary_with(r, TW_OP_MIN, end, looped) : tw_index(r, looped);
+            emit_loop(v, tw_begin_range(r, start.length, end, step, carried), step, carried, count);
+        } else {
+            emit_loop(v, tw_begin_loop(r, looped, step, carried), step, carried, count);
         }
     }
     emit_vectors(v, tw_index(r, looped), extent - looped, partials, count);
@@ -144,34 +182,10 @@ static void emit_row(vectorizer *v) {
         for (int set = 1; set < unroll && partials[set * count + i]; set++) {
             total = tw_binary(r, combiner_of(reduction), total, partials[set * count + i]);
         }
-        tw_write_lanes(nest, v->windows[members[i]].array, &tw_result(reduction)->type,
-                       result_axes(nest, reduction),
+        tw_write_lanes(nest, nest->windows[v->group.writes[members[i]]->id]->array,
+                       &tw_result(reduction)->type, result_axes(nest, reduction),
                        tw_reduce(r, total, 0, combiner_of(reduction)));
     }
-}
-
-// How far along the nest's first axis anything is stored, or NULL if every row counts.
-static tw_value *rows_needed(const vectorizer *v) {
-    tw_rewriter *r = v->nest.r;
-    tw_value *most = NULL;
-    for (int i = 0; i < v->group.count; i++) {
-        const tw_op *write = v->group.writes[i];
-        if (write->opcode != TW_OP_STORE || v->extents[0] < LEAST_CLIPPED_ROWS ||
-            tw_defined_by(tw_root_array(tw_operand(write, 0)), TW_OP_ALLOC)) {
-            return NULL;
-        }
-        int axis = 0;
-        while (tw_last_operand(write)->type.shape[axis] == 1) {
-            axis++;
-        }
-        tw_value *origin = tw_mapped_operand(r, write, 1 + axis);
-        tw_value *room =
-            tw_binary(r, TW_OP_SUB, tw_dim(r, tw_mapped_operand(r, write, 0), axis), origin);
-        room =
-            tw_select(r, tw_binary_with(r, TW_OP_LT, origin, 0), tw_index(r, v->extents[0]), room);
-        most = most ? tw_binary(r, TW_OP_MAX, most, room) : room;
-    }
-    return tw_binary_with(r, TW_OP_MIN, most, v->extents[0]);
 }
 
 static void emit_nest(vectorizer *v, const tw_type *tile) {
@@ -188,7 +202,7 @@ static void emit_nest(vectorizer *v, const tw_type *tile) {
     tw_start_nest(nest, rank);
     tw_loop loops[TW_MAX_RANK];
     for (int axis = 0; axis < rank - 1; axis++) {
-        tw_value *rows = axis == 0 ? rows_needed(v) : NULL;
+        tw_value *rows = axis == 0 ? needed_of_first_axis(v) : NULL;
         loops[axis] = rows ? tw_begin_range(nest->r, tw_index(nest->r, 0), rows, 1, TW_NO_VALUES)
                            : tw_begin_loop(nest->r, v->extents[axis], 1, TW_NO_VALUES);
         nest->index[axis] = loops[axis].index;
@@ -204,10 +218,15 @@ static void emit_nest(vectorizer *v, const tw_type *tile) {
     }
 }
 
+// A nest over one long row has its own way: see emit_row.
 static void emit_versions(vectorizer *v, const tw_type *tile) {
     tw_rewriter *r = v->nest.r;
-    bool is_large = tw_elements(tile) >= (int64_t)LEAST_VERSIONED_VECTORS * v->nest.width;
-    tw_interior interior = is_large ? tw_find_interior(r, &v->group) : (tw_interior){0};
+    bool is_large = tw_elements(tile) >= (int64_t)TW_LEAST_VERSIONED_VECTORS * v->nest.width;
+    bool is_row = tw_inner_axis(tile) >= 0 &&
+                  tile->shape[tw_inner_axis(tile)] == tw_elements(tile) &&
+                  tw_elements(tile) > (int64_t)UNROLL * v->nest.width;
+    tw_interior interior =
+        is_large && !is_row ? tw_find_interior(r, &v->group, v->nest.windows) : (tw_interior){0};
     v->nest.interior = &interior;
     if (!interior.holds || tw_defined_by(interior.holds, TW_OP_CONST)) {
         emit_nest(v, tile);
@@ -223,6 +242,11 @@ static void emit_versions(vectorizer *v, const tw_type *tile) {
     v->nest.interior = NULL;
 }
 
+static void open_window(tw_nest *nest, const tw_op *access) {
+    nest->windows[access->id] = TW_NEW(nest->r->context, tw_window, 1);
+    *nest->windows[access->id] = tw_open_window(nest->r, access, nest->width);
+}
+
 static void emit_group(vectorizer *v) {
     tw_rewriter *r = v->nest.r;
     if (v->group.count == 0) {
@@ -232,7 +256,7 @@ static void emit_group(vectorizer *v) {
     for (int i = 0; i < v->group.count; i++) {
         r->location = v->group.writes[i]->location;
         if (v->group.writes[i]->opcode == TW_OP_STORE) {
-            v->windows[i] = tw_open_window(r, v->group.writes[i]);
+            open_window(&v->nest, v->group.writes[i]);
         }
     }
     v->streams = tw_plan_streams(r, &v->group, v->hosts);
@@ -240,7 +264,7 @@ static void emit_group(vectorizer *v) {
     for (int i = 0; i < v->group.count; i++) {
         r->location = v->group.writes[i]->location;
         if (v->group.writes[i]->opcode == TW_OP_STORE) {
-            tw_write_back(r, v->group.writes[i], &v->windows[i]);
+            tw_write_back(r, v->group.writes[i], v->nest.windows[v->group.writes[i]->id]);
         }
     }
     v->group.count = 0;
@@ -272,7 +296,7 @@ static void vectorize(tw_rewriter *r, const tw_op *op) {
         emit_group(v);
     }
     if (op->opcode == TW_OP_LOAD) {
-        v->nest.windows[tw_result(op)->id] = tw_open_window(r, op).array;
+        open_window(&v->nest, op);
     }
     if (is_write) {
         v->group.writes[v->group.count++] = op;
@@ -293,7 +317,7 @@ tw_function *tw_vectorize(const tw_function *function, const tw_machine_model *m
     r->hoists_tiles = true;
     v.nest = (tw_nest){.r = r,
                        .width = model->lanes,
-                       .windows = TW_NEW(function->context, tw_value *, function->value_count)};
+                       .windows = TW_NEW(function->context, tw_window *, function->op_count)};
     tw_rewrite(r);
     emit_group(&v);
     return r->to;

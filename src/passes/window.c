@@ -74,12 +74,52 @@ static void remark_on_strides(const tw_rewriter *r, const tw_op *access) {
     }
 }
 
-tw_window tw_open_window(tw_rewriter *r, const tw_op *access) {
+// A row that is padded to a power of two overhangs in every block. Masks then cost less than
+// copies, if the processor has them for such elements.
+static bool is_better_masked(tw_rewriter *r, const tw_op *access, int lanes) {
+    const tw_type *tile = tw_accessed_tile(access);
+    int inner = tw_inner_axis(tile);
+    int bytes = tw_bytes(tile->dtype);
+    int64_t stride = 0;
+    return (lanes == 16 ? bytes <= 4 : lanes == 8 && bytes == 4) && inner >= 0 &&
+           tile->shape[inner] == tw_elements(tile) &&
+           tile->shape[inner] >= TW_LEAST_VERSIONED_VECTORS * lanes &&
+           !tw_defined_by(tw_root_array(tw_operand(access, 0)), TW_OP_ALLOC) &&
+           tw_is_integer(tw_stride(r, tw_mapped_operand(r, access, 0), inner), &stride) &&
+           stride == bytes;
+}
+
+static void clip_row(tw_rewriter *r, const tw_op *access, tw_window *window) {
+    tw_value *array = tw_mapped_operand(r, access, 0);
+    const tw_type *tile = tw_accessed_tile(access);
+    int inner = tw_inner_axis(tile);
+    tw_value *extent = tw_dim(r, array, inner);
+    tw_value *origin = tw_binary(r, TW_OP_MIN, tw_mapped_operand(r, access, 1 + inner), extent);
+    origin = tw_binary_with(r, TW_OP_MAX, origin, -tile->shape[inner]);
+    tw_value *end =
+        tw_binary_with(r, TW_OP_MIN, tw_binary(r, TW_OP_SUB, extent, origin), tile->shape[inner]);
+    window->first = tw_binary_with(r, TW_OP_MAX, tw_unary(r, TW_OP_NEG, origin), 0);
+    window->count = tw_binary(r, TW_OP_SUB, end, window->first);
+    for (int axis = 0; axis < tile->rank; axis++) {
+        if (axis != inner) {
+            tw_value *is_inside =
+                tw_in_range(r, tw_mapped_operand(r, access, 1 + axis), tw_dim(r, array, axis));
+            window->count = tw_select(r, is_inside, window->count, tw_index(r, 0));
+        }
+    }
+}
+
+tw_window tw_open_window(tw_rewriter *r, const tw_op *access, int lanes) {
     remark_on_strides(r, access);
     tw_window window = {.is_direct = fits_directly(r, access)};
     int64_t is_direct = 0;
     if (tw_is_integer(window.is_direct, &is_direct)) {
         window.array = is_direct ? direct_window(r, access) : scratch_window(r, access);
+        return window;
+    }
+    if (is_better_masked(r, access, lanes)) {
+        window.array = direct_window(r, access);
+        clip_row(r, access, &window);
         return window;
     }
     tw_op_spec choice = {TW_OP_IF, .operands = TW_VALUES(window.is_direct)};
@@ -93,7 +133,7 @@ tw_window tw_open_window(tw_rewriter *r, const tw_op *access) {
 
 void tw_write_back(tw_rewriter *r, const tw_op *store, const tw_window *window) {
     int64_t is_direct = 0;
-    if (tw_is_integer(window->is_direct, &is_direct) && is_direct) {
+    if (window->count || (tw_is_integer(window->is_direct, &is_direct) && is_direct)) {
         return;
     }
     tw_op_spec choice = {TW_OP_IF, .operands = TW_VALUES(window->is_direct)};

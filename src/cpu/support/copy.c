@@ -61,13 +61,14 @@ TW_INLINE void exchange(vi32 rows[TW_LANES], int bit) {
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): it misses the writes
-static void transpose_square(char *to, int64_t to_stride, const char *from, int64_t from_stride,
-                             int64_t ahead) {
+TW_INLINE void transpose_square(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                                int64_t ahead, int bytes) {
     vi32 rows[TW_LANES];
     TW_UNROLL
     TW_EACH_LANE(i) {
-        rows[i] = TW_UNALIGNED(vi32, from + i * from_stride);
-        tw_prefetch_near((uintptr_t)from + (uintptr_t)(i * from_stride + ahead));
+        const char *row = from + i * from_stride;
+        rows[i] = bytes == 4 ? TW_UNALIGNED(vi32, row) : TW_CONVERT(TW_UNALIGNED(vu16, row), vi32);
+        tw_prefetch_near((uintptr_t)row + (uintptr_t)ahead);
     }
     exchange(rows, 1);
     exchange(rows, 2);
@@ -75,24 +76,38 @@ static void transpose_square(char *to, int64_t to_stride, const char *from, int6
     exchange(rows, 8);
     TW_UNROLL
     TW_EACH_LANE(i) {
-        TW_UNALIGNED(vi32, to + i * to_stride) = rows[i];
+        if (bytes == 4) {
+            TW_UNALIGNED(vi32, to + i * to_stride) = rows[i];
+        } else {
+            TW_UNALIGNED(vu16, to + i * to_stride) = TW_CONVERT(rows[i], vu16);
+        }
     }
 }
 
 // `outer` is contiguous in the source and `inner` in the destination. At a ragged end the last
 // square overlaps the one before.
-static void transpose(char *to, const char *from, side outer, side inner) {
+TW_INLINE void transpose_as(char *to, const char *from, side outer, side inner, int bytes) {
     enum { ELEMENTS_AHEAD = 32 };
     for (int64_t j = 0; j < inner.count; j += TW_LANES) {
         int64_t column = tw_min(j, inner.count - TW_LANES);
         for (int64_t i = 0; i < outer.count; i += TW_LANES) {
             int64_t row = tw_min(i, outer.count - TW_LANES);
             // A little further on, which may be in the next rows.
-            int64_t ahead = 4 * tw_min(ELEMENTS_AHEAD, outer.count);
-            ahead += i + ELEMENTS_AHEAD < outer.count ? 0 : TW_LANES * inner.from - 4 * outer.count;
-            transpose_square(to + row * outer.to + column * 4, outer.to,
-                             from + row * 4 + column * inner.from, inner.from, ahead);
+            int64_t ahead = bytes * tw_min(ELEMENTS_AHEAD, outer.count);
+            ahead +=
+                i + ELEMENTS_AHEAD < outer.count ? 0 : TW_LANES * inner.from - bytes * outer.count;
+            transpose_square(to + row * outer.to + column * bytes, outer.to,
+                             from + row * bytes + column * inner.from, inner.from, ahead, bytes);
         }
+    }
+}
+
+static __attribute__((noinline)) void transpose(char *to, const char *from, side outer,
+                                                side inner) {
+    if (outer.from == 4) {
+        transpose_as(to, from, outer, inner, 4);
+    } else {
+        transpose_as(to, from, outer, inner, 2);
     }
 }
 
@@ -102,7 +117,7 @@ static void copy_sides(char *to, const char *from, const side *sides, int rank, 
         copy_run(to, from, rank ? sides[0] : (side){1, bytes, bytes}, bytes);
         return;
     }
-    if (rank == 2 && bytes == 4 && sides[0].from == 4 && sides[1].to == 4 &&
+    if (rank == 2 && (bytes == 2 || bytes == 4) && sides[0].from == bytes && sides[1].to == bytes &&
         sides[0].count >= TW_LANES && sides[1].count >= TW_LANES) {
         transpose(to, from, sides[0], sides[1]);
         return;
