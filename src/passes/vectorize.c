@@ -22,6 +22,7 @@ typedef struct {
     tw_nest nest;
     tw_group group;
     const tw_op **hosts; // see tw_plan_streams
+    bool *is_repeated;   // by an op's id: a broadcast reads its tile for many rows
     // Of the group being emitted.
     int64_t extents[TW_MAX_RANK];
     tw_streams streams;
@@ -242,9 +243,11 @@ static void emit_versions(vectorizer *v, const tw_type *tile) {
     v->nest.interior = NULL;
 }
 
-static void open_window(tw_nest *nest, const tw_op *access) {
+static void open_window(vectorizer *v, const tw_op *access) {
+    tw_nest *nest = &v->nest;
     nest->windows[access->id] = TW_NEW(nest->r->context, tw_window, 1);
-    *nest->windows[access->id] = tw_open_window(nest->r, access, nest->width);
+    *nest->windows[access->id] =
+        tw_open_window(nest->r, access, v->is_repeated[access->id] ? 0 : nest->width);
 }
 
 static void emit_group(vectorizer *v) {
@@ -256,7 +259,7 @@ static void emit_group(vectorizer *v) {
     for (int i = 0; i < v->group.count; i++) {
         r->location = v->group.writes[i]->location;
         if (v->group.writes[i]->opcode == TW_OP_STORE) {
-            open_window(&v->nest, v->group.writes[i]);
+            open_window(v, v->group.writes[i]);
         }
     }
     v->streams = tw_plan_streams(r, &v->group, v->hosts);
@@ -296,7 +299,7 @@ static void vectorize(tw_rewriter *r, const tw_op *op) {
         emit_group(v);
     }
     if (op->opcode == TW_OP_LOAD) {
-        open_window(&v->nest, op);
+        open_window(v, op);
     }
     if (is_write) {
         v->group.writes[v->group.count++] = op;
@@ -311,8 +314,25 @@ static void vectorize(tw_rewriter *r, const tw_op *op) {
     }
 }
 
+static void mark_repeated(const tw_value *tile, bool *is_repeated) {
+    if (tw_is_tile(&tile->type) && tile->op && !is_repeated[tile->op->id]) {
+        is_repeated[tile->op->id] = true;
+        for (int i = 0; i < tile->op->operands.count; i++) {
+            mark_repeated(tw_operand(tile->op, i), is_repeated);
+        }
+    }
+}
+
+static void note_broadcast(tw_op *op, void *is_repeated) {
+    if (op->opcode == TW_OP_BROADCAST) {
+        mark_repeated(tw_operand(op, 0), is_repeated);
+    }
+}
+
 tw_function *tw_vectorize(const tw_function *function, const tw_machine_model *model) {
-    vectorizer v = {.hosts = TW_NEW(function->context, const tw_op *, function->op_count)};
+    vectorizer v = {.hosts = TW_NEW(function->context, const tw_op *, function->op_count),
+                    .is_repeated = TW_NEW(function->context, bool, function->op_count)};
+    tw_walk(function->body, note_broadcast, v.is_repeated);
     tw_rewriter *r = tw_new_rewriter(function, vectorize, &v);
     r->hoists_tiles = true;
     v.nest = (tw_nest){.r = r,

@@ -18,7 +18,8 @@ typedef struct {
     tw_value *first, *count;
 } tw_window;
 
-// Each takes an old load or store. A load's window is filled when it is opened.
+// Each takes an old load or store. A load's window is filled when it is opened. With 0 for
+// `lanes` it has no masks.
 tw_window tw_open_window(tw_rewriter *r, const tw_op *access, int lanes);
 void tw_write_back(tw_rewriter *r, const tw_op *store, const tw_window *window);
 
