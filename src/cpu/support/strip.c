@@ -92,6 +92,28 @@ TW_INLINE void step(accumulators sums, rows_of_a *a, int64_t at, const char *b, 
     }
 }
 
+// The steps of one cache line of A, with a packed B. Gives where B goes on.
+TW_INLINE const char *step_through_line(accumulators sums, rows_of_a *a, const char *b,
+                                        tw_lane lane, int rows, int vectors) {
+    enum { UNROLLED = 4 };
+    const int64_t bytes = tw_lane_bytes(lane);
+    const int64_t b_stride = (int64_t)vectors * TW_VECTOR_BYTES;
+    const char *stop = a->thirds[0] + TW_CACHE_LINE;
+    do {
+        TW_UNROLL
+        for (int64_t k = 0; k < UNROLLED; k++) {
+            step(sums, a, k * bytes, b + k * b_stride, b_stride, lane, rows, vectors);
+        }
+        EACH_SUM(i, j) {
+            sums[i][j] = tw_pinned(sums[i][j]);
+        }
+        advance(a, UNROLLED * bytes, rows);
+        b += UNROLLED * b_stride;
+        HIDE(b);
+    } while (a->thirds[0] != stop);
+    return b;
+}
+
 TW_INLINE void fetch_ahead(tw_prefetch *ahead, int rows) {
     if (ahead->a_step) {
         HIDE(ahead->a_stride);
@@ -146,11 +168,9 @@ SPECIALISED void multiply(tw_strip *strip, tw_lane lane, int rows, int vectors) 
     // Every instruction beside the products slows a core that issues four a cycle, or two while it
     // runs another thread. So the shapes that do most of the work have an unrolled loop for packed
     // B.
-    enum { UNROLLED = 4 };
     const int64_t bytes = tw_lane_bytes(lane);
-    const int64_t packed_stride = (int64_t)vectors * TW_VECTOR_BYTES;
     const bool is_unrolled = rows >= 5 && vectors > 1 && TW_LANES > 4 && lane != TW_TWO_I16 &&
-                             strip->b_stride == packed_stride;
+                             strip->b_stride == (int64_t)vectors * TW_VECTOR_BYTES;
     rows_of_a a = {{strip->a}, strip->a_stride};
     TW_UNROLL
     for (int64_t i = 1; 3 * i < rows; i++) {
@@ -165,20 +185,7 @@ SPECIALISED void multiply(tw_strip *strip, tw_lane lane, int rows, int vectors) 
         const char *end = a.thirds[0] + tw_min(left, strip->run) * bytes;
         while (is_unrolled && end - a.thirds[0] >= TW_CACHE_LINE) {
             fetch_ahead(&ahead, rows);
-            const char *stop = a.thirds[0] + TW_CACHE_LINE;
-            do {
-                TW_UNROLL
-                for (int64_t k = 0; k < UNROLLED; k++) {
-                    step(sums, &a, k * bytes, b + k * packed_stride, packed_stride, lane, rows,
-                         vectors);
-                }
-                EACH_SUM(i, j) {
-                    sums[i][j] = tw_pinned(sums[i][j]);
-                }
-                advance(&a, UNROLLED * bytes, rows);
-                b += UNROLLED * packed_stride;
-                HIDE(b);
-            } while (a.thirds[0] != stop);
+            b = step_through_line(sums, &a, b, lane, rows, vectors);
         }
         while (a.thirds[0] != end) {
             fetch_ahead(&ahead, rows);
