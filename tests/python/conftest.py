@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 from gpu.fixtures import built_model, gpu, launches_on_gpu, model, real_nvrtc  # noqa: F401
 from project import project  # noqa: F401
@@ -12,6 +14,12 @@ def private_settings(tmp_path_factory):
         patch.delenv("TILEWRIGHT_TARGET", raising=False)
         patch.delenv("TILEWRIGHT_QUIET", raising=False)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A shell's background job ignores Ctrl-C, and so would the scripts that tests interrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=["cpu", "interp"])
