@@ -12,7 +12,6 @@ def private_settings(tmp_path_factory):
         patch.setenv("TILEWRIGHT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("TILEWRIGHT_NUM_THREADS", "3")
         patch.delenv("TILEWRIGHT_TARGET", raising=False)
-        patch.delenv("TILEWRIGHT_QUIET", raising=False)
         yield
 
 
@@ -20,6 +19,12 @@ def private_settings(tmp_path_factory):
 def interruptible():
     """A shell's background job ignores Ctrl-C, and so would the scripts that tests interrupt."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def not_yet_told(monkeypatch):
+    """A test that uses a stand-in sets this for its process, and so for later tests' scripts."""
+    monkeypatch.delenv("TILEWRIGHT_QUIET", raising=False)
 
 
 @pytest.fixture(params=["cpu", "interp"])
