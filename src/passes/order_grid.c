@@ -7,9 +7,16 @@
 enum { SHARED_PANEL = 1000 };
 
 typedef struct {
-    unsigned *axes; // by value id: the grid axes that it depends on
+    const tw_op *grid;
+    unsigned *axes; // by value id
     int scores[TW_MAX_RANK];
 } survey;
+
+// Those of the grid that the operand depends on. An outer grid's do not count.
+static unsigned axes_of(const survey *s, const tw_op *op, int operand) {
+    const tw_value *value = tw_operand(op, operand);
+    return tw_defined_inside(value, s->grid) ? s->axes[value->id] : 0;
+}
 
 static void add_score(survey *s, unsigned axes, int score) {
     for (int axis = 0; axis < TW_MAX_RANK; axis++) {
@@ -21,22 +28,19 @@ static void survey_op(tw_op *op, void *state) {
     survey *s = state;
     unsigned axes = 0;
     for (int i = 0; i < op->operands.count; i++) {
-        axes |= s->axes[tw_operand(op, i)->id];
+        axes |= axes_of(s, op, i);
     }
     for (int i = 0; i < op->results.count; i++) {
         s->axes[op->results.items[i]->id] = axes;
     }
     if (op->opcode == TW_OP_GEMM && op->attrs[TW_ATTR_CONSTANT_B]) {
-        add_score(s,
-                  s->axes[tw_operand(op, TW_GEMM_B)->id] |
-                      s->axes[tw_operand(op, TW_GEMM_B_COLUMN)->id],
-                  -SHARED_PANEL);
+        add_score(s, axes_of(s, op, TW_GEMM_B) | axes_of(s, op, TW_GEMM_B_COLUMN), -SHARED_PANEL);
     } else if (op->opcode == TW_OP_LOAD || op->opcode == TW_OP_STORE ||
                op->opcode == TW_OP_GATHER || op->opcode == TW_OP_SCATTER) {
         // Later axes of an array are nearer in memory, as a rule.
         int rank = tw_operand(op, 0)->type.rank;
         for (int axis = 0; axis < rank; axis++) {
-            add_score(s, s->axes[tw_operand(op, 1 + axis)->id], TW_MAX_RANK - (rank - axis));
+            add_score(s, axes_of(s, op, 1 + axis), TW_MAX_RANK - (rank - axis));
         }
     }
 }
@@ -47,7 +51,7 @@ static void order_axes(tw_rewriter *r, const tw_op *op) {
         return;
     }
     const tw_values *indices = &op->regions[0]->arguments;
-    survey s = {.axes = r->state};
+    survey s = {op, r->state};
     for (int axis = 0; axis < indices->count; axis++) {
         s.axes[indices->items[axis]->id] = 1U << axis;
     }
