@@ -28,14 +28,6 @@ static bool is_turned(const tw_factor *f) {
     return f->matrix.column_stride != tw_bytes((tw_dtype)f->dtype);
 }
 
-static tw_lane choose_lane(const tw_product *p, tw_dots dots) {
-    if (p->dtype == TW_I32) {
-        return dots.bytes && p->b.dtype == TW_I8 ? TW_FOUR_BYTES : TW_TWO_I16;
-    }
-    bool is_bf16 = p->a.dtype == TW_BF16 && p->b.dtype == TW_BF16 && !p->a.rounded && !p->b.rounded;
-    return p->dtype == TW_F64 ? TW_ONE_F64 : is_bf16 && dots.bf16 ? TW_TWO_BF16 : TW_ONE_F32;
-}
-
 // What strips fetch beside B. A strip's first panels take the rows of A that come next, and its
 // last ones, in the last block, its own rows of the output.
 typedef struct {
@@ -97,11 +89,7 @@ static int64_t place_a(const tw_blocking *p, const tw_factor *a, int64_t rows, i
     // An odd number of lines spreads the rows over the cache's sets.
     strip->a_stride = (tw_divide_up(strip->depth * bytes, TW_CACHE_LINE) | 1) * TW_CACHE_LINE;
     tw_matrix band = {p->panels->left, rows, strip->depth, strip->a_stride, bytes};
-    if (count == 1) {
-        tw_pack(&band, a, p->panels->staging);
-    } else {
-        tw_pack_groups(&band, p->lane, a, depth, p->flip, p->panels->staging);
-    }
+    tw_pack_lanes(&band, p->lane, a, depth, p->flip, p->panels->staging);
     return rows;
 }
 
@@ -187,11 +175,8 @@ static void choose_block(tw_blocking *p) {
 }
 
 void tw_multiply_blocks(tw_panels *panels, const tw_product *product, bool streams) {
-    tw_blocking p = {
-        panels, product,
-        choose_lane(product, panels->uses_every_dot ? (tw_dots){true, true} : tw_find_dots()),
-        .streams = streams};
-    p.flip = p.lane == TW_FOUR_BYTES && product->a.dtype != TW_DOT_BYTE_A ? 0x80808080 : 0;
+    tw_lane lane = tw_choose_lane(panels, product, &product->b);
+    tw_blocking p = {panels, product, lane, tw_flip_of(&product->a, lane), streams};
     choose_block(&p);
     for (p.column = 0; p.column < product->c.columns; p.column += p.width) {
         for (p.k = 0; p.k < product->depth; p.k += p.depth) {

@@ -10,7 +10,7 @@ typedef struct {
     tw_panels *panels;
     const tw_product *whole;
     tw_lane lane;
-    uint32_t flip; // turns the bytes of A into the type that the instruction takes
+    uint32_t flip; // of A
     bool streams;
     int64_t width, depth; // of a block, in elements
     int64_t column, k;    // where the present one starts
@@ -23,10 +23,6 @@ typedef struct {
     const char *next; // likely the block after it
     int64_t next_bytes;
 } tw_block_of_b;
-
-static inline int64_t tw_divide_up(int64_t a, int64_t b) {
-    return (a + b - 1) / b;
-}
 
 // The B of `part`, which is the present block: where it lies, from the cache, or newly packed.
 tw_block_of_b tw_prepare_b(const tw_blocking *p, const tw_product *part);

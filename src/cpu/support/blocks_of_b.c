@@ -1,28 +1,41 @@
 // Makes a block of B ready for strips, and guesses where the block after it is.
 #include "cpu/support/blocks.h"
+#include "cpu/support/reading.h"
 #include "cpu/support/sums.h"
 
-// Flipping adds a constant to each byte of A, and so this to each sum. It goes after the panel.
-static void find_excess(const tw_matrix *panel) {
-    for (int64_t at = 0; at < 4 * panel->columns; at += TW_VECTOR_BYTES) {
-        vf32 sums = {0};
-        const char *b = panel->data + at;
-        for (int64_t row = 0; row < panel->rows; row++, b += panel->row_stride) {
-            sums = tw_sum_four_bytes(sums, 0x80808080, TW_UNALIGNED(vf32, b));
+// Flipping adds a constant to each byte of A, and so this to each sum. It goes after each panel.
+static void find_excess(const tw_block_of_b *b, char *data, int64_t row_bytes) {
+    for (int64_t done = 0; done < row_bytes; done += b->row_stride, data += b->panel_stride) {
+        int64_t vectors = tw_min(b->row_stride, row_bytes - done) / TW_VECTOR_BYTES;
+        vf32 sums[TW_STRIP_VECTORS] = {0};
+        char *row = data;
+        for (int64_t k = 0; k < b->lanes; k++, row += b->row_stride) {
+            TW_UNROLL
+            for (int64_t j = 0; j < TW_STRIP_VECTORS; j++) {
+                vf32 lanes = TW_UNALIGNED(vf32, row + tw_min(j, vectors - 1) * TW_VECTOR_BYTES);
+                sums[j] = tw_sum_four_bytes(sums[j], TW_SPLAT(vu32, TW_FLIP), lanes);
+            }
         }
-        TW_UNALIGNED(vf32, b) = sums;
+        TW_UNROLL
+        for (int64_t j = 0; j < TW_STRIP_VECTORS; j++) {
+            TW_UNALIGNED(vf32, row + tw_min(j, vectors - 1) * TW_VECTOR_BYTES) = sums[j];
+        }
     }
 }
 
 // Reads B in whole rows, and not panel by panel, since each row is likely in a page of its own.
-static void copy_into_panels(const char *from, int64_t stride, const tw_block_of_b *b, char *data,
-                             int64_t row_bytes) {
-    enum { ROWS_AHEAD = 4 };
-    for (int64_t row = 0; row < b->lanes; row++, from += stride, data += b->row_stride) {
+TW_INLINE void copy_into_panels(const char *from, int64_t stride, tw_block_of_b b, char *data,
+                                int64_t row_bytes, tw_reading r) {
+    enum { LANES_AHEAD = 4 };
+    const int64_t count = tw_lane_elements(r.lane);
+    for (int64_t k = 0; k < b.lanes; k++, from += count * stride, data += b.row_stride) {
         for (int64_t at = 0; at < row_bytes; at += TW_VECTOR_BYTES) {
-            tw_prefetch_near((uintptr_t)from + (uintptr_t)(ROWS_AHEAD * stride + at));
-            char *to = data + at / TW_PANEL_BYTES * b->panel_stride + at % TW_PANEL_BYTES;
-            TW_UNALIGNED(vu32, to) = TW_UNALIGNED(vu32, from + at);
+            const char *source = from + at / 4 * tw_bytes_read(r);
+            // The vectors of one line take turns to fetch that of each row in a group.
+            int64_t ahead = LANES_AHEAD * count + at / TW_VECTOR_BYTES % count;
+            tw_prefetch_near((uintptr_t)source + (uintptr_t)(ahead * stride));
+            char *to = data + at / TW_PANEL_BYTES * b.panel_stride + at % TW_PANEL_BYTES;
+            TW_UNALIGNED(vu32, to) = tw_read_across(source, stride, r);
         }
     }
 }
@@ -30,6 +43,12 @@ static void copy_into_panels(const char *from, int64_t stride, const tw_block_of
 static void pack_block(const tw_blocking *p, const tw_product *part, const tw_block_of_b *b,
                        char *data, int64_t row_bytes) {
     int64_t bytes = tw_lane_bytes(p->lane);
+    tw_reading r = tw_reading_of(&part->b, p->lane);
+    const char *rows = tw_readable(part->b, r, part->depth, row_bytes / bytes);
+    if (rows && part->depth % tw_lane_elements(p->lane) == 0) {
+        TW_WITH_READING(r, copy_into_panels, rows, part->b.matrix.row_stride, *b, data, row_bytes)
+        return;
+    }
     for (int64_t done = 0; done < row_bytes; done += b->row_stride, data += b->panel_stride) {
         tw_matrix panel = {data, b->lanes, tw_min(b->row_stride, row_bytes - done) / bytes,
                            b->row_stride, bytes};
@@ -40,10 +59,7 @@ static void pack_block(const tw_blocking *p, const tw_product *part, const tw_bl
         }
         tw_matrix turned = tw_transposed(panel);
         source = tw_transposed_factor(source);
-        tw_pack_groups(&turned, p->lane, &source, part->depth, 0, p->panels->staging);
-        if (p->lane == TW_FOUR_BYTES) {
-            find_excess(&panel);
-        }
+        tw_pack_lanes(&turned, p->lane, &source, part->depth, 0, p->panels->staging);
     }
 }
 
@@ -76,10 +92,11 @@ tw_block_of_b tw_prepare_b(const tw_blocking *p, const tw_product *part) {
     tw_panel_shape shape = {part->depth, row_bytes, p->lane, size};
     bool is_cacheable = part->b.constant && !p->streams;
     bool was_cached = is_cacheable && tw_find_panel(p->panels, &part->b, shape, &data);
-    if (!was_cached && direct) {
-        copy_into_panels(direct, stride, &b, data, row_bytes);
-    } else if (!was_cached) {
+    if (!was_cached) {
         pack_block(p, part, &b, data, row_bytes);
+    }
+    if (!was_cached && p->lane == TW_FOUR_BYTES) {
+        find_excess(&b, data, row_bytes);
     }
     p->panels->first_block = p->k == 0 ? data : p->panels->first_block;
     b.data = data;

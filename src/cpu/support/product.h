@@ -7,7 +7,7 @@
 #include "cpu/support/support.h"
 
 #define tw_pack TW_SUFFIXED(tw_pack, TW_ISA)
-#define tw_pack_groups TW_SUFFIXED(tw_pack_groups, TW_ISA)
+#define tw_pack_lanes TW_SUFFIXED(tw_pack_lanes, TW_ISA)
 #define tw_multiply_strip TW_SUFFIXED(tw_multiply_strip, TW_ISA)
 #define tw_multiply_blocks TW_SUFFIXED(tw_multiply_blocks, TW_ISA)
 #define tw_multiply_thin TW_SUFFIXED(tw_multiply_thin, TW_ISA)
@@ -29,6 +29,13 @@ static inline int tw_lane_bytes(tw_lane lane) {
 
 static inline int tw_lane_elements(tw_lane lane) {
     return lane == TW_FOUR_BYTES ? 4 : lane >= TW_TWO_BF16 ? 2 : 1;
+}
+
+// Turns bytes from signed to unsigned, or back.
+#define TW_FLIP 0x80808080U
+
+static inline int64_t tw_divide_up(int64_t a, int64_t b) {
+    return (a + b - 1) / b;
 }
 
 static inline tw_matrix tw_transposed(tw_matrix m) {
@@ -104,11 +111,11 @@ static inline void tw_copy_factor(const tw_matrix *to, const tw_factor *from) {
 // `staging` has room for as many elements.
 void tw_pack(const tw_matrix *to, const tw_factor *from, char *staging);
 
-// Fills `to`, which is contiguous along either axis, with lanes: each of its rows has the first
-// `depth` elements of a row of the factor. `flip` is XORed into each lane. `staging` has room for
-// twice as much.
-void tw_pack_groups(const tw_matrix *to, tw_lane lane, const tw_factor *from, int64_t depth,
-                    uint32_t flip, char *staging);
+// Fills `to` with lanes: each of its rows has the first `depth` elements of a row of the factor.
+// Groups may lie along either axis, and `flip` is XORed into each. `staging` has room for twice as
+// much, in whole vectors.
+void tw_pack_lanes(const tw_matrix *to, tw_lane lane, const tw_factor *from, int64_t depth,
+                   uint32_t flip, char *staging);
 
 // The accumulators of a strip fill the registers, less one row of B and one element of A.
 enum {

@@ -20,22 +20,11 @@ TW_INLINE vf32 multiply_add(tw_lane lane, lane_of_a a, vf32 b, vf32 c) {
     switch (lane) {
     case TW_ONE_F64:
         return tw_sum_one_f64(c, a.wide, b);
-    case TW_TWO_BF16:
-        return tw_sum_two_bf16(c, a.group, b);
-    case TW_TWO_I16:
-        return tw_sum_two_i16(c, a.group, b);
-    case TW_FOUR_BYTES:
-        return tw_sum_four_bytes(c, a.group, b);
-    default:
+    case TW_ONE_F32:
         return tw_sum_one_f32(c, a.single, b);
+    default:
+        return tw_sum_lanes(lane, c, TW_SPLAT(vu32, a.group), b);
     }
-}
-
-TW_INLINE vf32 add(tw_lane lane, vf32 a, vf32 b) {
-    if (lane == TW_ONE_F64) {
-        return (vf32)((hf64)a + (hf64)b);
-    }
-    return lane >= TW_TWO_I16 ? (vf32)((vu32)a + (vu32)b) : a + b;
 }
 
 // What leaves any value unchanged when added to it, even -0.
@@ -153,7 +142,7 @@ TW_INLINE void store_sums(accumulators sums, const tw_strip *strip, bool accumul
         }
         char *at = c + j * TW_VECTOR_BYTES;
         TW_UNALIGNED(vf32, at) =
-            accumulate ? add(lane, sums[i][j], TW_UNALIGNED(vf32, at)) : sums[i][j];
+            accumulate ? tw_add_sums(lane, sums[i][j], TW_UNALIGNED(vf32, at)) : sums[i][j];
     }
 }
 

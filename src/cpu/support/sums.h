@@ -7,7 +7,7 @@
 #ifndef TW_CPU_SUPPORT_SUMS_H
 #define TW_CPU_SUPPORT_SUMS_H
 
-#include "cpu/support/support.h"
+#include "cpu/support/product.h"
 
 #if defined(__AVX2__) && TW_LANES > 4
 #define TW_X86_SUM(instruction, sums, a, b) \
@@ -47,8 +47,7 @@ TW_INLINE vf32 tw_sum_one_f64(vf32 sums, f64 a, vf32 b) {
     return sums;
 }
 
-TW_INLINE vf32 tw_sum_two_i16(vf32 sums, u32 a, vf32 b) {
-    vu32 x = TW_SPLAT(vu32, a);
+TW_INLINE vf32 tw_sum_two_i16(vf32 sums, vu32 x, vf32 b) {
 #if defined(TW_X86_SUM)
     vu32 products;
     __asm__ volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
@@ -61,8 +60,7 @@ TW_INLINE vf32 tw_sum_two_i16(vf32 sums, u32 a, vf32 b) {
 #endif
 }
 
-TW_INLINE vf32 tw_sum_two_bf16(vf32 sums, u32 a, vf32 b) {
-    vu32 x = TW_SPLAT(vu32, a);
+TW_INLINE vf32 tw_sum_two_bf16(vf32 sums, vu32 x, vf32 b) {
 #if TW_LANES == 16
     TW_X86_SUM("vdpbf16ps", sums, x, b);
 #else
@@ -72,15 +70,14 @@ TW_INLINE vf32 tw_sum_two_bf16(vf32 sums, u32 a, vf32 b) {
     return sums;
 }
 
-// The bytes of b are signed, and those of a are of this type.
+// The bytes of b are signed, and those of x are of this type.
 #if defined(TW_ARM_SUM)
 #define TW_DOT_BYTE_A TW_I8
 #else
 #define TW_DOT_BYTE_A TW_U8
 #endif
 
-TW_INLINE vf32 tw_sum_four_bytes(vf32 sums, u32 a, vf32 b) {
-    vu32 x = TW_SPLAT(vu32, a);
+TW_INLINE vf32 tw_sum_four_bytes(vf32 sums, vu32 x, vf32 b) {
 #if TW_LANES == 16
     TW_X86_SUM("vpdpbusd", sums, x, b);
 #elif defined(TW_ARM_SUM)
@@ -92,6 +89,27 @@ TW_INLINE vf32 tw_sum_four_bytes(vf32 sums, u32 a, vf32 b) {
     }
 #endif
     return sums;
+}
+
+// For any lane but f64.
+TW_INLINE vf32 tw_sum_lanes(tw_lane lane, vf32 sums, vu32 x, vf32 b) {
+    switch (lane) {
+    case TW_TWO_BF16:
+        return tw_sum_two_bf16(sums, x, b);
+    case TW_TWO_I16:
+        return tw_sum_two_i16(sums, x, b);
+    case TW_FOUR_BYTES:
+        return tw_sum_four_bytes(sums, x, b);
+    default:
+        return tw_mad_vf32((vf32)x, b, sums);
+    }
+}
+
+TW_INLINE vf32 tw_add_sums(tw_lane lane, vf32 a, vf32 b) {
+    if (lane == TW_ONE_F64) {
+        return (vf32)((hf64)a + (hf64)b);
+    }
+    return lane >= TW_TWO_I16 ? (vf32)((vu32)a + (vu32)b) : a + b;
 }
 
 typedef struct {
@@ -107,6 +125,22 @@ static inline tw_dots tw_find_dots(void) {
 #else
     return (tw_dots){0};
 #endif
+}
+
+// `second` is the factor that tw_sum_lanes will take last.
+static inline tw_lane tw_choose_lane(const tw_panels *panels, const tw_product *p,
+                                     const tw_factor *second) {
+    tw_dots dots = panels->uses_every_dot ? (tw_dots){true, true} : tw_find_dots();
+    if (p->dtype == TW_I32) {
+        return dots.bytes && second->dtype == TW_I8 ? TW_FOUR_BYTES : TW_TWO_I16;
+    }
+    bool is_bf16 = p->a.dtype == TW_BF16 && p->b.dtype == TW_BF16 && !p->a.rounded && !p->b.rounded;
+    return p->dtype == TW_F64 ? TW_ONE_F64 : is_bf16 && dots.bf16 ? TW_TWO_BF16 : TW_ONE_F32;
+}
+
+// What brings the other factor's bytes into the type that the instruction takes.
+static inline uint32_t tw_flip_of(const tw_factor *first, tw_lane lane) {
+    return lane == TW_FOUR_BYTES && first->dtype != TW_DOT_BYTE_A ? TW_FLIP : 0;
 }
 
 #endif
