@@ -3,13 +3,19 @@
 
 enum { DOT_ROWS = TW_REGISTERS / 8 };
 
+// What to fetch of the stream of B during each step along the depth.
+typedef struct {
+    int64_t at, step;
+} fetching;
+
 // Adds to c the dot products of some rows of a with TW_DOT_COLUMNS rows of b.
 TW_INLINE void add_dots(const tw_matrix *c, const tw_matrix *a, const tw_matrix *b, uint32_t flip,
-                        int rows, tw_reading r) {
+                        fetching *f, int rows, tw_reading r) {
     vf32 sums[DOT_ROWS][TW_DOT_COLUMNS] = {0};
     for (int64_t k = 0; k < a->columns; k += TW_LANES) {
         int64_t at = k * tw_lane_elements(r.lane) * tw_bytes_read(r);
-        uintptr_t soon = tw_soon_after(b, at);
+        uintptr_t soon = tw_stream_at(b, f->at);
+        f->at += f->step;
         TW_UNROLL
         for (int64_t j = 0; j < TW_DOT_COLUMNS; j++) {
             tw_prefetch_near(soon + (uintptr_t)(j * b->row_stride));
@@ -37,14 +43,18 @@ TW_INLINE void add_dots(const tw_matrix *c, const tw_matrix *a, const tw_matrix 
 
 TW_INLINE void add_dots_of_all_rows(tw_matrix c, tw_matrix a, tw_matrix b, uint32_t flip,
                                     tw_reading r) {
+    // Several passes over these rows share the fetching of the next, so that memory never rests.
+    int64_t passes = tw_divide_up(c.rows, DOT_ROWS);
+    fetching f = {passes > 1 ? b.columns * b.column_stride : tw_bytes_ahead(&b),
+                  tw_divide_up(tw_lane_elements(r.lane) * tw_bytes_read(r) * TW_LANES, passes)};
     for (int64_t left = c.rows, rows = 0; left > 0; left -= rows) {
         rows = left >= DOT_ROWS ? DOT_ROWS : tw_min(left, 2);
         if (rows == DOT_ROWS) {
-            add_dots(&c, &a, &b, flip, DOT_ROWS, r);
+            add_dots(&c, &a, &b, flip, &f, DOT_ROWS, r);
         } else if (rows == 1) {
-            add_dots(&c, &a, &b, flip, 1, r);
+            add_dots(&c, &a, &b, flip, &f, 1, r);
         } else {
-            add_dots(&c, &a, &b, flip, 2, r);
+            add_dots(&c, &a, &b, flip, &f, 2, r);
         }
         c.data += rows * c.row_stride;
         a.data += rows * a.row_stride;

@@ -8,6 +8,7 @@ enum { SCALED_DEPTH = 8 };
 TW_INLINE void add_scaled(tw_matrix c, tw_matrix a, tw_matrix b, uint32_t flip, tw_reading r) {
     const int64_t count = tw_lane_elements(r.lane);
     const int64_t lanes = SCALED_DEPTH / count;
+    const int64_t ahead = tw_bytes_ahead(&b);
     vf32 scales[TW_SCALED_ROWS][SCALED_DEPTH];
     for (int64_t i = 0; i < c.rows; i++) {
         for (int64_t k = 0; k < lanes; k++) {
@@ -18,7 +19,7 @@ TW_INLINE void add_scaled(tw_matrix c, tw_matrix a, tw_matrix b, uint32_t flip, 
     for (int64_t j = 0; j < b.columns; j += TW_LANES) {
         vu32 right[SCALED_DEPTH];
         int64_t at = j * tw_bytes_read(r);
-        uintptr_t soon = tw_soon_after(&b, at);
+        uintptr_t soon = tw_stream_at(&b, at + ahead);
         TW_UNROLL
         for (int64_t k = 0; k < lanes; k++) {
             // The vectors of one line take turns to fetch that of each row in a group.
