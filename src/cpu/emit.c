@@ -237,7 +237,10 @@ static void emit_effect(tw_text *text, const tw_op *op) {
     if (op->opcode == TW_OP_FENCE) {
         tw_line(text, "__atomic_thread_fence(__ATOMIC_ACQ_REL);");
     } else if (op->opcode == TW_OP_PREFETCH) {
-        tw_line(text, "__builtin_prefetch(%s.data + %s, 0, 2);", tw_c_operand(text, op, 0),
+        const char *guard = op->attrs[TW_ATTR_STREAM] ? tw_format(text->context, "if (!(%s)) ",
+                                                                  tw_c_is_streamed(text, op))
+                                                      : "";
+        tw_line(text, "%s__builtin_prefetch(%s.data + %s, 0, 2);", guard, tw_c_operand(text, op, 0),
                 tw_c_operand(text, op, 1));
     } else if (op->opcode == TW_OP_TALLY) {
         tw_line(text, "worker->tallies[%d] += %s;", (int)op->attrs[TW_ATTR_NUMBER],
@@ -282,6 +285,8 @@ static void emit_parameter(const emitter *e, const tw_value *parameter) {
     tw_line(e->text, "%s v%d = ", type, parameter->id);
     if (parameter->type.is_array) {
         tw_write(e->text, "%s_of(&arguments[%d].array);", type, index);
+        tw_line(e->text, "v%d.streaming = tw_streaming_of(worker, &arguments[%d].array, %d, %d);",
+                parameter->id, index, parameter->type.rank, tw_bytes(parameter->type.dtype));
     } else {
         tw_write(e->text, "TW_UNALIGNED(%s, &arguments[%d].bits);", type, index);
     }

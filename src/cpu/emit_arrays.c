@@ -58,12 +58,20 @@ static void emit_read(tw_text *text, const tw_op *op) {
     }
 }
 
+const char *tw_c_is_streamed(tw_text *text, const tw_op *op) {
+    return tw_format(text->context, "%s.streaming >= %" PRId64, tw_c_operand(text, op, 0),
+                     op->attrs[TW_ATTR_STREAM]);
+}
+
 static void emit_write(tw_text *text, const tw_op *op) {
     access a = access_of(text, op, &tw_last_operand(op)->type);
     const char *value = to_memory(text, tw_last_operand(op));
     if (a.mask && a.type->rank > 0) {
         tw_line(text, "tw_%s_%d(%s, (vu%d)%s, %s);", a.is_indexed ? "scatter" : "write_masked",
                 a.bits, a.address, a.bits, value, a.mask);
+    } else if (op->attrs[TW_ATTR_STREAM] && a.type->rank > 0) {
+        tw_line(text, "TW_STREAM(%s, %s, %s, %s);", a.in_memory, a.address, value,
+                tw_c_is_streamed(text, op));
     } else {
         const char *guard = a.mask ? tw_format(text->context, "if (%s) ", a.mask) : "";
         tw_line(text, "%sTW_UNALIGNED(%s, %s) = %s;", guard, a.in_memory, a.address, value);
@@ -78,7 +86,7 @@ static void emit_view(tw_text *text, const tw_op *op) {
         tw_write(text, ", %s%s%s", i % rank == 0 ? "{" : "", tw_c_operand(text, op, 2 + i),
                  i % rank == rank - 1 ? "}" : "");
     }
-    tw_write(text, "};");
+    tw_write(text, ", .streaming = %s.streaming};", tw_c_operand(text, op, 0));
 }
 
 static void emit_dynamic_alloc(tw_text *text, const tw_op *op) {

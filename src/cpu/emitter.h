@@ -21,4 +21,7 @@ static inline const char *tw_c_operand(const tw_text *text, const tw_op *op, int
 void tw_emit_arithmetic(tw_text *text, const tw_op *op);
 void tw_emit_array_op(tw_text *text, const tw_op *op);
 
+// The condition on which an op with the `stream` attribute passes the caches by.
+const char *tw_c_is_streamed(tw_text *text, const tw_op *op);
+
 #endif

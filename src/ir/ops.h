@@ -64,7 +64,8 @@ extern const char *const tw_rounding_names[TW_ROUNDING_COUNT];
     X(ROUND_A, "round_a", DTYPE)            \
     X(ROUND_B, "round_b", DTYPE)            \
     X(CONSTANT_A, "constant_a", FLAG)       \
-    X(CONSTANT_B, "constant_b", FLAG)
+    X(CONSTANT_B, "constant_b", FLAG)       \
+    X(STREAM, "stream", NUMBER)
 
 #define TW_ATTR_ENUMERATOR(name, ...) TW_ATTR_##name,
 typedef enum { TW_ATTRS(TW_ATTR_ENUMERATOR) TW_ATTR_COUNT } tw_attr;
@@ -160,7 +161,7 @@ enum { TW_VARIADIC = -1 };
     X(GATHER,    "gather",    READS,   TW_VARIADIC, TW_ANY, 3, TW_CHECKED_ATTRS) \
     X(SCATTER,   "scatter",   WRITES,  TW_VARIADIC, TW_ANY, 3, TW_CHECKED_ATTRS) \
     X(READ,      "read",      READS,   TW_VARIADIC, TW_ANY, 1, 0) \
-    X(WRITE,     "write",     WRITES,  TW_VARIADIC, TW_ANY, 1, 0) \
+    X(WRITE,     "write",     WRITES,  TW_VARIADIC, TW_ANY, 1, TW_HAS(STREAM)) \
     X(COPY,      "copy",      WRITES,  TW_VARIADIC, TW_ANY, 2, TW_CHECKED_ATTRS) \
     X(GEMM,      "gemm",      WRITES,  TW_VARIADIC, TW_NUMBERS, 1, TW_GEMM_ATTRS) \
     X(ATOMIC,    "atomic",    WRITES,  5, TW_NUMBERS,  20, TW_HAS(COMBINER)) \
@@ -168,7 +169,7 @@ enum { TW_VARIADIC = -1 };
     X(PRINT,     "print",     EFFECT,  TW_VARIADIC, TW_ANY, 0, TW_HAS(TEXT) | TW_HAS(FINISH)) \
     X(ASSERT,    "assert",    EFFECT,  1, TW_BOOLS,    1, TW_HAS(TEXT)) \
     X(MARK,      "mark",      EFFECT,  TW_VARIADIC, TW_ANY, 0, TW_HAS(NUMBER)) \
-    X(PREFETCH,  "prefetch",  EFFECT,  2, TW_ANY,      1, 0) \
+    X(PREFETCH,  "prefetch",  EFFECT,  2, TW_ANY,      1, TW_HAS(STREAM)) \
     X(TALLY,     "tally",     EFFECT,  1, TW_INTEGERS, 1, TW_HAS(NUMBER)) \
     X(IF,        "if",        CONTROL, 1, TW_ANY,      0, TW_CHECKED_ATTRS) \
     X(FOR,       "for",       CONTROL, TW_VARIADIC, TW_ANY, 0, TW_HAS(ORDERED) | TW_HAS(TEXT)) \

@@ -115,7 +115,7 @@ static bool locate(tw_rewriter *r, const tw_op *access, const trip *t, tw_stream
 // Whether the tile is one row of adjacent elements, or several.
 static bool find_rows(tw_rewriter *r, const tw_op *access, const tw_type *tile, const trip *t,
                       tw_stream *stream) {
-    *stream = (tw_stream){.element_bytes = tw_bytes(tile->dtype)};
+    *stream = (tw_stream){.element_bytes = tw_bytes(tile->dtype), .access = access};
     if (tw_defined_by(tw_root_array(tw_operand(access, 0)), TW_OP_ALLOC) ||
         !locate(r, access, t, stream)) {
         return false;
@@ -234,6 +234,7 @@ void tw_fetch_streams(tw_nest *nest, const int64_t *extents, const tw_streams *s
                                          : s->offset;
         offset =
             tw_binary(r, TW_OP_ADD, offset, tw_binary_with(r, TW_OP_MUL, column, s->element_bytes));
-        tw_emit(r, &(tw_op_spec){TW_OP_PREFETCH, TW_VALUES(s->array, offset)});
+        tw_emit(r, &(tw_op_spec){TW_OP_PREFETCH, TW_VALUES(s->array, offset),
+                                 .attrs[TW_ATTR_STREAM] = nest->streaming[s->access->id]});
     }
 }

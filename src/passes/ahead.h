@@ -13,6 +13,7 @@ enum { TW_MAX_STREAMS = 6, TW_BYTES_AHEAD = 2048 };
 typedef struct {
     tw_value *array, *offset, *row_stride;
     int64_t row_length, element_bytes;
+    const tw_op *access;
 } tw_stream;
 
 typedef struct {

@@ -117,7 +117,8 @@ static tw_op *access_window(tw_nest *nest, const tw_op *op, tw_value *value, tw_
 }
 
 void tw_store_lanes(tw_nest *nest, const tw_op *store, tw_value *value) {
-    access_window(nest, store, value, tw_all_axes(nest));
+    tw_op *write = access_window(nest, store, value, tw_all_axes(nest));
+    write->attrs[TW_ATTR_STREAM] = nest->streaming[store->id];
     TW_PUSH(nest->r->context, &nest->stores, store);
 }
 
@@ -160,7 +161,8 @@ static tw_op *access_indexed(tw_nest *nest, const tw_op *op, tw_axes axes) {
     // Whatever picks the indices, they most likely go on along the row.
     if (is_contiguous && !tw_defined_by(tw_root_array(array), TW_OP_ALLOC)) {
         tw_value *later = tw_binary_with(r, TW_OP_ADD, offset, TW_BYTES_AHEAD);
-        tw_emit(r, &(tw_op_spec){TW_OP_PREFETCH, TW_VALUES(array, later)});
+        tw_emit(r, &(tw_op_spec){TW_OP_PREFETCH, TW_VALUES(array, later),
+                                 .attrs[TW_ATTR_STREAM] = nest->streaming[op->id]});
     }
     return emit_access(nest, op->opcode == TW_OP_GATHER ? TW_OP_READ : TW_OP_WRITE, array,
                        is_contiguous ? offset : spread(nest, offset, axes), mask,
@@ -168,7 +170,8 @@ static tw_op *access_indexed(tw_nest *nest, const tw_op *op, tw_axes axes) {
 }
 
 void tw_scatter_lanes(tw_nest *nest, const tw_op *scatter) {
-    access_indexed(nest, scatter, tw_all_axes(nest));
+    tw_op *write = access_indexed(nest, scatter, tw_all_axes(nest));
+    write->attrs[TW_ATTR_STREAM] = nest->streaming[scatter->id];
 }
 
 void tw_add_lanes(tw_nest *nest, const tw_op *atomic) {

@@ -15,8 +15,9 @@ typedef struct {
 
 typedef struct {
     tw_rewriter *r;
-    int width;           // lanes in a vector
-    tw_window **windows; // by the id of an old load or store
+    int width;            // lanes in a vector
+    tw_window **windows;  // by the id of an old load or store
+    const int *streaming; // see tw_plan_streaming
 
     // The last axis runs across the lanes.
     int rank;

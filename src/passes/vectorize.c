@@ -10,6 +10,7 @@
 #include "passes/memory.h"
 #include "passes/passes.h"
 #include "passes/remarks.h"
+#include "passes/streaming.h"
 #include "passes/window.h"
 
 // Four partial results hide the latency of a reduction's combiner, unless the rest of the work
@@ -337,7 +338,8 @@ tw_function *tw_vectorize(const tw_function *function, const tw_machine_model *m
     r->hoists_tiles = true;
     v.nest = (tw_nest){.r = r,
                        .width = model->lanes,
-                       .windows = TW_NEW(function->context, tw_window *, function->op_count)};
+                       .windows = TW_NEW(function->context, tw_window *, function->op_count),
+                       .streaming = tw_plan_streaming(function)};
     tw_rewrite(r);
     emit_group(&v);
     return r->to;

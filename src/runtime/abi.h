@@ -104,6 +104,7 @@ struct tw_worker {
     int (*print)(tw_worker *worker, const char *text, const uint64_t *value, int finishes);
     int (*fail)(tw_worker *worker, const char *message, const char *file, int line);
     int64_t *tallies;
+    uint64_t least_streamed_bytes; // of an array that is written past the caches
 };
 
 typedef struct {

@@ -10,6 +10,7 @@
 #include "runtime/buffers.h"
 #include "runtime/pool.h"
 #include "runtime/schedule.h"
+#include "runtime/streaming.h"
 
 // In instructions, roughly: what is worth waking threads for, what is worth one atomic claim, and
 // how long a thread may go without looking whether it should stop.
@@ -143,7 +144,8 @@ static bool join(thread_state *state, launch *l) {
                                 reserve,
                                 poll,
                                 print,
-                                fail};
+                                fail,
+                                .least_streamed_bytes = tw_least_streamed_bytes(l->code->threads)};
     if (l->code->tracer) {
         state->worker.tallies = calloc((size_t)l->code->tracer->tally_count, sizeof(int64_t));
         if (!state->worker.tallies) {
@@ -219,6 +221,7 @@ static void drain(job *j, thread_state *state, int first_range) {
         block_range *range = &j->ranges[(first_range + i) % j->threads];
         (j->is_scheduled ? drain_by_schedule : drain_in_order)(j, state, range);
     }
+    tw_finish_streaming();
 }
 
 static void take_share(void *argument, int thread) {
@@ -302,6 +305,7 @@ tw_status tw_run_machine_code(const tw_machine_code *code, const tw_argument *ar
         return tw_out_of_memory(error);
     }
     note_outcome(&l, code->entry(&l.caller->worker, arguments));
+    tw_finish_streaming();
     leave(l.caller);
     return l.status;
 }

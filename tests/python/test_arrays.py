@@ -169,3 +169,28 @@ def test_tik_takes_contiguous_arrays_of_any_length_and_alignment(tmp_path, targe
             pick(unfit, 0, odd)
     with pytest.raises(TypeError, match="x must be an array of int16, not ndarray of >i2"):
         pick(odd.astype(">i2"), 0, odd)
+
+
+@ct.kernel
+def number_elements(out, ROWS: ct.Constant[int], COLUMNS: ct.Constant[int]):
+    rows = ct.bid(0) * ROWS + ct.arange(ROWS, dtype=ct.int32)
+    columns = ct.bid(1) * COLUMNS + ct.arange(COLUMNS, dtype=ct.int32)
+    ct.store(out, (ct.bid(0), ct.bid(1)), ((rows[:, None] + columns) & 127).astype(out.dtype))
+
+
+@pytest.mark.parametrize("tile", [(1, 1024), (16, 64)])
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.float64])
+def test_outputs_larger_than_the_caches(dtype, tile):
+    """They may be written past the caches, by instructions that need aligned addresses."""
+    columns = 4096 + 192
+    shape = (40 << 20) // columns // np.dtype(dtype).itemsize, columns
+    expected = np.add.outer(*(np.arange(n).astype(np.uint8) for n in shape)) & 127
+    size = expected.size * np.dtype(dtype).itemsize
+    for past_a_line in 0, 8, 16:
+        memory = np.full(size + 128, SPARE, np.uint8)
+        start = -memory.ctypes.data % 64 + past_a_line
+        out = memory[start : start + size].view(dtype).reshape(shape)
+        grid = ct.cdiv(shape[0], tile[0]), ct.cdiv(shape[1], tile[1])
+        ct.launch(None, grid, number_elements, (out, *tile))
+        assert np.array_equal(out, expected)
+        assert (memory[:start] == SPARE).all() and (memory[start + size :] == SPARE).all()

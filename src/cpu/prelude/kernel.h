@@ -2,10 +2,23 @@
 #ifndef TW_PRELUDE_KERNEL_H
 #define TW_PRELUDE_KERNEL_H
 
+// What the rows of an argument are aligned to, up to a line; or 0 if the caches should keep it.
+TW_SHARED int tw_streaming_of(const tw_worker *worker, const tw_view *view, int rank, int bytes) {
+    u64 size = (u64)bytes;
+    u64 starts = (uintptr_t)view->data | 64;
+    for (int axis = 0; axis < rank; axis++) {
+        size *= (u64)view->dim[axis];
+        starts |= view->stride[axis] == bytes || view->dim[axis] == 1 ? 0 : (u64)view->stride[axis];
+    }
+    return size >= worker->least_streamed_bytes ? (int)(starts & -starts) : 0;
+}
+
+// A view has the `streaming` of its array.
 #define TW_ARRAY_TYPE(rank)                                             \
     typedef struct {                                                    \
         char *data;                                                     \
         i64 dim[(rank) + !(rank)], stride[(rank) + !(rank)];            \
+        i64 streaming;                                                  \
     } tw_array##rank;                                                   \
     TW_INLINE tw_array##rank tw_array##rank##_of(const tw_view *view) { \
         tw_array##rank array = {view->data};                            \

@@ -7,6 +7,31 @@
 #define TW_UNALIGNED(type, address) \
     (((struct __attribute__((packed, may_alias)) { type value; } *)(address))->value)
 
+// Writes a vector, past the caches if it is asked to and can. Pieces of 16 bytes keep up with
+// memory, and need no more alignment than NumPy's arrays have.
+#if defined(__x86_64__) && TW_LANES > 4
+typedef u32 tw_piece __attribute__((vector_size(16)));
+#define TW_STREAM(type, address, x, asked)                                                   \
+    do {                                                                                     \
+        char *to = (address);                                                                \
+        union {                                                                              \
+            type whole;                                                                      \
+            tw_piece pieces[(sizeof(type) + 15) / 16];                                       \
+        } parts = {x};                                                                       \
+        if (sizeof(type) >= 16 && __builtin_expect((asked), 0) && (uintptr_t)to % 16 == 0) { \
+            _Pragma("GCC unroll 8") for (unsigned i = 0; i < sizeof(type) / 16; i++) {       \
+                __asm__("vmovntps %1, %0"                                                    \
+                        : "=m"(TW_UNALIGNED(tw_piece, to + 16 * i))                          \
+                        : "v"(parts.pieces[i]));                                             \
+            }                                                                                \
+        } else {                                                                             \
+            TW_UNALIGNED(type, to) = x;                                                      \
+        }                                                                                    \
+    } while (0)
+#else
+#define TW_STREAM(type, address, x, asked) (TW_UNALIGNED(type, address) = (x))
+#endif
+
 #define TW_EACH_ENABLED_LANE(lane, mask)             \
     for (unsigned left = tw_lane_bits(mask), (lane); \
          left && ((lane) = (unsigned)__builtin_ctz(left), 1); left &= left - 1)
