@@ -29,6 +29,8 @@ class Contest:
     tolerance: float = 1e-4
     flops: float = 0
     bytes: float = 0
+    # Dot-product instructions have a peak of their own, which is not measured.
+    has_float32_peak: bool = True
 
 
 @dataclass
@@ -56,6 +58,7 @@ class Figure:
     peer_seconds: float
     flops: float
     bytes: float
+    has_float32_peak: bool
 
     @property
     def ratio(self) -> float:
@@ -102,4 +105,5 @@ def measure(case: Case, rounds: int = ROUNDS) -> Figure:
     ratios = {name: statistics.median(t[name] / t[""] for t in times) for name in contest.peers}
     peer = min(ratios, key=ratios.__getitem__)
     seconds = statistics.median(t[""] for t in times)
-    return Figure(case, seconds, peer, seconds * ratios[peer], contest.flops, contest.bytes)
+    work = contest.flops, contest.bytes, contest.has_float32_peak
+    return Figure(case, seconds, peer, seconds * ratios[peer], *work)

@@ -18,7 +18,8 @@ TILES = 128, 128, 64
 def matmul_contest(m, k, n, tiles=TILES, is_transposed=False):
     a, out = normal(m, k), torch.empty(m, n)
     b = normal(n, k).T if is_transposed else normal(k, n)
-    return Contest(writing(out, matmul, a, b, out, tiles), matmul_peers(a, b), flops=2 * m * k * n)
+    work = {"bytes": b.nbytes} if m == 1 else {"flops": 2 * m * k * n}
+    return Contest(writing(out, matmul, a, b, out, tiles), matmul_peers(a, b), **work)
 
 
 def wording_contest(kernel, grid, tiles=TILES, size=2048):
@@ -37,7 +38,8 @@ def half_contest(size=2048):
 def bfloat_contest(size=1024):
     a, b, out, theirs = normal(4, size, size).bfloat16()
     peers = {"PyTorch": partial(torch.matmul, a, b, out=theirs)}
-    return Contest(writing(out, matmul, a, b, out), peers, tolerance=1e-2, flops=2 * size**3)
+    ours = writing(out, matmul, a, b, out)
+    return Contest(ours, peers, tolerance=1e-2, flops=2 * size**3, has_float32_peak=False)
 
 
 def byte_contest(size=1024):
@@ -45,7 +47,7 @@ def byte_contest(size=1024):
     out, theirs = torch.empty(2, size, size, dtype=torch.int32)
     ours = launching(out, (size // 128,) * 2, kernels.columns_first_matmul, a, b, out, *TILES)
     peers = {"PyTorch": partial(torch._int_mm, a, b, out=theirs)}
-    return Contest(ours, peers, tolerance=0, flops=2 * size**3)
+    return Contest(ours, peers, tolerance=0, flops=2 * size**3, has_float32_peak=False)
 
 
 def linear_contest(m, k, n):

@@ -41,7 +41,8 @@ def rate(figure: Figure, peak: float, bandwidth: float) -> str:
         (figure.flops, "GFLOP/s", peak) if figure.flops else (figure.bytes, "GB/s", bandwidth)
     )
     speed = amount / figure.seconds
-    return f"{speed / 1e9:.0f} {unit}, {speed / limit:.0%}" if amount else ""
+    share = f", {speed / limit:.0%}" if figure.has_float32_peak else ""
+    return f"{speed / 1e9:.0f} {unit}{share}" if amount else ""
 
 
 def ratios_table(figures: list[Figure], peak: float, bandwidth: float) -> Table:

@@ -1,5 +1,6 @@
 // What the parts of a matrix product share. gemm.c chooses between blocks.c, the general way, and
-// thin.c. They bring factors into shape with pack.c and groups.c, and multiply with strip.c.
+// thin.c. They bring factors into shape with pack.c and groups.c, and multiply with strip.c; thin
+// products also with dots.c and scaling.c.
 #ifndef TW_CPU_SUPPORT_PRODUCT_H
 #define TW_CPU_SUPPORT_PRODUCT_H
 
