@@ -40,8 +40,8 @@ def generation_contest():
     def peer():
         tokens, cache, added = prompt[None], None, []
         for _ in range(NEW_TOKENS):
-            output = theirs(tokens, past_key_values=cache, logits_to_keep=1)
-            tokens, cache = output.logits.argmax(-1), output.past_key_values
+            output = theirs(tokens, cache=cache, logits_to_keep=1)
+            tokens, cache = output.logits.argmax(-1), output.cache
             added.append(tokens.item())
         return added
 
