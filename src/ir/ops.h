@@ -7,6 +7,7 @@
 typedef enum {
     TW_KIND_FLAG,   // printed by name when set
     TW_KIND_NUMBER, // not negative
+    TW_KIND_HINT,   // a number that is printed unless it is zero
     TW_KIND_BITS,   // an element of the result's type
     TW_KIND_AXES,   // a permutation, four bits an axis
     TW_KIND_OPCODE,
@@ -65,7 +66,7 @@ extern const char *const tw_rounding_names[TW_ROUNDING_COUNT];
     X(ROUND_B, "round_b", DTYPE)            \
     X(CONSTANT_A, "constant_a", FLAG)       \
     X(CONSTANT_B, "constant_b", FLAG)       \
-    X(STREAM, "stream", NUMBER)
+    X(STREAM, "stream", HINT)
 
 #define TW_ATTR_ENUMERATOR(name, ...) TW_ATTR_##name,
 typedef enum { TW_ATTRS(TW_ATTR_ENUMERATOR) TW_ATTR_COUNT } tw_attr;

@@ -22,7 +22,7 @@ static void print_definition(printer *p, const tw_value *value) {
 
 static void print_attr_value(printer *p, const tw_op *op, tw_attr_kind kind, int64_t value) {
     tw_text *text = &p->text;
-    if (kind == TW_KIND_NUMBER) {
+    if (kind == TW_KIND_NUMBER || kind == TW_KIND_HINT) {
         tw_write(text, "%" PRId64, value);
     } else if (kind == TW_KIND_OPCODE) {
         tw_write(text, "%s", tw_ops[value].name);
@@ -58,7 +58,7 @@ static void print_attrs(printer *p, const tw_op *op) {
         tw_attr_kind kind = tw_attrs[attr].kind;
         bool is_optional = kind == TW_KIND_FLAG || kind == TW_KIND_DTYPE ||
                            kind == TW_KIND_ROUNDING || kind == TW_KIND_SIZES ||
-                           kind == TW_KIND_TEXT;
+                           kind == TW_KIND_TEXT || kind == TW_KIND_HINT;
         if (!(tw_allowed_attrs(op->opcode) >> attr & 1) || (is_optional && !op->attrs[attr])) {
             continue;
         }

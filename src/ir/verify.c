@@ -55,6 +55,7 @@ static void check_attrs(const tw_verifier *check) {
         static const uint64_t highest[] = {
             [TW_KIND_FLAG] = 1,
             [TW_KIND_NUMBER] = INT64_MAX / 2,
+            [TW_KIND_HINT] = INT64_MAX / 2,
             [TW_KIND_BITS] = UINT64_MAX,
             [TW_KIND_AXES] = INT64_MAX,
             [TW_KIND_OPCODE] = TW_OP_COUNT - 1,

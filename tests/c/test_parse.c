@@ -42,6 +42,7 @@ static const char sample[] =
     "  copy %22, %23, %2, %2, %5\n"
     "  %24 = gather %0, %3, %4, %6, %5 : f32\n"
     "  write %23, %2, %6, %24\n"
+    "  prefetch %0, %2 [stream=64]\n"
     "}\n";
 
 static void printing_gives_back_the_text(void *context) {
