@@ -44,13 +44,15 @@ void tw_pack_lanes(const tw_matrix *to, tw_lane lane, const tw_factor *from, int
                           is_across ? width : width * count};
     elements.row_stride = elements.columns * bytes;
     elements.column_stride = bytes;
-    const char *in_place = tw_in_place(&source, elements.rows, elements.columns, bytes);
-    if (!in_place) {
+    const char *data = tw_in_place(&source, elements.rows, elements.columns, bytes);
+    int64_t stride = source.matrix.row_stride;
+    if (!data) {
         tw_copy_factor(&elements, &source);
+        data = elements.data;
+        stride = elements.row_stride;
     }
     tw_reading r = tw_reading_of(from, lane);
-    TW_WITH_READING(r, group, made, in_place ? in_place : elements.data,
-                    in_place ? source.matrix.row_stride : elements.row_stride, is_across, flip)
+    TW_WITH_READING(r, group, made, data, stride, is_across, flip)
     if (!is_direct) {
         tw_copy_factor(&wanted, &(tw_factor){made, .dtype = TW_I32});
     }
