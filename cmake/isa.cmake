@@ -2,7 +2,7 @@
 function(tilewright_add_isa isa)
     set(prelude cpu/prelude/${isa}.h)
     set(source "")
-    foreach(header runtime/abi.h ${prelude} cpu/prelude/ops.h cpu/prelude/convert.h
+    foreach(header cpu/abi.h ${prelude} cpu/prelude/ops.h cpu/prelude/convert.h
                    cpu/prelude/memory.h cpu/prelude/maths.h cpu/prelude/kernel.h
                    cpu/prelude/vector.h)
         set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/${header})
@@ -20,7 +20,7 @@ function(tilewright_add_isa isa)
     string(REGEX REPLACE "(..)" "0x\\1," bytes "${digits}")
     file(CONFIGURE OUTPUT ${isa}/prelude.inc CONTENT "${bytes}0\n")
 
-    file(GLOB sources CONFIGURE_DEPENDS src/cpu/support/*.c)
+    file(GLOB sources CONFIGURE_DEPENDS src/cpu/support/*.c src/cpu/gemm/*.c)
     list(JOIN TILEWRIGHT_FLAGS_${isa} " " flags)
     add_library(support_${isa} OBJECT ${sources})
     target_include_directories(support_${isa} PRIVATE src ${PROJECT_BINARY_DIR}/${isa})

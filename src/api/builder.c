@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "api/error.h"
-#include "interp/element.h"
+#include "ir/element.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 

@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/alias.h"
 #include "api/error.h"
+#include "driver/program.h"
 #include "ir/text.h"
-#include "passes/memory.h"
-#include "runtime/program.h"
 #include "runtime/span.h"
 
 struct tilewright_kernel {

@@ -1,7 +1,7 @@
 // The policy for blocks that wait for each other, which compiled code and the interpreter share:
 // when a block gives way, whose turn is next, when more blocks start, and when to give up.
 //
-// A block reports on each iteration of a loop that may wait (see passes/waits.h). Once it has
+// A block reports on each iteration of a loop that may wait (see analysis/waits.h). Once it has
 // given way it joins its thread's queue, whose blocks take turns in rounds, oldest first.
 #ifndef TW_BASE_WAIT_QUEUE_H
 #define TW_BASE_WAIT_QUEUE_H

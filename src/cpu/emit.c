@@ -3,11 +3,11 @@
 
 #include <inttypes.h>
 
+#include "analysis/liveness.h"
 #include "cpu/emit_waits.h"
 #include "cpu/emitter.h"
 #include "cpu/polling.h"
 #include "passes/build.h"
-#include "passes/liveness.h"
 
 typedef struct {
     tw_text *text;

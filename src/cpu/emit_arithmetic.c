@@ -246,6 +246,23 @@ static void emit_reduction(call c, const tw_op *op) {
     tw_write(text, "%s[0];", rest);
 }
 
+static void emit_shuffle(const call *c, const tw_op *op) {
+    int lanes[TW_MAX_LANES];
+    int count = tw_shuffled_lanes(op, lanes);
+    int width = tw_operand(op, 0)->type.shape[0];
+    tw_c_define(c->text, op);
+    if (count == 1) {
+        tw_write(c->text, "%s%s[%d];", c->to == TW_I1 ? "-" : "", c->operands[lanes[0] / width],
+                 lanes[0] % width);
+        return;
+    }
+    expand(c, "TW_SHUFFLE($B, $0, $1");
+    for (int i = 0; i < count; i++) {
+        tw_write(c->text, ", %d", lanes[i]);
+    }
+    tw_write(c->text, ");");
+}
+
 // The cast to bf16 whose result this op widens again, if any. Together they only round.
 static const tw_op *narrowing_undone_by(const tw_op *op) {
     bool widens = op->opcode == TW_OP_CAST && tw_operand(op, 0)->type.dtype == TW_BF16;
@@ -262,6 +279,10 @@ void tw_emit_arithmetic(tw_text *text, const tw_op *op) {
     }
     if (op->opcode == TW_OP_REDUCE) {
         emit_reduction(c, op);
+        return;
+    }
+    if (op->opcode == TW_OP_SHUFFLE) {
+        emit_shuffle(&c, op);
         return;
     }
     const form *f = find_form(&c, op);

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analysis/alias.h"
 #include "cpu/emitter.h"
-#include "passes/memory.h"
 
 bool tw_is_identifier(const char *name) {
     static const char allowed[] = "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cpu/emitter.h"
-#include "interp/element.h"
+#include "ir/element.h"
 
 const char *tw_c_type(tw_context *context, const tw_type *type) {
     if (type->is_array) {

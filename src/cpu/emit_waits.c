@@ -1,7 +1,7 @@
 #include "cpu/emit_waits.h"
 
+#include "analysis/alias.h"
 #include "cpu/emitter.h"
-#include "passes/memory.h"
 
 void tw_emit_wait_variables(tw_text *text) {
     tw_line(text, "u64 seen_hash = 0, count_hash = 0;");

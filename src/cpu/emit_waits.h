@@ -1,11 +1,11 @@
 // The code by which a loop that may wait tells the runtime how it is getting on. Each iteration
-// hashes what steers it, and compares that with the iteration before. See passes/waits.h.
+// hashes what steers it, and compares that with the iteration before. See analysis/waits.h.
 #ifndef TW_CPU_EMIT_WAITS_H
 #define TW_CPU_EMIT_WAITS_H
 
+#include "analysis/liveness.h"
+#include "analysis/waits.h"
 #include "base/text.h"
-#include "passes/liveness.h"
-#include "passes/waits.h"
 
 // At the top of a function that has any of the rest.
 void tw_emit_wait_variables(tw_text *text);

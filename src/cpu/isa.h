@@ -3,7 +3,7 @@
 #define TW_CPU_ISA_H
 
 #include "base/error.h"
-#include "runtime/abi.h"
+#include "cpu/abi.h"
 
 typedef struct {
     const char *name;

@@ -5,8 +5,8 @@
 
 #include <stdbool.h>
 
+#include "cpu/abi.h"
 #include "ir/types.h"
-#include "runtime/abi.h"
 
 enum { TW_PANEL_BUFFER_BYTES = 272 << 10 };
 

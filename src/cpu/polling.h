@@ -4,7 +4,7 @@
 #ifndef TW_CPU_POLLING_H
 #define TW_CPU_POLLING_H
 
-#include "passes/liveness.h"
+#include "analysis/liveness.h"
 
 // In instructions. It leaves room for ops that take a thousand times their estimate.
 enum { TW_POLL_INTERVAL = 1 << 18 };

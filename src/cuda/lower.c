@@ -5,15 +5,9 @@
 typedef struct {
     const char *name;
     tw_pass *pass;
-    bool is_for_tensors;
 } step;
 
 static const step steps[] = {
-    {"simplify", tw_simplify},
-    {"parallelize", tw_parallelize},
-    {"size_products", tw_size_products, true},
-    {"tile_tensors", tw_tile_tensors, true},
-    {"simplify_tiles", tw_simplify, true},
     // Makes casts, and must see one-byte floats before they are widened for a CPU's sake.
     {"expand_products", tw_expand_products},
     {"legalize", tw_legalize},
@@ -33,11 +27,9 @@ const tw_plan *tw_lower_for_gpu(const tw_function *function, const tw_gpu_target
                 TW_OLDEST_CAPABILITY % 10);
     }
     tw_machine_model model = {.gpu_capability = target->capability};
-    bool has_tensors = tw_has_tensors(function);
+    function = tw_lower_to_tiles(function, &model, observer);
     for (const step *s = steps; s < steps + TW_COUNT(steps); s++) {
-        if (has_tensors || !s->is_for_tensors) {
-            function = tw_run_pass(s->name, s->pass, function, &model, observer);
-        }
+        function = tw_run_pass(s->name, s->pass, function, &model, observer);
     }
     return tw_make_plan(function, target);
 }

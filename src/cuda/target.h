@@ -2,8 +2,8 @@
 #ifndef TW_CUDA_TARGET_H
 #define TW_CUDA_TARGET_H
 
+#include "cpu/abi.h"
 #include "ir/ir.h"
-#include "runtime/abi.h"
 
 enum {
     TW_OLDEST_CAPABILITY = 75,

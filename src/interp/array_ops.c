@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "interp/check/watch.h"
-#include "interp/element.h"
 #include "interp/machine.h"
+#include "ir/element.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "an element is the low bytes of its bits");
@@ -229,11 +229,14 @@ static void run_atomic(const target *t) {
         if (!mask[e]) {
             continue;
         }
-        check_access(t, offsets[e]);
+        uint64_t offset = tw_operand(op, TW_ATOMIC_OFFSET)->type.rank > 0
+                              ? offsets[e]
+                              : *offsets + (uint64_t)(e * tw_bytes(t->type->dtype));
+        check_access(t, offset);
         if (locks) {
             pthread_mutex_lock(&atomic_lock);
         }
-        update(t, offsets[e], slot_at(old, e), slot_at(given, e), fallback.bits[e]);
+        update(t, offset, slot_at(old, e), slot_at(given, e), fallback.bits[e]);
         if (locks) {
             pthread_mutex_unlock(&atomic_lock);
         }

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "interp/check/watch.h"
-#include "interp/element.h"
 #include "interp/machine.h"
+#include "ir/element.h"
 
 _Static_assert(TW_VIEW_RANK - TW_MAX_RANK == 0, "a view holds an array of any rank");
 

@@ -4,8 +4,8 @@
 #define TW_INTERP_INTERP_H
 
 #include "base/interrupt.h"
+#include "cpu/abi.h"
 #include "ir/ir.h"
-#include "runtime/abi.h"
 
 // Only reads the function, so several threads may interpret one at once. An access outside a
 // buffer, which only lowered IR can express, is an error and is not made.

@@ -1,5 +1,5 @@
 // Compares each iteration of a loop that may wait with the one before it, by a hash of what steers
-// it. See passes/waits.h.
+// it. See analysis/waits.h.
 #include "interp/machine.h"
 
 static void mix(uint64_t *hash, uint64_t word) {

@@ -2,10 +2,10 @@
 #ifndef TW_INTERP_MACHINE_H
 #define TW_INTERP_MACHINE_H
 
+#include "analysis/waits.h"
 #include "base/printer.h"
 #include "base/wait_queue.h"
 #include "interp/interp.h"
-#include "passes/waits.h"
 
 typedef struct {
     char *buffer;

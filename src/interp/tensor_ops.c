@@ -1,6 +1,6 @@
 // Ops on tensors. Once its extents are known a tensor is a tile, so most run as the op on tiles.
-#include "interp/element.h"
 #include "interp/machine.h"
+#include "ir/element.h"
 
 static void resize(tw_machine *machine, tw_tensor *tensor, tw_type type) {
     int64_t count = tw_words_per_element(machine);

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "interp/check/watch.h"
-#include "interp/element.h"
 #include "interp/machine.h"
+#include "ir/element.h"
 
 tw_wide tw_widen(tw_dtype dtype, uint64_t bits) {
     return tw_dtype_in(dtype, TW_FLOATS) ? (tw_wide){.real = tw_decode(dtype, bits)}
@@ -73,6 +73,14 @@ void tw_rearrange(tw_machine *machine, const tw_op *op, const uint64_t *tile, ui
         *result++ = tile[position];
         tw_spend(machine, 1);
     } while (tw_next_index(index, extents, to->rank));
+}
+
+static void run_shuffle(tw_machine *machine, const tw_op *op, uint64_t *result) {
+    int width = tw_operand(op, 0)->type.shape[0];
+    int lanes[TW_MAX_LANES];
+    for (int i = 0, count = tw_shuffled_lanes(op, lanes); i < count; i++) {
+        result[i] = tw_tile_of(machine, tw_operand(op, lanes[i] / width))[lanes[i] % width];
+    }
 }
 
 // Floats are combined in double and rounded once.
@@ -163,6 +171,9 @@ void tw_run_tile_op(tw_machine *machine, const tw_op *op) {
     case TW_OP_BROADCAST:
     case TW_OP_PERMUTE:
         tw_rearrange(machine, op, tw_tile_of(machine, tw_operand(op, 0)), result);
+        break;
+    case TW_OP_SHUFFLE:
+        run_shuffle(machine, op, result);
         break;
     case TW_OP_REDUCE:
         run_reduce(machine, op, result);

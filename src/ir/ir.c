@@ -1,5 +1,6 @@
 #include "ir/ir.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "ir/verify.h"
@@ -144,6 +145,41 @@ void tw_walk(const tw_block *block, void (*visit)(tw_op *op, void *state), void 
             tw_walk(op->regions[i], visit, state);
         }
     }
+}
+
+bool tw_is_const(const tw_value *value, uint64_t *bits) {
+    const tw_op *op = tw_defined_by(value, TW_OP_CONST);
+    if (op) {
+        *bits = (uint64_t)op->attrs[TW_ATTR_VALUE];
+    }
+    return op != NULL;
+}
+
+bool tw_is_integer(const tw_value *value, int64_t *integer) {
+    uint64_t bits = 0;
+    if (!tw_is_const(value, &bits) || !tw_dtype_in(value->type.dtype, TW_LOGICAL)) {
+        return false;
+    }
+    *integer = tw_extend(value->type.dtype, bits);
+    return true;
+}
+
+bool tw_is_zero(const tw_value *value) {
+    uint64_t bits = 0;
+    return tw_is_const(value, &bits) && bits == 0;
+}
+
+int tw_shuffled_lanes(const tw_op *shuffle, int lanes[TW_MAX_LANES]) {
+    int count = 0;
+    const char *text = tw_text_of(shuffle);
+    for (char *end = NULL; *text; text = end + (*end == ' ')) {
+        long lane = strtol(text, &end, 10);
+        if (*text < '0' || *text > '9' || count == TW_MAX_LANES || lane >= 2L * TW_MAX_LANES) {
+            return 0;
+        }
+        lanes[count++] = (int)lane;
+    }
+    return count;
 }
 
 bool tw_involves_tensors(const tw_op *op) {

@@ -7,7 +7,7 @@
 
 #include "ir/ops.h"
 
-enum { TW_MAX_NESTING = 200, TW_MAX_OPS = 1 << 21 };
+enum { TW_MAX_NESTING = 200, TW_MAX_OPS = 1 << 21, TW_MAX_LANES = 64 };
 
 typedef struct tw_op tw_op;
 typedef struct tw_block tw_block;
@@ -151,6 +151,15 @@ bool tw_defined_inside(const tw_value *value, const tw_op *op);
 
 // Visits every op under the block in program order, an op before its regions.
 void tw_walk(const tw_block *block, void (*visit)(tw_op *op, void *state), void *state);
+
+// Whether every element is one known constant.
+bool tw_is_const(const tw_value *value, uint64_t *bits);
+bool tw_is_integer(const tw_value *value, int64_t *integer);
+// Of floats, only +0 counts.
+bool tw_is_zero(const tw_value *value);
+
+// Gives how many a shuffle lists, or 0 if its text is no such list.
+int tw_shuffled_lanes(const tw_op *shuffle, int lanes[TW_MAX_LANES]);
 
 bool tw_involves_tensors(const tw_op *op);
 

@@ -66,7 +66,9 @@ extern const char *const tw_rounding_names[TW_ROUNDING_COUNT];
     X(ROUND_B, "round_b", DTYPE)            \
     X(CONSTANT_A, "constant_a", FLAG)       \
     X(CONSTANT_B, "constant_b", FLAG)       \
-    X(STREAM, "stream", HINT)
+    X(STREAM, "stream", HINT)               \
+    X(NEST, "nest", FLAG)                   \
+    X(DEFERRED, "deferred", FLAG)
 
 #define TW_ATTR_ENUMERATOR(name, ...) TW_ATTR_##name,
 typedef enum { TW_ATTRS(TW_ATTR_ENUMERATOR) TW_ATTR_COUNT } tw_attr;
@@ -78,6 +80,7 @@ typedef enum { TW_ATTRS(TW_ATTR_ENUMERATOR) TW_ATTR_COUNT } tw_attr;
     (TW_HAS(UNDETERMINED) | TW_HAS(IN_BOUNDS) | TW_HAS(TOUCHES) | TW_HAS(RELAXED))
 #define TW_ALLOC_ATTRS (TW_HAS(PLACED) | TW_HAS(OFFSET) | TW_HAS(TEXT))
 #define TW_REDUCE_ATTRS (TW_HAS(AXIS) | TW_HAS(COMBINER) | TW_HAS(PROPAGATE_NAN) | TW_HAS(TILING))
+#define TW_FOR_ATTRS (TW_HAS(ORDERED) | TW_HAS(NEST) | TW_HAS(TEXT))
 #define TW_PARALLEL_ATTRS (TW_HAS(WORK) | TW_HAS(PRODUCT_FIRST) | TW_HAS(TEXT))
 #define TW_GEMM_ATTRS                                                              \
     (TW_HAS(ACCUMULATE) | TW_HAS(ROUND_A) | TW_HAS(ROUND_B) | TW_HAS(CONSTANT_A) | \
@@ -105,6 +108,7 @@ enum { TW_VARIADIC = -1 };
     X(BROADCAST, "broadcast", PURE,    1, TW_ANY,      0, 0) \
     X(RESHAPE,   "reshape",   PURE,    1, TW_ANY,      0, 0) \
     X(PERMUTE,   "permute",   PURE,    1, TW_ANY,      1, TW_HAS(ORDER)) \
+    X(SHUFFLE,   "shuffle",   PURE,    2, TW_ANY,      1, TW_HAS(TEXT)) \
     X(COUNT_UP,  "count_up",  PURE,    1, TW_INTEGERS, 0, 0) \
     X(EXPAND,    "expand",    PURE,    TW_VARIADIC, TW_ANY, 0, 0) \
     X(SLICE,     "slice",     PURE,    TW_VARIADIC, TW_ANY, 0, 0) \
@@ -165,7 +169,7 @@ enum { TW_VARIADIC = -1 };
     X(WRITE,     "write",     WRITES,  TW_VARIADIC, TW_ANY, 1, TW_HAS(STREAM)) \
     X(COPY,      "copy",      WRITES,  TW_VARIADIC, TW_ANY, 2, TW_CHECKED_ATTRS) \
     X(GEMM,      "gemm",      WRITES,  TW_VARIADIC, TW_NUMBERS, 1, TW_GEMM_ATTRS) \
-    X(ATOMIC,    "atomic",    WRITES,  5, TW_NUMBERS,  20, TW_HAS(COMBINER)) \
+    X(ATOMIC,    "atomic",    WRITES,  5, TW_NUMBERS,  20, TW_HAS(COMBINER) | TW_HAS(DEFERRED)) \
     X(FENCE,     "fence",     EFFECT,  0, TW_ANY,      0, TW_CHECKED_ATTRS) \
     X(PRINT,     "print",     EFFECT,  TW_VARIADIC, TW_ANY, 0, TW_HAS(TEXT) | TW_HAS(FINISH)) \
     X(ASSERT,    "assert",    EFFECT,  1, TW_BOOLS,    1, TW_HAS(TEXT)) \
@@ -173,7 +177,7 @@ enum { TW_VARIADIC = -1 };
     X(PREFETCH,  "prefetch",  EFFECT,  2, TW_ANY,      1, TW_HAS(STREAM)) \
     X(TALLY,     "tally",     EFFECT,  1, TW_INTEGERS, 1, TW_HAS(NUMBER)) \
     X(IF,        "if",        CONTROL, 1, TW_ANY,      0, TW_CHECKED_ATTRS) \
-    X(FOR,       "for",       CONTROL, TW_VARIADIC, TW_ANY, 0, TW_HAS(ORDERED) | TW_HAS(TEXT)) \
+    X(FOR,       "for",       CONTROL, TW_VARIADIC, TW_ANY, 0, TW_FOR_ATTRS) \
     X(WHILE,     "while",     CONTROL, TW_VARIADIC, TW_ANY, 0, 0) \
     X(PARALLEL,  "parallel",  CONTROL, TW_VARIADIC, TW_ANY, 0, TW_PARALLEL_ATTRS) \
     X(YIELD,     "yield",     CONTROL, TW_VARIADIC, TW_ANY, 0, 0)

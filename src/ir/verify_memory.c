@@ -129,11 +129,13 @@ void tw_check_atomic(const tw_verifier *check) {
     require(check,
             !tile->is_array && !tile->is_tensor && tile->dtype == array_operand(check, 0)->dtype,
             "the tile must have the array's element type");
-    tw_type offsets = tw_with_dtype(*tile, TW_I64);
+    bool is_adjacent = operand(check, TW_ATOMIC_OFFSET)->rank == 0;
+    tw_type offsets = is_adjacent ? tw_scalar_type(TW_I64) : tw_with_dtype(*tile, TW_I64);
     require(check,
             tw_same_type(operand(check, TW_ATOMIC_OFFSET), &offsets) &&
                 is_mask_for(operand(check, TW_ATOMIC_MASK), tile) &&
                 tw_same_type(operand(check, TW_ATOMIC_VALUE), tile) &&
                 tw_same_type(operand(check, TW_ATOMIC_FALLBACK), tile),
-            "expected i64 offsets, a mask, values and fallbacks, all of the result's shape");
+            "expected i64 offsets, a mask, values and fallbacks, all of the result's shape but for "
+            "a scalar offset");
 }

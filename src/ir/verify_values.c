@@ -84,6 +84,22 @@ static void check_permute(const tw_verifier *check) {
     }
 }
 
+static void check_shuffle(const tw_verifier *check) {
+    const tw_type *from = operand(check, 0);
+    int lanes[TW_MAX_LANES];
+    int count = tw_shuffled_lanes(check->op, lanes);
+    require(check, tw_is_tile(from) && from->rank == 1 && tw_same_type(from, operand(check, 1)),
+            "the operands must be tiles of rank 1 and of one type");
+    tw_type scalar = tw_scalar_type(from->dtype);
+    require(check,
+            tw_same_type(result(check), count == 1 ? &scalar : from) &&
+                count == tw_elements(result(check)),
+            "the text must list one lane, for a scalar, or as many as an operand has");
+    for (int i = 0; i < count; i++) {
+        require(check, lanes[i] < 2 * from->shape[0], "no such lane");
+    }
+}
+
 static void check_reduce(const tw_verifier *check) {
     const int64_t *attrs = check->op->attrs;
     int64_t combiner = attrs[TW_ATTR_COMBINER];
@@ -159,6 +175,9 @@ void tw_check_tile_op(const tw_verifier *check) {
         break;
     case TW_OP_PERMUTE:
         check_permute(check);
+        break;
+    case TW_OP_SHUFFLE:
+        check_shuffle(check);
         break;
     case TW_OP_REDUCE:
         check_reduce(check);

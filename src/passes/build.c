@@ -1,28 +1,6 @@
 #include "passes/build.h"
 
-#include "interp/element.h"
-
-bool tw_is_const(const tw_value *value, uint64_t *bits) {
-    const tw_op *op = tw_defined_by(value, TW_OP_CONST);
-    if (op) {
-        *bits = (uint64_t)op->attrs[TW_ATTR_VALUE];
-    }
-    return op != NULL;
-}
-
-bool tw_is_integer(const tw_value *value, int64_t *integer) {
-    uint64_t bits = 0;
-    if (!tw_is_const(value, &bits) || !tw_dtype_in(value->type.dtype, TW_LOGICAL)) {
-        return false;
-    }
-    *integer = tw_extend(value->type.dtype, bits);
-    return true;
-}
-
-bool tw_is_zero(const tw_value *value) {
-    uint64_t bits = 0;
-    return tw_is_const(value, &bits) && bits == 0;
-}
+#include "ir/element.h"
 
 tw_value *tw_const(tw_rewriter *r, tw_type type, uint64_t bits) {
     return tw_make(

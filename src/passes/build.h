@@ -4,12 +4,6 @@
 
 #include "passes/rewriter.h"
 
-// Whether every element is one known constant.
-bool tw_is_const(const tw_value *value, uint64_t *bits);
-bool tw_is_integer(const tw_value *value, int64_t *integer);
-// Of floats, only +0 counts.
-bool tw_is_zero(const tw_value *value);
-
 tw_value *tw_const(tw_rewriter *r, tw_type type, uint64_t bits);
 tw_value *tw_number(tw_rewriter *r, tw_type type, int64_t number);
 tw_value *tw_index(tw_rewriter *r, int64_t number);

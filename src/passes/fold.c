@@ -1,6 +1,6 @@
 #include "passes/fold.h"
 
-#include "interp/element.h"
+#include "ir/element.h"
 #include "passes/build.h"
 
 static tw_value *fold_constants(tw_rewriter *r, const tw_op_spec *spec) {

@@ -1,8 +1,8 @@
 // Replaces a local buffer by values, if each load from it reads just what the store before it
 // wrote. Data that a program stages in a buffer can then go from its source to its destination in
 // one nest.
+#include "analysis/alias.h"
 #include "passes/build.h"
-#include "passes/memory.h"
 #include "passes/passes.h"
 
 typedef struct {

@@ -1,4 +1,4 @@
-#include "interp/element.h"
+#include "ir/element.h"
 #include "passes/build.h"
 #include "passes/passes.h"
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "interp/element.h"
+#include "ir/element.h"
 #include "passes/build.h"
 
 static tw_value *real(tw_rewriter *r, const tw_value *like, double value) {

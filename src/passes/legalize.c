@@ -2,7 +2,7 @@
 //
 // Afterwards narrow floats are only moved and cast; nothing flushes or propagates NaN; integer
 // division truncates; and shift counts are in range. See also legal_cast.h and legal_atomic.h.
-#include "interp/element.h"
+#include "ir/element.h"
 #include "passes/build.h"
 #include "passes/legal_atomic.h"
 #include "passes/legal_cast.h"

@@ -2,8 +2,8 @@
 // carries nothing, and each array that it writes is cut along one axis into a part for each trip.
 #include <stdlib.h>
 
+#include "analysis/alias.h"
 #include "passes/build.h"
-#include "passes/memory.h"
 #include "passes/passes.h"
 #include "passes/remarks.h"
 

@@ -14,9 +14,8 @@ typedef struct {
 typedef tw_function *tw_pass(const tw_function *function, const tw_machine_model *model);
 
 // Each file says what its pass needs and leaves.
-tw_pass tw_simplify, tw_forward_stores, tw_parallelize, tw_tile_tensors, tw_load_factors,
-    tw_fold_contractions, tw_order_grid, tw_legalize, tw_bufferize, tw_count_work, tw_vectorize,
-    tw_estimate_work, tw_plan_scratch;
+tw_pass tw_simplify, tw_forward_stores, tw_parallelize, tw_size_products, tw_tile_tensors;
+tw_pass tw_expand, tw_legalize;
 
 bool tw_has_tensors(const tw_function *function);
 
@@ -35,8 +34,8 @@ typedef struct {
 const tw_function *tw_run_pass(const char *name, tw_pass *pass, const tw_function *function,
                                const tw_machine_model *model, const tw_observer *observer);
 
-// Lowers tiles to what the CPU emitter prints. The observer may be NULL.
-const tw_function *tw_lower_for_cpu(const tw_function *function, const tw_machine_model *model,
-                                    const tw_observer *observer);
+// The first passes of every target. Afterwards there are no tensors.
+const tw_function *tw_lower_to_tiles(const tw_function *function, const tw_machine_model *model,
+                                     const tw_observer *observer);
 
 #endif

@@ -39,29 +39,21 @@ const tw_function *tw_run_pass(const char *name, tw_pass *pass, const tw_functio
     return l.function;
 }
 
-const tw_function *tw_lower_for_cpu(const tw_function *function, const tw_machine_model *model,
-                                    const tw_observer *observer) {
+const tw_function *tw_lower_to_tiles(const tw_function *function, const tw_machine_model *model,
+                                     const tw_observer *observer) {
     lowering l = {.function = function, .model = model, .observer = observer};
     run(&l, "simplify", tw_simplify);
-    run(&l, "forward_stores", tw_forward_stores);
+    if (!model->gpu_capability) {
+        run(&l, "forward_stores", tw_forward_stores);
+    }
     // Sees whole tensors, whose accesses say more plainly what each trip touches.
     run(&l, "parallelize", tw_parallelize);
     if (tw_has_tensors(l.function)) {
+        if (model->gpu_capability) {
+            run(&l, "size_products", tw_size_products);
+        }
         run(&l, "tile_tensors", tw_tile_tensors);
         run(&l, "simplify_tiles", tw_simplify);
     }
-    run(&l, "load_factors", tw_load_factors);
-    // Needs what is invariant moved out of loops, and casts as the author wrote them.
-    run(&l, "fold_contractions", tw_fold_contractions);
-    run(&l, "legalize", tw_legalize);
-    run(&l, "bufferize", tw_bufferize);
-    // Sees every product as a gemm, and tiles still loaded whole.
-    run(&l, "order_grid", tw_order_grid);
-    if (model->counts_work) {
-        run(&l, "count_work", tw_count_work);
-    }
-    run(&l, "vectorize", tw_vectorize);
-    run(&l, "estimate_work", tw_estimate_work);
-    run(&l, "plan_scratch", tw_plan_scratch);
     return l.function;
 }

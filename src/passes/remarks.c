@@ -1,6 +1,6 @@
 #include "passes/remarks.h"
 
-#include "passes/memory.h"
+#include "analysis/alias.h"
 
 void tw_remark(const tw_rewriter *r, const char *format, ...) {
     if (!r->from->remarks) {

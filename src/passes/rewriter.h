@@ -5,7 +5,7 @@
 #ifndef TW_PASSES_REWRITER_H
 #define TW_PASSES_REWRITER_H
 
-#include "passes/liveness.h"
+#include "analysis/liveness.h"
 
 typedef struct tw_rewriter tw_rewriter;
 

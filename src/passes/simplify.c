@@ -1,7 +1,7 @@
 // Brings different wordings of one computation to the form that later passes look for.
-#include "interp/element.h"
+#include "analysis/alias.h"
+#include "ir/element.h"
 #include "passes/build.h"
-#include "passes/memory.h"
 #include "passes/passes.h"
 
 // c + mma(a, b, 0) is mma(a, b, c): a matrix product may reassociate.

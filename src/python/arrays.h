@@ -2,8 +2,8 @@
 #ifndef TW_PYTHON_ARRAYS_H
 #define TW_PYTHON_ARRAYS_H
 
+#include "cpu/abi.h"
 #include "python/native.h"
-#include "runtime/abi.h"
 
 typedef struct {
     tw_dtype dtype;

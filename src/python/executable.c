@@ -1,9 +1,9 @@
 #include "python/executable.h"
 
+#include "driver/program.h"
 #include "python/dump.h"
 #include "python/gpu.h"
 #include "python/torch.h"
-#include "runtime/program.h"
 
 typedef struct {
     PyObject ob_base;

@@ -1,7 +1,7 @@
 // _native.export and _native.load.
 #include "python/native.h"
 
-#include "runtime/export.h"
+#include "driver/export.h"
 
 // NULL, with an exception set, unless the list has an entry to suit each parameter.
 static tw_required_shape *read_shapes(PyObject *list, const tw_values *parameters) {

@@ -3,10 +3,10 @@
 
 #include <structmember.h>
 
-#include "interp/element.h"
+#include "analysis/alias.h"
+#include "ir/element.h"
 #include "ir/text.h"
 #include "ir/verify.h"
-#include "passes/memory.h"
 #include "passes/passes.h"
 
 // One call from Python. Its work may leave by tw_fail, so it holds no reference but `result`.

@@ -2,6 +2,7 @@
 #include "python/native.h"
 
 #include "cpu/emit.h"
+#include "cpu/lower.h"
 #include "cpu/isa.h"
 #include "cuda/emit/emit.h"
 #include "cuda/lower.h"

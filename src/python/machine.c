@@ -2,10 +2,10 @@
 #include "python/native.h"
 
 #include "cpu/isa.h"
-#include "runtime/cache_directory.h"
+#include "driver/cache_directory.h"
+#include "driver/toolchain.h"
 #include "runtime/limits.h"
 #include "runtime/pool.h"
-#include "runtime/toolchain.h"
 
 typedef struct {
     tw_context context;

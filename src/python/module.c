@@ -2,7 +2,7 @@
 
 #include "base/float_mode.h"
 #include "cpu/isa.h"
-#include "interp/element.h"
+#include "ir/element.h"
 #include "python/arrays.h"
 #include "python/dump.h"
 #include "python/gpu.h"

@@ -6,7 +6,7 @@
 #include <Python.h>
 
 #include "cuda/runtime/program.h"
-#include "runtime/program.h"
+#include "driver/program.h"
 
 typedef struct {
     PyObject ob_base;

@@ -1,6 +1,6 @@
 #include "python/signature.h"
 
-#include "interp/element.h"
+#include "ir/element.h"
 #include "python/arrays.h"
 #include "python/guards.h"
 #include "python/torch.h"

@@ -2,8 +2,8 @@
 #ifndef TW_PYTHON_SIGNATURE_H
 #define TW_PYTHON_SIGNATURE_H
 
+#include "cpu/abi.h"
 #include "python/native.h"
-#include "runtime/abi.h"
 
 enum { TW_MAX_LEAVES = 4096, TW_USUAL_LEAVES = 24 };
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/context.h"
-#include "runtime/abi.h"
+#include "cpu/abi.h"
 
 enum { KEPT_BYTES = 128 << 20 };
 

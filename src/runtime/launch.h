@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/interrupt.h"
-#include "runtime/abi.h"
+#include "cpu/abi.h"
 
 // Some blocks of a loop, run in one go by one thread.
 typedef struct {

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/wait_queue.h"
-#include "runtime/abi.h"
+#include "cpu/abi.h"
 
 enum { TW_HISTORY_SLOTS = 512, TW_MOST_FAMILIAR_CHANGES = 1 << 14 };
 

@@ -3,8 +3,8 @@
 #ifndef TW_RUNTIME_OVERLAP_H
 #define TW_RUNTIME_OVERLAP_H
 
+#include "cpu/abi.h"
 #include "ir/ir.h"
-#include "runtime/abi.h"
 
 // The position of the first such argument among those marked in `among`, or among all if that is
 // NULL. -1 if there is none.

@@ -9,7 +9,7 @@
 
 #include <stdbool.h>
 
-#include "runtime/abi.h"
+#include "cpu/abi.h"
 
 typedef struct {
     const tw_parallel_loop *loop;

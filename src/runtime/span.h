@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "runtime/abi.h"
+#include "cpu/abi.h"
 
 typedef struct {
     uintptr_t low, high; // both 0 if the array is empty, so that it meets no other

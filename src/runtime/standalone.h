@@ -1,5 +1,5 @@
 // The runtime of an exported kernel. With all that it calls, it is linked into each kernel's
-// object. runtime/abi.h declares the part that generated code uses.
+// object. cpu/abi.h declares the part that generated code uses.
 #ifndef TW_RUNTIME_STANDALONE_H
 #define TW_RUNTIME_STANDALONE_H
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "interp/element.h"
+#include "ir/element.h"
 #include "random.h"
 
 static uint64_t small_element(uint64_t *seed, tw_dtype dtype) {

@@ -2,8 +2,8 @@
 #ifndef TESTS_ARGUMENTS_H
 #define TESTS_ARGUMENTS_H
 
+#include "cpu/abi.h"
 #include "ir/ir.h"
-#include "runtime/abi.h"
 
 typedef struct {
     const tw_function *function;

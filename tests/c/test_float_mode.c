@@ -2,8 +2,8 @@
 #include <fenv.h>
 
 #include "check.h"
-#include "interp/element.h"
-#include "runtime/program.h"
+#include "driver/program.h"
+#include "ir/element.h"
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>

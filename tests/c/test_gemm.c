@@ -5,7 +5,7 @@
 #include "check.h"
 #include "cpu/isa.h"
 #include "cpu/panels.h"
-#include "interp/element.h"
+#include "ir/element.h"
 #include "random.h"
 #include "runtime/schedule.h"
 

@@ -3,8 +3,8 @@
 
 #include "base/text.h"
 #include "check.h"
-#include "interp/element.h"
 #include "interp/interp.h"
+#include "ir/element.h"
 
 #define MINUS(number) (0 - UINT64_C(number))
 #define F32_NAN 0x7fc00000

@@ -17,7 +17,7 @@
 #include <stdlib.h>
 
 #include "cpu/isa.h"
-#include "interp/element.h"
+#include "ir/element.h"
 
 enum { SKIPPED = 77, DEFAULT_STRIDE = 2039, NEIGHBOURS = 2 * TW_LANES };
 enum { FLOAT64_SPARSENESS = 8 }; // its reference is slow

@@ -2,12 +2,12 @@
 //
 // Each case is lowered for every vector width. After every pass the IR must give the same bits in
 // the interpreter, survive printing and parsing, and know the source line of each op.
+#include "analysis/liveness.h"
 #include "arguments.h"
 #include "base/text.h"
 #include "check.h"
+#include "cpu/lower.h"
 #include "interp/interp.h"
-#include "passes/liveness.h"
-#include "passes/passes.h"
 
 enum { WIDEST_LANES = 16, NARROWEST_LANES = 4 };
 

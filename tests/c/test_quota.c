@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "check.h"
-#include "runtime/files.h"
+#include "driver/files.h"
 #include "runtime/quota.h"
 
 #define V2_MOUNT "30 20 0:26 / /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"

@@ -3,8 +3,8 @@
 #include <pthread.h>
 
 #include "check.h"
+#include "driver/program.h"
 #include "failing_allocations.h"
-#include "runtime/program.h"
 
 enum { ROWS = 8, DEPTH = 256, COLUMNS = 2048, CALLERS = 4 };
 

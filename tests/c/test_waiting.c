@@ -6,8 +6,8 @@
 
 #include "base/sanitizers.h"
 #include "check.h"
+#include "driver/program.h"
 #include "failing_allocations.h"
-#include "runtime/program.h"
 
 // TSan takes megabytes for each fibre.
 enum { MOST_BLOCKS = TW_THREAD_SANITIZER ? 200 : 1024, LANES = 64, WAIT_LINE = 7 };

@@ -1,4 +1,4 @@
-// Arrays and loops in generated code. Follows runtime/abi.h and an instruction set's header.
+// Arrays and loops in generated code. Follows cpu/abi.h and an instruction set's header.
 #ifndef TW_PRELUDE_KERNEL_H
 #define TW_PRELUDE_KERNEL_H
 

@@ -72,6 +72,13 @@ TW_INLINE vi32 tw_shuffle(vi32 a, vi32 b, vi32 indices) {
 #define tw_shuffle __builtin_shuffle
 #endif
 
+// The same for any element, whose bits fit the signed vector type `bits`, with the indices listed.
+#if defined(__clang__)
+#define TW_SHUFFLE(bits, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define TW_SHUFFLE(bits, a, b, ...) __builtin_shuffle(a, b, (bits){__VA_ARGS__})
+#endif
+
 // Each lane takes the value of the lane whose index differs in the given bit.
 #define TW_SWAP_LANES(type, x, bit) \
     ((type)tw_shuffle((vi32)(x), (vi32)(x), (vi32)TW_LANE_INDICES ^ (bit)))

@@ -7,10 +7,10 @@
 
 #include "cpu/prelude/ops.h"
 
+#include "cpu/abi.h"
 #include "cpu/prelude/convert.h"
 #include "cpu/prelude/memory.h"
 #include "ir/types.h"
-#include "runtime/abi.h"
 
 #define TW_JOIN(name, isa) name##_##isa
 #define TW_SUFFIXED(name, isa) TW_JOIN(name, isa)

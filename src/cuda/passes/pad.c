@@ -1,7 +1,7 @@
 // Grows every extent of every tile to a power of two. What the new elements hold is unspecified, so
 // they are masked wherever they could show. Needs the address pass.
 #include "cuda/passes/passes.h"
-#include "interp/element.h"
+#include "ir/element.h"
 #include "passes/build.h"
 
 static tw_type padded(tw_type type) {

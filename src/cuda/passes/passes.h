@@ -6,7 +6,7 @@
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 
-tw_pass tw_size_products, tw_expand_products, tw_address, tw_pad, tw_flatten, tw_outline;
+tw_pass tw_expand_products, tw_address, tw_pad, tw_flatten, tw_outline;
 
 // Computes an old scalar or array again at the current place, outside the op `scope` or in another
 // trip of it: `from`, if not NULL, has the new value `to`. Gives NULL if the value depends on more

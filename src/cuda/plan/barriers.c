@@ -1,7 +1,7 @@
 // Puts a barrier wherever a block may touch memory that it has written since the last one, or write
 // what it has read.
+#include "analysis/alias.h"
 #include "cuda/plan/plan.h"
-#include "passes/memory.h"
 
 typedef struct trip trip;
 

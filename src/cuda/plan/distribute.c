@@ -1,8 +1,8 @@
 // Rewrites each kernel so that every tile has one layout, and every op finds its operands in the
 // layouts that it needs.
+#include "analysis/alias.h"
 #include "cuda/plan/distributor.h"
 #include "cuda/plan/facts.h"
-#include "passes/memory.h"
 
 typedef struct tw_version {
     tw_value *value;

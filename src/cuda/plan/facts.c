@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "analysis/alias.h"
 #include "cuda/passes/passes.h"
 #include "passes/build.h"
-#include "passes/memory.h"
 
 // What holds on every path. Zeros are trailing zero bits, counted up to TW_VECTOR_ZEROS.
 typedef struct {

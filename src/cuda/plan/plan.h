@@ -6,8 +6,8 @@
 #ifndef TW_CUDA_PLAN_PLAN_H
 #define TW_CUDA_PLAN_PLAN_H
 
+#include "analysis/timeline.h"
 #include "cuda/plan/product.h"
-#include "passes/timeline.h"
 
 // The last axes of a parallel loop are those of the grid; any others share the grid's last.
 enum { TW_GRID_AXES = 3 };

@@ -1,8 +1,8 @@
 // Each load gets a ring of stages in shared memory. Before each trip the block waits for that
 // trip's stage and passes a barrier. The trip starts the copies into the stage of the trip before
 // it.
+#include "analysis/alias.h"
 #include "cuda/plan/distributor.h"
-#include "passes/memory.h"
 
 enum { MAX_STEP = 1 << 30 };
 

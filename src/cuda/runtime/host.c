@@ -3,7 +3,7 @@
 #include "cuda/runtime/host.h"
 
 #include "cuda/passes/passes.h"
-#include "interp/element.h"
+#include "ir/element.h"
 
 enum {
     WORKSPACE_ALIGNMENT = 256,

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "runtime/cache.h"
+#include "driver/cache.h"
 
 enum { OLDEST_NVRTC = 12, SUCCESS = 0, CACHE_FORMAT = 1 };
 

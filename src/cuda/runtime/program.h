@@ -3,8 +3,8 @@
 #define TW_CUDA_RUNTIME_PROGRAM_H
 
 #include "base/interrupt.h"
+#include "cpu/abi.h"
 #include "ir/ir.h"
-#include "runtime/abi.h"
 
 typedef struct tw_gpu_program tw_gpu_program;
 

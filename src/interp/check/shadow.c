@@ -1,9 +1,9 @@
 // The doubt about each byte of memory.
 #include <string.h>
 
+#include "analysis/alias.h"
 #include "base/text.h"
 #include "interp/check/watch.h"
-#include "passes/memory.h"
 
 // A byte's shadow is a doubt with a mask of 8 bits. One with no cause has never been written.
 enum { PAGE = 1024, NEVER_WRITTEN = 0xff };

@@ -3,8 +3,8 @@
 #define TW_INTERP_CHECK_WATCH_H
 
 #include "interp/check/checker.h"
-#include "interp/element.h"
 #include "interp/machine.h"
+#include "ir/element.h"
 
 // Why an element's value cannot be relied on.
 typedef enum {

@@ -1,4 +1,4 @@
-#include "passes/memory.h"
+#include "analysis/alias.h"
 
 #include "passes/tiling/tiling.h"
 

@@ -1,7 +1,7 @@
 // Computes one tile of a tensor, in the outermost loop that the tile depends on.
 #include <string.h>
 
-#include "interp/element.h"
+#include "ir/element.h"
 #include "passes/tiling/tiling.h"
 
 enum { MAX_RECURSION = 200 };

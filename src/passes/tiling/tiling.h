@@ -7,8 +7,8 @@
 #ifndef TW_PASSES_TILING_H
 #define TW_PASSES_TILING_H
 
+#include "analysis/timeline.h"
 #include "passes/build.h"
-#include "passes/timeline.h"
 
 enum {
     TW_MAX_LOOPS = 64,

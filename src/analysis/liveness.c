@@ -1,0 +1,117 @@
+#include "analysis/liveness.h"
+
+#include "analysis/alias.h"
+
+typedef struct {
+    tw_context *context;
+    tw_liveness live;
+    tw_op_list *writers; // by the op id of an alloc: these matter only if something reads it
+    tw_op_list effects;
+    tw_values pending;
+} marker;
+
+int tw_result_fed_by(const tw_op *op, int operand) {
+    if (tw_ops[op->opcode].op_class != TW_CONTROL || op->opcode == TW_OP_IF) {
+        return -1;
+    }
+    const tw_op *control = op->opcode == TW_OP_YIELD ? op->block->owner : op;
+    return (int)tw_max(operand - (op->operands.count - control->results.count), -1);
+}
+
+bool tw_result_is_live(const tw_liveness *live, const tw_op *op, int index) {
+    return live->uses[op->results.items[index]->id] > 0 ||
+           (tw_is_loop(op) && live->uses[tw_carried(op, index)->id] > 0);
+}
+
+bool tw_operand_is_live(const tw_liveness *live, const tw_op *op, int index) {
+    int result = tw_result_fed_by(op, index);
+    return result < 0 ||
+           tw_result_is_live(live, op->opcode == TW_OP_YIELD ? op->block->owner : op, result);
+}
+
+static void use(marker *m, tw_value *value) {
+    if (m->live.uses[value->id]++ == 0) {
+        TW_PUSH(m->context, &m->pending, value);
+    }
+}
+
+static void mark_op(marker *m, const tw_op *op) {
+    if (!op || m->live.ops[op->id]) {
+        return;
+    }
+    m->live.ops[op->id] = true;
+    for (int i = 0; i < op->operands.count; i++) {
+        if (tw_result_fed_by(op, i) < 0) {
+            use(m, tw_operand(op, i));
+        }
+    }
+    for (int i = 0; i < op->region_count; i++) {
+        mark_op(m, op->regions[i]->last);
+    }
+    for (int i = 0; i < m->writers[op->id].count; i++) {
+        mark_op(m, m->writers[op->id].items[i]);
+    }
+    mark_op(m, op->block->owner);
+}
+
+static void mark_definition(marker *m, const tw_value *value, bool *flow_marked) {
+    const tw_op *op = value->op ? value->op : value->block->owner;
+    mark_op(m, op);
+    if (!op || op->region_count == 0 || op->opcode == TW_OP_PARALLEL) {
+        return;
+    }
+    int index = value->index - (!value->op && op->opcode == TW_OP_FOR);
+    if (index < 0 || flow_marked[op->results.items[index]->id]) {
+        return;
+    }
+    flow_marked[op->results.items[index]->id] = true;
+    for (int i = 0; i < op->region_count; i++) {
+        use(m, tw_yielded(op, i, index));
+    }
+    if (tw_is_loop(op)) {
+        use(m, tw_initial(op, index));
+    }
+}
+
+// The `while` round a read, if it may be there to wait for another block.
+static const tw_op *polling_loop(const tw_op *read) {
+    const tw_value *root = tw_root_array(tw_operand(read, 0));
+    const tw_op *loop = NULL;
+    for (const tw_op *op = read->block->owner; op; op = op->block->owner) {
+        if (op->opcode == TW_OP_PARALLEL && loop && !tw_defined_inside(root, op)) {
+            return loop;
+        }
+        loop = !loop && op->opcode == TW_OP_WHILE ? op : loop;
+    }
+    return NULL;
+}
+
+static void collect_writes(tw_op *op, void *state) {
+    marker *m = state;
+    if (tw_ops[op->opcode].op_class == TW_EFFECT) {
+        TW_PUSH(m->context, &m->effects, op);
+    } else if (tw_ops[op->opcode].op_class == TW_WRITES) {
+        const tw_op *alloc = tw_defined_by(tw_root_array(tw_operand(op, 0)), TW_OP_ALLOC);
+        tw_op_list *list = alloc ? &m->writers[alloc->id] : &m->effects;
+        TW_PUSH(m->context, list, op);
+    } else if (tw_ops[op->opcode].op_class == TW_READS && polling_loop(op)) {
+        TW_PUSH(m->context, &m->effects, polling_loop(op));
+    }
+}
+
+tw_liveness tw_find_liveness(const tw_function *function) {
+    tw_context *context = function->context;
+    marker m = {.context = context,
+                .live = {.ops = TW_NEW(context, bool, function->op_count),
+                         .uses = TW_NEW(context, int, function->value_count)},
+                .writers = TW_NEW(context, tw_op_list, function->op_count)};
+    tw_walk(function->body, collect_writes, &m);
+    for (int i = 0; i < m.effects.count; i++) {
+        mark_op(&m, m.effects.items[i]);
+    }
+    bool *flow_marked = TW_NEW(context, bool, function->value_count);
+    while (m.pending.count > 0) {
+        mark_definition(&m, m.pending.items[--m.pending.count], flow_marked);
+    }
+    return m.live;
+}

@@ -1,0 +1,159 @@
+// The instructions that add products to a register of sums. In a dot product, each 32-bit lane adds
+// up the products of the elements that it holds. The plain forms say what the instructions do, and
+// serve where there are none.
+//
+// They are volatile so that they stay in order: gcc would otherwise interleave the steps of an
+// unrolled loop, and run out of registers.
+#ifndef TW_CPU_GEMM_SUMS_H
+#define TW_CPU_GEMM_SUMS_H
+
+#include "cpu/gemm/product.h"
+
+#if defined(__AVX2__) && TW_LANES > 4
+#define TW_X86_SUM(instruction, sums, a, b) \
+    __asm__ volatile(instruction " %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b))
+#elif defined(__aarch64__) && TW_REGISTERS == 32
+#include <sys/auxv.h>
+#define TW_ARM_SUM(text, sums, a, b) __asm__ volatile(text : "+w"(sums) : "w"(a), "w"(b))
+#endif
+
+// Does nothing, but keeps gcc from moving the sums between registers at the end of a loop.
+TW_INLINE vf32 tw_pinned(vf32 sums) {
+#if defined(TW_X86_SUM)
+    __asm__ volatile("" : "+v"(sums));
+#endif
+    return sums;
+}
+
+TW_INLINE vf32 tw_sum_one_f32(vf32 sums, f32 a, vf32 b) {
+#if defined(TW_X86_SUM)
+    TW_X86_SUM("vfmadd231ps", sums, tw_splat_vf32(a), b);
+#elif defined(TW_ARM_SUM)
+    TW_ARM_SUM("fmla %0.4s, %2.4s, %1.s[0]", sums, a, b);
+#else
+    sums += a * b;
+#endif
+    return sums;
+}
+
+TW_INLINE vf32 tw_sum_one_f64(vf32 sums, f64 a, vf32 b) {
+#if defined(TW_X86_SUM)
+    TW_X86_SUM("vfmadd231pd", sums, TW_SPLAT(hf64, a), b);
+#elif defined(TW_ARM_SUM)
+    TW_ARM_SUM("fmla %0.2d, %2.2d, %1.d[0]", sums, a, b);
+#else
+    sums = (vf32)((hf64)sums + a * (hf64)b);
+#endif
+    return sums;
+}
+
+TW_INLINE vf32 tw_sum_two_i16(vf32 sums, vu32 x, vf32 b) {
+#if defined(TW_X86_SUM)
+    vu32 products;
+    __asm__ volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+                     : "+v"(sums), "=&v"(products)
+                     : "v"(x), "v"(b));
+    return sums;
+#else
+    vi32 low = ((vi32)(x << 16) >> 16) * ((vi32)((vu32)b << 16) >> 16);
+    return (vf32)((vu32)sums + (vu32)low + (vu32)(((vi32)x >> 16) * ((vi32)b >> 16)));
+#endif
+}
+
+TW_INLINE vf32 tw_flushed(vu32 bits) {
+    return (vf32)(bits & ((vu32)((bits & 0x7f800000) != 0) | 0x80000000));
+}
+
+TW_INLINE vf32 tw_sum_two_bf16(vf32 sums, vu32 x, vf32 b) {
+#if TW_LANES == 16
+    TW_X86_SUM("vdpbf16ps", sums, x, b);
+#else
+    for (int shift = 0; shift <= 16; shift += 16) {
+        sums += tw_flushed(x << shift & 0xffff0000) * tw_flushed((vu32)b << shift & 0xffff0000);
+        sums = tw_flushed((vu32)sums);
+    }
+#endif
+    return sums;
+}
+
+TW_INLINE vf32 tw_sum_two_tiny_bf16(vf32 sums, vu32 x, vf32 b) {
+    sums = tw_mad_vf32((vf32)(x & 0xffff0000), (vf32)((vu32)b & 0xffff0000), sums);
+    return tw_mad_vf32((vf32)(x << 16), (vf32)((vu32)b << 16), sums);
+}
+
+// The bytes of b are signed, and those of x are of this type.
+#if defined(TW_ARM_SUM)
+#define TW_DOT_BYTE_A TW_I8
+#else
+#define TW_DOT_BYTE_A TW_U8
+#endif
+
+TW_INLINE vf32 tw_sum_four_bytes(vf32 sums, vu32 x, vf32 b) {
+#if TW_LANES == 16
+    TW_X86_SUM("vpdpbusd", sums, x, b);
+#elif defined(TW_ARM_SUM)
+    TW_ARM_SUM(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b", sums, x, b);
+#else
+    for (int shift = 0; shift < 32; shift += 8) {
+        vi32 right = (vi32)((vu32)b << (24 - shift)) >> 24;
+        sums = (vf32)((vu32)sums + (x >> shift & 255) * (vu32)right);
+    }
+#endif
+    return sums;
+}
+
+// For any lane but f64.
+TW_INLINE vf32 tw_sum_lanes(tw_lane lane, vf32 sums, vu32 x, vf32 b) {
+    switch (lane) {
+    case TW_TWO_BF16:
+        return tw_sum_two_bf16(sums, x, b);
+    case TW_TWO_TINY_BF16:
+        return tw_sum_two_tiny_bf16(sums, x, b);
+    case TW_TWO_I16:
+        return tw_sum_two_i16(sums, x, b);
+    case TW_FOUR_BYTES:
+        return tw_sum_four_bytes(sums, x, b);
+    default:
+        return tw_mad_vf32((vf32)x, b, sums);
+    }
+}
+
+TW_INLINE vf32 tw_add_sums(tw_lane lane, vf32 a, vf32 b) {
+    if (lane == TW_ONE_F64) {
+        return (vf32)((hf64)a + (hf64)b);
+    }
+    return lane >= TW_TWO_I16 ? (vf32)((vu32)a + (vu32)b) : a + b;
+}
+
+typedef struct {
+    bool bf16, bytes;
+} tw_dots;
+
+// Those that this processor has instructions for.
+static inline tw_dots tw_find_dots(void) {
+#if TW_LANES == 16
+    return (tw_dots){__builtin_cpu_supports("avx512bf16"), __builtin_cpu_supports("avx512vnni")};
+#elif defined(TW_ARM_SUM)
+    return (tw_dots){.bytes = getauxval(AT_HWCAP) & HWCAP_ASIMDDP};
+#else
+    return (tw_dots){0};
+#endif
+}
+
+// `second` is the factor that tw_sum_lanes will take last.
+static inline tw_lane tw_choose_lane(const tw_panels *panels, const tw_product *p,
+                                     const tw_factor *second) {
+    tw_dots dots = panels->uses_every_dot ? (tw_dots){true, true} : tw_find_dots();
+    if (p->dtype == TW_I32) {
+        return dots.bytes && second->dtype == TW_I8 ? TW_FOUR_BYTES : TW_TWO_I16;
+    }
+    bool is_bf16 = p->a.dtype == TW_BF16 && p->b.dtype == TW_BF16 && !p->a.rounded && !p->b.rounded;
+    return p->dtype == TW_F64 ? TW_ONE_F64 : is_bf16 && dots.bf16 ? TW_TWO_BF16 : TW_ONE_F32;
+}
+
+// What brings the other factor's bytes into the type that the instruction takes.
+static inline uint32_t tw_flip_of(const tw_factor *first, tw_lane lane) {
+    return lane == TW_FOUR_BYTES && first->dtype != TW_DOT_BYTE_A ? TW_FLIP : 0;
+}
+
+#endif

@@ -1,0 +1,162 @@
+#include "driver/export.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cpu/emit.h"
+#include "cpu/isa.h"
+#include "cpu/lower.h"
+#include "driver/files.h"
+#include "driver/toolchain.h"
+#include "runtime/pool.h"
+#include "runtime/standalone.h"
+
+// The object file that holds standalone.c and all that it needs. See cmake/standalone.cmake.
+extern const char tw_standalone_start[], tw_standalone_end[];
+
+typedef struct {
+    tw_context context;
+    const tw_function *function;
+    const tw_required_shape *shapes;
+    tw_export_names names;
+    tw_options options;
+    const tw_isa *isa;
+} exporting;
+
+static const char *path_of(exporting *e, const char *suffix) {
+    return tw_format(&e->context, "%s/%s%s", e->names.directory, e->names.stem, suffix);
+}
+
+static const char *write_file(exporting *e, const char *suffix, const void *data, size_t size) {
+    const char *path = path_of(e, suffix);
+    if (!tw_append_to_file(path, data, size)) {
+        tw_fail(&e->context, TW_ERROR_TOOLCHAIN, TW_NOWHERE, "cannot write %s: %s", path,
+                strerror(errno));
+    }
+    return path;
+}
+
+static const char *c_text_of(const tw_function *lowered, int number) {
+    tw_text text = {.context = lowered->context};
+    tw_emit_c(&text, lowered, number);
+    return text.chars;
+}
+
+static const tw_function *lower(exporting *e, bool may_overlap) {
+    tw_function *borrowed = tw_borrow(&e->context, e->function);
+    borrowed->parameters.items = TW_NEW(&e->context, tw_parameter, borrowed->parameters.count);
+    for (int i = 0; i < borrowed->parameters.count; i++) {
+        borrowed->parameters.items[i] = e->function->parameters.items[i];
+        borrowed->parameters.items[i].alias_class = may_overlap ? 0 : i;
+    }
+    return tw_lower_for_cpu(borrowed, &(tw_machine_model){e->isa->lanes}, NULL);
+}
+
+static void count_parallel_loop(tw_op *op, void *count) {
+    *(int *)count += op->opcode == TW_OP_PARALLEL;
+}
+
+// Whether code for arrays that are apart is worth the time that the C compiler would take.
+static bool pays_to_keep_both(const tw_function *apart, const tw_function *overlapping) {
+    enum { SHORT_FUNCTION = 500 }; // ops
+    int loops[2] = {0};
+    tw_walk(apart->body, count_parallel_loop, &loops[0]);
+    tw_walk(overlapping->body, count_parallel_loop, &loops[1]);
+    return loops[0] != loops[1] || (apart->op_count < SHORT_FUNCTION &&
+                                    strcmp(c_text_of(apart, 0), c_text_of(overlapping, 0)) != 0);
+}
+
+static const char *write_source(exporting *e, const tw_interface *interface) {
+    const tw_function *lowered[] = {lower(e, true), lower(e, false)};
+    bool keeps_both = pays_to_keep_both(lowered[1], lowered[0]);
+    tw_text source = {.context = &e->context};
+    tw_write(&source, "%s", e->isa->prelude);
+    for (int i = 0; i <= keeps_both; i++) {
+        tw_write(&source, "\nstatic tw_entry %s;\n%s", tw_entry_name(&e->context, i),
+                 c_text_of(lowered[i], i));
+    }
+    tw_entries entries = {tw_entry_name(&e->context, keeps_both), tw_entry_name(&e->context, 0),
+                          tw_max(tw_scratch_bytes(lowered[0]), tw_scratch_bytes(lowered[1]))};
+    tw_emit_interface(&source, interface, &entries);
+    return write_file(e, ".c", source.chars, (size_t)source.length);
+}
+
+static void build(exporting *e, const char *source) {
+    tw_context *context = &e->context;
+    tw_compiler compiler = tw_find_compiler(context, e->isa->flags);
+    compiler.interrupt = e->options.interrupt;
+    const char *runtime = write_file(e, "-runtime.o", tw_standalone_start,
+                                     (uintptr_t)tw_standalone_end - (uintptr_t)tw_standalone_start);
+    const char *object = path_of(e, ".o");
+    tw_run_compiler(context, &compiler, (const char *[]){"-r", "-nostdlib", source, runtime, NULL},
+                    object);
+    // The library is never unloaded, since its threads outlive a call.
+    tw_run_compiler(
+        context, &compiler,
+        (const char *[]){"-shared", "-Wl,-z,nodelete", "-pthread", object, "-lm", "-ldl", NULL},
+        path_of(e, ".so"));
+    (void)remove(runtime);
+}
+
+static void write_files(void *argument) {
+    exporting *e = argument;
+    const char *names[] = {e->names.stem, e->names.symbol};
+    for (int i = 0; i < TW_COUNT(names); i++) {
+        if (!tw_is_identifier(names[i])) {
+            tw_fail(&e->context, TW_ERROR_ARGUMENT, TW_NOWHERE, "'%s' is not an identifier of C",
+                    names[i]);
+        }
+    }
+    tw_text header = {.context = &e->context};
+    tw_interface interface = {tw_borrow(&e->context, e->function), e->shapes, e->names.symbol,
+                              e->isa->name};
+    tw_emit_header(&header, &interface);
+    write_file(e, ".h", header.chars, (size_t)header.length);
+    build(e, write_source(e, &interface));
+}
+
+tw_status tw_export(const tw_function *function, const tw_required_shape *shapes,
+                    tw_export_names names, tw_options options, const char **isa, tw_error *error) {
+    exporting e = {.function = function, .shapes = shapes, .names = names, .options = options};
+    tw_status status = options.isa ? tw_find_built_isa(options.isa, &e.isa, error)
+                                   : tw_find_isa(NULL, &e.isa, error);
+    if (status != TW_OK) {
+        return status;
+    }
+    *isa = e.isa->name;
+    status = tw_try(&e.context, error, write_files, &e);
+    tw_context_release(&e.context);
+    return status;
+}
+
+static tw_status find_code(void *library, const char *symbol, tw_machine_code *code,
+                           tw_error *error) {
+    char name[1024];
+    (void)snprintf(name, sizeof name, "%s" TW_DESCRIPTOR_SUFFIX, symbol);
+    const tw_exported *exported = dlsym(library, name);
+    if (!exported) {
+        return tw_set_error(error, TW_ERROR_ARGUMENT, TW_NOWHERE, "it has no kernel %s", symbol);
+    }
+    const tw_isa *isa = NULL;
+    if (tw_exported_isa(exported, &isa, error) != TW_OK) {
+        return error->status;
+    }
+    *code = (tw_machine_code){exported->entry, &isa->support, exported->scratch_bytes};
+    return tw_thread_count(&code->threads, error);
+}
+
+tw_status tw_open_export(const char *path, const char *symbol, void **library,
+                         tw_machine_code *code, tw_error *error) {
+    *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!*library) {
+        return tw_set_error(error, TW_ERROR_TOOLCHAIN, TW_NOWHERE, "%s", dlerror());
+    }
+    tw_status status = find_code(*library, symbol, code, error);
+    if (status != TW_OK) {
+        dlclose(*library);
+        *library = NULL;
+    }
+    return status;
+}
