@@ -51,6 +51,7 @@ FITS = {
     "float64 log": Fit(log_of_ratio, lambda s: 2 * s, range(3, 17, 2), 0, 0.1716, np.float64),
     "float64 tanh": Fit(np.tanh, np.positive, range(3, 29, 2), 0, 0.75, np.float64),
     "float64 sinh": Fit(np.sinh, np.positive, range(3, 17, 2), 0, 1.25, np.float64),
+    "float64 atan": Fit(np.arctan, np.positive, range(3, 29, 2), 0, 0.5, np.float64),
     "float64 sin": Fit(np.sin, np.positive, range(3, 15, 2), 0, 0.7855, np.float64),
     "float64 cos": Fit(np.cos, lambda x: 1 - x * x / 2, range(4, 16, 2), 0, 0.7855, np.float64),
 }

@@ -87,9 +87,6 @@ typedef struct {
     // Adds each 32-bit value whose bit is set in `lanes` to the element at its offset.
     void (*add_atomically)(char *data, const int64_t *offsets, const void *values, unsigned lanes,
                            int dtype);
-    // Arithmetic that is rounded down, up or toward zero. A vector of f32 or f64 replaces the array
-    // of operands, which are vectors of f64.
-    void (*directed)(int opcode, int rounding, int dtype, void *operands);
     const struct tw_vector_maths *maths; // see cpu/prelude/ops.h
 } tw_support;
 

@@ -8,15 +8,16 @@
 #define UNSIGNED (OF(U8) | OF(U16) | OF(U32) | OF(U64))
 #define INTEGER (SIGNED | UNSIGNED)
 #define SHORT (OF(I8) | OF(I16) | OF(U8) | OF(U16))
+#define LONG (OF(I64) | OF(U64))
 #define NARROW (OF(F16) | OF(BF16) | OF(TF32))
 #define ANY (~0U)
 
-// In a template, $0 to $2 are the operands and $n is the op's name. The result has the C type $T,
-// the element type $t and $w bits; the last operand has the element type $e. $B is the vector of
-// signed integers as wide as the result, and $C the macro that compares the operands.
+// In a template, $0 to $2 are the operands, and $n is the op's name with any rounding or flushing.
+// The result has the C type $T, the element type $t and $w bits; the last operand has the element
+// type $e. $B is the vector of signed integers as wide as the result, and $C the macro that
+// compares the operands. $H stands for one half of each operand, in a call that HALVES makes twice.
 //
-// Without a vector form the scalar one runs on each lane; without a scalar form the vector one runs
-// on a splat. The first row that matches is used.
+// Without a scalar form the vector one runs on a splat. The first row that matches is used.
 typedef struct {
     tw_opcode opcode;
     unsigned from, to;
@@ -27,11 +28,14 @@ typedef struct {
 #define RELATION(opcode, sign) \
     {TW_OP_##opcode, ANY, ANY, "$0 " sign " $1", "$C($e, $0, " sign ", $1)"}
 #define INLINED(opcode, operands) {TW_OP_##opcode, OF(F32), ANY, NULL, "tw_$n_vf32(" operands ")"}
-#define BY_LIBRARY(opcode, operands) {TW_OP_##opcode, OF(F64), ANY, "__builtin_$n(" operands ")"}
-#define BY_HALVES(operands) "TW_BY_HALVES(tw_$n_hf64(" operands "))"
+#define HALVES(call) "TW_BY_HALVES_OF($t, " call ")"
+#define BY_HALVES HALVES("tw_$n_hf64($H)")
 #define CALL_F32 "worker->support->maths->$n_vf32($0, $1)"
-#define CALL_F64(operands) "TW_BY_HALVES(worker->support->maths->$n_hf64(" operands "))"
-#define CALLED(opcode) {TW_OP_##opcode, OF(F64), ANY, NULL, CALL_F64("TW_HALF($0)")}
+#define CALL_64 HALVES("worker->support->maths->$n_h$t($H)")
+#define CALLED(opcode) {TW_OP_##opcode, OF(F64), ANY, NULL, CALL_64}
+#define CLAMPED(low, high) "tw_clamp_hf64($H, " low ", " high ")"
+#define SATURATED HALVES("tw_saturate_h$t(TW_HALF(TW_CONVERT($0, vf64)))")
+#define ODD_F64 "TW_BY_HALVES(tw_odd_of($e, $H))"
 
 static const form forms[] = {
     OPERATOR(ADD, "$0 + $1"),
@@ -48,20 +52,22 @@ static const form forms[] = {
     {TW_OP_DIV, SHORT, ANY, "tw_div_signed($0, $1)",
      "($T)tw_resize_$B(tw_div_vi32(tw_extend_v$e($0), tw_extend_v$e($1)))"},
     {TW_OP_DIV, OF(I32) | OF(U32), ANY, "tw_div_signed($0, $1)", "tw_div_$T($0, $1)"},
-    {TW_OP_DIV, OF(I64), ANY, "tw_div_signed($0, $1)"},
-    {TW_OP_DIV, OF(U64), ANY, "tw_div_unsigned($0, $1)"},
+    {TW_OP_DIV, OF(I64), ANY, "tw_div_signed($0, $1)", CALL_64},
+    {TW_OP_DIV, OF(U64), ANY, "tw_div_unsigned($0, $1)", CALL_64},
     OPERATOR(DIV, "$0 / $1"),
     {TW_OP_MOD, OF(F32), ANY, "tw_mod_f64($0, $1)", CALL_F32},
-    {TW_OP_MOD, OF(F64), ANY, "tw_mod_f64($0, $1)", CALL_F64("TW_HALF($0), TW_HALF($1)")},
+    {TW_OP_MOD, OF(F64), ANY, "tw_mod_f64($0, $1)", CALL_64},
     RELATION(EQ, "=="),
     RELATION(NE, "!="),
     RELATION(LT, "<"),
     RELATION(LE, "<="),
     {TW_OP_SELECT, ANY, ANY, "$0 ? $1 : $2", "TW_SELECT($T, $B, $0, $1, $2)"},
+    {TW_OP_MIN, OF(I32), ANY, "$0 < $1 ? $0 : $1", "tw_min_vi32($0, $1)"},
+    {TW_OP_MAX, OF(I32), ANY, "$0 < $1 ? $1 : $0", "tw_max_vi32($0, $1)"},
     {TW_OP_MIN, INTEGER, ANY, "$0 < $1 ? $0 : $1", "TW_SELECT($T, $B, $C($e, $0, <, $1), $0, $1)"},
     {TW_OP_MAX, INTEGER, ANY, "$0 < $1 ? $1 : $0", "TW_SELECT($T, $B, $C($e, $0, <, $1), $1, $0)"},
-    {TW_OP_MIN, OF(F64), ANY, "tw_min_f64($0, $1)", BY_HALVES("TW_HALF($0), TW_HALF($1)")},
-    {TW_OP_MAX, OF(F64), ANY, "tw_max_f64($0, $1)", BY_HALVES("TW_HALF($0), TW_HALF($1)")},
+    {TW_OP_MIN, OF(F64), ANY, "tw_min_f64($0, $1)", BY_HALVES},
+    {TW_OP_MAX, OF(F64), ANY, "tw_max_f64($0, $1)", BY_HALVES},
     INLINED(MIN, "$0, $1"),
     INLINED(MAX, "$0, $1"),
     {TW_OP_ABS, UNSIGNED, ANY, "$0", "$0"},
@@ -69,9 +75,10 @@ static const form forms[] = {
     {TW_OP_ABS, OF(F32), ANY, "__builtin_fabsf($0)", "tw_abs_vf32($0)"},
     {TW_OP_ABS, OF(F64), ANY, "__builtin_fabs($0)", "(vf64)((vi64)$0 & INT64_MAX)"},
     {TW_OP_FMA, OF(F32), ANY, "__builtin_fmaf($0, $1, $2)", "tw_fma_vf32($0, $1, $2)"},
-    {TW_OP_FMA, OF(F64), ANY, "__builtin_fma($0, $1, $2)",
-     BY_HALVES("TW_HALF($0), TW_HALF($1), TW_HALF($2)")},
-    {TW_OP_SQRT, OF(F64), ANY, "__builtin_sqrt($0)", BY_HALVES("TW_HALF($0)")},
+    {TW_OP_FMA, OF(F64), ANY, "__builtin_fma($0, $1, $2)", BY_HALVES},
+    {TW_OP_FLOOR, OF(F64), ANY, NULL, BY_HALVES},
+    {TW_OP_CEIL, OF(F64), ANY, NULL, BY_HALVES},
+    {TW_OP_SQRT, OF(F64), ANY, "__builtin_sqrt($0)", BY_HALVES},
     INLINED(FLOOR, "$0"),
     INLINED(CEIL, "$0"),
     INLINED(SQRT, "$0"),
@@ -96,16 +103,21 @@ static const form forms[] = {
     CALLED(SINH),
     CALLED(COSH),
     CALLED(TANH),
-    BY_LIBRARY(FLOOR, "$0"),
-    BY_LIBRARY(CEIL, "$0"),
-    BY_LIBRARY(TAN, "$0"),
-    BY_LIBRARY(POW, "$0, $1"),
-    BY_LIBRARY(ATAN2, "$0, $1"),
+    CALLED(TAN),
+    CALLED(POW),
+    CALLED(ATAN2),
     {TW_OP_CAST, NARROW, ANY, NULL, "tw_widen_v$e($0)"},
     {TW_OP_CAST, ANY, NARROW, NULL, "tw_narrow_v$t($0)"},
     {TW_OP_CAST, OF(F32), OF(I32), "tw_saturate_signed($0, 32)", "tw_saturate_vi32($0)"},
-    {TW_OP_CAST, OF(F32) | OF(F64), SIGNED, "tw_saturate_signed($0, $w)"},
-    {TW_OP_CAST, OF(F32) | OF(F64), UNSIGNED, "tw_saturate_unsigned($0, $w)"},
+    {TW_OP_CAST, OF(F32), OF(U32), "tw_saturate_unsigned($0, 32)", "tw_saturate_vu32($0)"},
+    {TW_OP_CAST, OF(F64), OF(I32), "tw_saturate_signed($0, 32)",
+     "TW_CONVERT(TW_BY_HALVES(" CLAMPED("INT32_MIN", "INT32_MAX") "), vi32)"},
+    {TW_OP_CAST, OF(F64), OF(U32), "tw_saturate_unsigned($0, 32)",
+     "TW_CONVERT(TW_BY_HALVES_OF(u64, tw_truncate_hf64(" CLAMPED("0", "UINT32_MAX") ")), vu32)"},
+    {TW_OP_CAST, OF(F32) | OF(F64), OF(I64), "tw_saturate_signed($0, 64)", SATURATED},
+    {TW_OP_CAST, OF(F32) | OF(F64), OF(U64), "tw_saturate_unsigned($0, 64)", SATURATED},
+    {TW_OP_CAST, LONG, OF(F64), "($t)$0", HALVES("tw_float_of($e, $H)")},
+    {TW_OP_CAST, OF(U64), OF(F32), "($t)$0", "TW_CONVERT(" ODD_F64 ", vf32)"},
     {TW_OP_CAST, SHORT, ~SHORT, "($t)$0", "TW_CONVERT(tw_extend_v$e($0), $T)"},
     {TW_OP_CAST, ~SHORT, SHORT, "($t)$0", "($T)tw_resize_$B(TW_CONVERT($0, vi32))"},
     {TW_OP_CAST, ANY, ANY, "($t)$0", "TW_CONVERT($0, $T)"},
@@ -115,7 +127,13 @@ static const form forms[] = {
     {TW_OP_IOTA, ANY, ANY, NULL, "($T)TW_LANE_INDICES"},
 };
 
-static const form cast_to_odd = {.scalar = "tw_odd_$e($0)"};
+// For ops with a rounding other than the nearest.
+static const form directed_forms[] = {
+    {TW_OP_FMA, OF(F64), ANY, NULL, CALL_64},
+    {TW_OP_CAST, OF(F64), OF(F32), NULL, "tw_odd_vf64($0)"},
+    {TW_OP_CAST, LONG, OF(F64), NULL, ODD_F64},
+};
+
 static const form round_to_bf16 = {.vector = "tw_round_vbf16($0)"};
 static const form safe_division = OPERATOR(DIV, "$0 / $1");
 
@@ -125,32 +143,19 @@ typedef struct {
     tw_dtype from, to;
     int count;
     const char *operands[3];
+    tw_rounding rounding;
+    bool flushes;
 } call;
-
-static const form *directed_form(const call *c, tw_rounding rounding) {
-    tw_text template = {.context = c->text->context};
-    tw_write(&template, "TW_DIRECTED($T, %d, %d, %d", c->opcode, rounding, c->to);
-    for (int i = 0; i < c->count; i++) {
-        tw_write(&template, ", TW_CONVERT($%d, vf64)", i);
-    }
-    tw_write(&template, ")");
-    form *directed = TW_NEW(template.context, form, 1);
-    directed->vector = template.chars;
-    return directed;
-}
 
 static const form *find_form(const call *c, const tw_op *op) {
     int64_t divisor = 0;
-    if (op->attrs[TW_ATTR_ROUNDING] == TW_ROUND_ODD) {
-        return &cast_to_odd;
-    }
-    if (op->attrs[TW_ATTR_ROUNDING] > TW_ROUND_NEAREST) {
-        return directed_form(c, (tw_rounding)op->attrs[TW_ATTR_ROUNDING]);
-    }
     if (c->opcode == TW_OP_DIV && tw_is_integer(tw_operand(op, 1), &divisor) && divisor > 0) {
         return &safe_division;
     }
-    for (const form *f = forms; f < forms + TW_COUNT(forms); f++) {
+    bool is_directed = c->rounding > TW_ROUND_NEAREST;
+    const form *table = is_directed ? directed_forms : forms;
+    int count = is_directed ? TW_COUNT(directed_forms) : TW_COUNT(forms);
+    for (const form *f = table; f < table + count; f++) {
         if (f->opcode == c->opcode && f->from >> c->from & 1 && f->to >> c->to & 1) {
             return f;
         }
@@ -167,7 +172,16 @@ static int lane_bits(tw_dtype dtype) {
 static void write_placeholder(const call *c, char letter) {
     switch (letter) {
     case 'n':
-        tw_write(c->text, "%s", tw_ops[c->opcode].name);
+        tw_write(c->text, "%s%s", tw_ops[c->opcode].name, c->flushes ? "_flush" : "");
+        if (c->rounding > TW_ROUND_NEAREST) {
+            tw_write(c->text, "_%s", tw_rounding_names[c->rounding]);
+        }
+        break;
+    case 'H':
+        for (int i = 0; i < c->count; i++) {
+            tw_write(c->text, "%sTW_HALF_OF(%s, %s)", i ? ", " : "", tw_dtypes[c->from].name,
+                     c->operands[i]);
+        }
         break;
     case 'T':
     case 't':
@@ -206,16 +220,6 @@ static void write_scalar(call c, const form *f) {
     }
     expand(&c, f->scalar ? f->scalar : f->vector);
     tw_write(c.text, "%s;", f->scalar ? "" : "[0]");
-}
-
-static void emit_by_lane(call c, const form *f, const tw_op *op) {
-    tw_c_define(c.text, op);
-    tw_write(c.text, "{0};");
-    for (int i = 0; i < c.count; i++) {
-        c.operands[i] = tw_format(c.text->context, "%s[lane]", c.operands[i]);
-    }
-    tw_line(c.text, "TW_EACH_LANE(lane) v%d[lane] = ", tw_result(op)->id);
-    write_scalar(c, f);
 }
 
 static void emit_reduction(call c, const tw_op *op) {
@@ -272,7 +276,13 @@ static const tw_op *narrowing_undone_by(const tw_op *op) {
 
 void tw_emit_arithmetic(tw_text *text, const tw_op *op) {
     const tw_type *type = &tw_result(op)->type;
-    call c = {text, op->opcode, type->dtype, type->dtype, op->operands.count};
+    call c = {text,
+              op->opcode,
+              type->dtype,
+              type->dtype,
+              op->operands.count,
+              .rounding = (tw_rounding)op->attrs[TW_ATTR_ROUNDING],
+              .flushes = op->attrs[TW_ATTR_FLUSH]};
     for (int i = 0; i < c.count; i++) {
         c.operands[i] = tw_c_operand(text, op, i);
         c.from = tw_operand(op, i)->type.dtype;
@@ -292,14 +302,11 @@ void tw_emit_arithmetic(tw_text *text, const tw_op *op) {
         c.operands[0] = tw_c_operand(text, narrowing, 0);
         c.from = TW_F32;
     }
+    tw_c_define(text, op);
     if (type->rank == 0) {
-        tw_c_define(text, op);
         write_scalar(c, f);
-    } else if (f->vector) {
-        tw_c_define(text, op);
+    } else {
         expand(&c, f->vector);
         tw_write(text, ";");
-    } else {
-        emit_by_lane(c, f, op);
     }
 }

@@ -4,17 +4,14 @@
 
 #include "ir/element.h"
 #include "passes/build.h"
+#include "passes/legal_rounding.h"
 
 static tw_value *real(tw_rewriter *r, const tw_value *like, double value) {
     return tw_const(r, like->type, tw_encode(like->type.dtype, value));
 }
 
-static tw_value *bits_of(tw_rewriter *r, tw_value *x) {
-    return tw_bitcast(r, x, tw_integer_dtype(TW_SIGNED, tw_bytes(x->type.dtype)));
-}
-
-static tw_value *is_negative(tw_rewriter *r, tw_value *x) {
-    return tw_binary_with(r, TW_OP_LT, bits_of(r, x), 0);
+static tw_value *bits_of_real(tw_rewriter *r, const tw_value *like, double value) {
+    return tw_as_bits(r, real(r, like, value));
 }
 
 static tw_value *with_sign(tw_rewriter *r, tw_value *magnitude, tw_value *negative) {
@@ -37,138 +34,168 @@ static tw_value *as_single(tw_rewriter *r, tw_value *x) {
     return is_exact ? tw_cast(r, x, TW_F32) : cast_to_odd(r, as_double(r, x), TW_F32);
 }
 
-// A magnitude, of a number with that sign, rounded to a whole one.
-static tw_value *round_magnitude(tw_rewriter *r, tw_value *magnitude, tw_value *negative,
-                                 tw_rounding rounding) {
-    tw_value *below = tw_unary(r, TW_OP_FLOOR, magnitude);
-    tw_value *above = tw_unary(r, TW_OP_CEIL, magnitude);
-    tw_value *half = real(r, magnitude, 0.5);
-    tw_value *rest = tw_binary(r, TW_OP_SUB, magnitude, below);
-    tw_value *halved = tw_binary(r, TW_OP_MUL, below, half);
-    tw_value *is_even = tw_binary(r, TW_OP_EQ, tw_unary(r, TW_OP_FLOOR, halved), halved);
-    switch (rounding) {
-    case TW_ROUND_ZERO:
-        return below;
-    case TW_ROUND_DOWN:
-        return tw_select(r, negative, above, below);
-    case TW_ROUND_UP:
-        return tw_select(r, negative, below, above);
-    case TW_ROUND_AWAY:
-        return tw_select(r, tw_binary(r, TW_OP_LT, rest, half), below, above);
-    case TW_ROUND_ODD:
-        return tw_select(r, is_even, above, below);
-    default:
-        return tw_select(r, tw_binary(r, TW_OP_EQ, rest, half), tw_select(r, is_even, below, above),
-                         tw_select(r, tw_binary(r, TW_OP_LT, rest, half), below, above));
-    }
+// Setting the last bit turns a tie into more than one, and changes no other rounding to a narrower
+// type.
+static tw_value *break_ties_outward(tw_rewriter *r, tw_value *x) {
+    tw_value *odd = tw_bitcast(r, tw_binary_with(r, TW_OP_OR, tw_as_bits(r, x), 1), x->type.dtype);
+    return tw_select(r, tw_binary(r, TW_OP_EQ, odd, odd), odd, x);
 }
 
-// A wide float as a whole number of the target's units in the last place.
-typedef struct {
-    tw_value *negative, *magnitude;
-    tw_value *binade; // the bits of the power of two that sets the unit
-    tw_value *unit, *count;
-} quantized;
-
-static quantized quantize(tw_rewriter *r, tw_value *x, tw_dtype to, tw_rounding rounding) {
-    const tw_dtype_info *target = &tw_dtypes[to];
-    // The least units of a type with 8 bits of exponent are subnormal in f32.
-    x = target->exponent_bits < 8 ? as_single(r, x) : as_double(r, x);
-    tw_dtype wide = x->type.dtype;
-    quantized q = {is_negative(r, x), tw_unary(r, TW_OP_ABS, x)};
-    if (target->lacks & TW_NO_SIGN) {
-        q.negative = tw_const(r, q.negative->type, false);
+// To bf16 or tf32, which are an f32 without its last bits.
+static tw_value *shorten(tw_rewriter *r, tw_value *x, tw_dtype to, tw_rounding rounding) {
+    int64_t dropped = (1 << (23 - tw_dtypes[to].mantissa_bits)) - 1;
+    tw_value *bits = tw_as_bits(r, x);
+    tw_value *outward = tw_binary_with(r, TW_OP_ADD, bits, dropped);
+    if (rounding == TW_ROUND_ODD) {
+        tw_value *rest = tw_binary_with(r, TW_OP_AND, bits, dropped);
+        bits = tw_binary(r, TW_OP_OR, bits, tw_binary_with(r, TW_OP_ADD, rest, dropped));
+    } else if (rounding == TW_ROUND_DOWN) {
+        bits = tw_select(r, tw_is_negative(r, x), outward, bits);
+    } else if (rounding == TW_ROUND_UP) {
+        bits = tw_select(r, tw_is_negative(r, x), bits, outward);
     }
-    q.binade = tw_binary(r, TW_OP_AND, bits_of(r, x), bits_of(r, real(r, x, INFINITY)));
-    q.binade =
-        tw_binary(r, TW_OP_MAX, q.binade, bits_of(r, real(r, x, ldexp(1, tw_lowest_exponent(to)))));
-    int64_t places = (int64_t)target->mantissa_bits << tw_dtypes[wide].mantissa_bits;
-    q.unit = tw_bitcast(r, tw_binary_with(r, TW_OP_SUB, q.binade, places), wide);
-    q.count =
-        round_magnitude(r, tw_binary(r, TW_OP_DIV, q.magnitude, q.unit), q.negative, rounding);
-    return q;
-}
-
-// Whether a value past the greatest finite one becomes infinite.
-static tw_value *overflows(tw_rewriter *r, const quantized *q, tw_rounding rounding) {
-    tw_value *outward =
-        tw_const(r, q->negative->type, rounding != TW_ROUND_ZERO && rounding != TW_ROUND_ODD);
-    if (rounding == TW_ROUND_DOWN || rounding == TW_ROUND_UP) {
-        outward = rounding == TW_ROUND_DOWN ? q->negative : tw_unary(r, TW_OP_NOT, q->negative);
-    }
-    return tw_binary(r, TW_OP_OR, outward,
-                     tw_binary(r, TW_OP_EQ, q->magnitude, real(r, q->magnitude, INFINITY)));
+    tw_value *kept = tw_bitcast(r, tw_binary_with(r, TW_OP_AND, bits, ~dropped), TW_F32);
+    return tw_cast(r, tw_select(r, tw_binary(r, TW_OP_EQ, x, x), kept, x), to);
 }
 
 static tw_value *narrow_directed(tw_rewriter *r, tw_value *x, tw_dtype to, tw_rounding rounding) {
-    quantized q = quantize(r, x, to, rounding);
-    tw_value *rounded = tw_binary(r, TW_OP_MUL, q.count, q.unit);
-    tw_value *greatest =
-        real(r, rounded, tw_decode(to, tw_greatest_finite(to) << (to == TW_TF32 ? 13 : 0)));
-    rounded = tw_select(
-        r, tw_binary(r, TW_OP_LT, greatest, rounded),
-        tw_select(r, overflows(r, &q, rounding), real(r, rounded, INFINITY), greatest), rounded);
-    return tw_cast(r, tw_cast(r, with_sign(r, rounded, q.negative), TW_F32), to);
+    x = to == TW_F32 ? as_double(r, x) : as_single(r, x);
+    if (rounding == TW_ROUND_AWAY) {
+        return tw_cast(r, break_ties_outward(r, x), to);
+    }
+    bool is_prefix = to == TW_BF16 || to == TW_TF32;
+    return is_prefix ? shorten(r, x, to, rounding) : tw_narrow_by_stepping(r, x, to, rounding);
+}
+
+// Whether a value past the greatest finite one becomes infinite.
+static tw_value *overflows(tw_rewriter *r, tw_value *x, tw_value *negative, tw_rounding rounding) {
+    tw_value *outward =
+        tw_const(r, negative->type, rounding != TW_ROUND_ZERO && rounding != TW_ROUND_ODD);
+    if (rounding == TW_ROUND_DOWN || rounding == TW_ROUND_UP) {
+        outward = rounding == TW_ROUND_DOWN ? negative : tw_unary(r, TW_OP_NOT, negative);
+    }
+    return tw_binary(r, TW_OP_OR, outward,
+                     tw_binary(r, TW_OP_EQ, tw_unary(r, TW_OP_ABS, x), real(r, x, INFINITY)));
+}
+
+// How many of a tiny type's magnitudes are below the one that x rounds to, were there no greatest.
+static tw_value *tiny_code(tw_rewriter *r, tw_value *x, tw_value *negative, tw_dtype to,
+                           tw_rounding rounding) {
+    tw_dtype wide = x->type.dtype;
+    int precision = tw_dtypes[wide].mantissa_bits;
+    int64_t excess = precision - tw_dtypes[to].mantissa_bits;
+    tw_value *bits = tw_binary(r, TW_OP_MIN, tw_as_bits(r, tw_unary(r, TW_OP_ABS, x)),
+                               bits_of_real(r, x, 2 * tw_decode(to, tw_greatest_finite(to))));
+    bits = tw_binary_with(r, TW_OP_OR, bits, rounding == TW_ROUND_AWAY);
+    tw_value *least = bits_of_real(r, x, ldexp(1, tw_lowest_exponent(to)));
+    tw_value *binade =
+        tw_binary(r, TW_OP_MAX, tw_binary(r, TW_OP_AND, bits, bits_of_real(r, x, INFINITY)), least);
+    // This power of two has the target's last place, so adding it rounds there.
+    tw_value *rounder =
+        tw_bitcast(r, tw_binary_with(r, TW_OP_ADD, binade, excess << precision), wide);
+    tw_value *exact = tw_bitcast(r, bits, wide);
+    tw_value *sum = tw_binary(r, TW_OP_ADD, exact, rounder);
+    tw_value *rounded = tw_binary(r, TW_OP_SUB, sum, rounder);
+    tw_nearest units = {tw_binary(r, TW_OP_SUB, tw_as_bits(r, sum), tw_as_bits(r, rounder)),
+                        negative, tw_binary(r, TW_OP_LT, exact, rounded),
+                        tw_binary(r, TW_OP_LT, rounded, exact)};
+    tw_value *first = tw_binary_with(r, TW_OP_SHR, tw_binary(r, TW_OP_SUB, binade, least), excess);
+    return tw_cast(r, tw_binary(r, TW_OP_ADD, first, tw_redirect(r, units, rounding)), TW_I32);
 }
 
 static tw_value *narrow_to_tiny(tw_rewriter *r, tw_value *x, tw_dtype to, tw_rounding rounding) {
     const tw_dtype_info *target = &tw_dtypes[to];
-    quantized q = quantize(r, x, to, rounding);
-    tw_value *least = bits_of(r, real(r, q.unit, ldexp(1, tw_lowest_exponent(to))));
-    int excess = tw_dtypes[q.unit->type.dtype].mantissa_bits - target->mantissa_bits;
-    tw_value *code = tw_binary_with(r, TW_OP_SHR, tw_binary(r, TW_OP_SUB, q.binade, least), excess);
-    tw_value *count = tw_binary_with(r, TW_OP_MIN, q.count, 2 << target->mantissa_bits);
-    code = tw_binary(r, TW_OP_ADD, tw_cast(r, code, TW_I32), tw_cast(r, count, TW_I32));
+    // The least units of a type with 8 bits of exponent are subnormal in f32.
+    x = target->exponent_bits < 8 ? as_single(r, x) : as_double(r, x);
+    tw_value *negative = target->lacks & TW_NO_SIGN
+                             ? tw_const(r, tw_with_dtype(x->type, TW_I1), false)
+                             : tw_is_negative(r, x);
+    tw_value *code = tiny_code(r, x, negative, to, rounding);
     if (target->lacks & TW_NO_ZERO) {
         code = tw_binary_with(r, TW_OP_MAX, tw_binary_with(r, TW_OP_SUB, code, 1), 0);
     }
     tw_value *limit = tw_number(r, code->type, (int64_t)tw_greatest_finite(to));
     if (!(target->lacks & TW_NO_INFINITY)) {
-        limit =
-            tw_select(r, overflows(r, &q, rounding), tw_binary_with(r, TW_OP_ADD, limit, 1), limit);
+        limit = tw_select(r, overflows(r, x, negative, rounding),
+                          tw_binary_with(r, TW_OP_ADD, limit, 1), limit);
     }
     code = tw_binary(r, TW_OP_MIN, code, limit);
     int64_t sign = 1 << (target->exponent_bits + target->mantissa_bits);
-    code = tw_select(r, q.negative, tw_binary_with(r, TW_OP_OR, code, sign), code);
-    code = tw_select(r, tw_binary(r, TW_OP_NE, q.magnitude, q.magnitude),
-                     tw_const(r, code->type, tw_encode(to, NAN)), code);
-    return tw_bitcast(r, tw_cast(r, tw_cast(r, code, TW_U16), TW_U8), to);
+    code = tw_select(r, negative, tw_binary_with(r, TW_OP_OR, code, sign), code);
+    code = tw_select(r, tw_binary(r, TW_OP_NE, x, x), tw_const(r, code->type, tw_encode(to, NAN)),
+                     code);
+    return tw_bitcast(r, tw_cast(r, code, TW_U8), to);
+}
+
+// The fields of each type with a sign fit those of an f16, subnormals included.
+static tw_value *widen_signed_tiny(tw_rewriter *r, tw_value *x) {
+    tw_dtype from = x->type.dtype;
+    const tw_dtype_info *format = &tw_dtypes[from];
+    int gap = 5 - format->exponent_bits;
+    tw_value *bits = tw_binary_with(r, TW_OP_SHL, tw_cast(r, tw_bitcast(r, x, TW_U8), TW_I16),
+                                    15 - format->exponent_bits - format->mantissa_bits);
+    if (gap == 0) {
+        return tw_cast(r, tw_bitcast(r, bits, TW_F16), TW_F32);
+    }
+    bits = tw_binary_with(r, TW_OP_AND, tw_binary_with(r, TW_OP_SHR, bits, gap),
+                          INT16_MIN | INT16_MAX >> gap);
+    tw_value *value = tw_cast(r, tw_bitcast(r, bits, TW_F16), TW_F32);
+    double scale = ldexp(1, tw_lowest_exponent(from) - tw_lowest_exponent(TW_F16));
+    value = tw_binary(r, TW_OP_MUL, value, real(r, value, scale));
+    if (format->lacks & TW_NO_NAN) {
+        return value;
+    }
+    tw_value *greatest = real(r, value, tw_decode(from, tw_greatest_finite(from)));
+    return tw_select(r, tw_binary(r, TW_OP_LT, greatest, tw_unary(r, TW_OP_ABS, value)),
+                     real(r, value, NAN), value);
 }
 
 static tw_value *widen_tiny(tw_rewriter *r, tw_value *x) {
     tw_dtype from = x->type.dtype;
     const tw_dtype_info *format = &tw_dtypes[from];
-    int64_t sign = 1 << (format->exponent_bits + format->mantissa_bits);
-    int64_t greatest = (int64_t)tw_greatest_finite(from);
-    tw_value *byte = tw_cast(r, tw_cast(r, tw_bitcast(r, x, TW_U8), TW_U16), TW_I32);
-    tw_value *code = tw_binary_with(r, TW_OP_AND, byte, sign - 1);
+    if (!(format->lacks & TW_NO_SIGN)) {
+        return widen_signed_tiny(r, x);
+    }
+    tw_value *code = tw_cast(r, tw_bitcast(r, x, TW_U8), TW_I32);
     int64_t rebias = (int64_t)(128 - (1 << (format->exponent_bits - 1))) << 23;
-    tw_value *value = tw_bitcast(
-        r,
-        tw_binary_with(r, TW_OP_ADD, tw_binary_with(r, TW_OP_SHL, code, 23 - format->mantissa_bits),
-                       rebias),
-        TW_F32);
+    tw_value *shifted = tw_binary_with(r, TW_OP_SHL, code, 23 - format->mantissa_bits);
+    tw_value *value = tw_bitcast(r, tw_binary_with(r, TW_OP_ADD, shifted, rebias), TW_F32);
     tw_value *least = format->lacks & TW_NO_ZERO ? real(r, value, tw_decode(from, 0))
                                                  : tw_binary(r, TW_OP_MUL, tw_cast(r, code, TW_F32),
                                                              real(r, value, tw_decode(from, 1)));
     value =
         tw_select(r, tw_binary_with(r, TW_OP_LT, code, 1 << format->mantissa_bits), least, value);
-    value = tw_select(r, tw_binary_with(r, TW_OP_LE, code, greatest), value, real(r, value, NAN));
-    if (!(format->lacks & TW_NO_INFINITY)) {
-        value = tw_select(r, tw_binary_with(r, TW_OP_EQ, code, greatest + 1),
-                          real(r, value, INFINITY), value);
+    return tw_select(r, tw_binary_with(r, TW_OP_LE, code, (int64_t)tw_greatest_finite(from)), value,
+                     real(r, value, NAN));
+}
+
+// To a whole number, in a mode that treats both signs alike.
+static tw_value *round_magnitude(tw_rewriter *r, tw_value *magnitude, tw_rounding rounding) {
+    if (rounding == TW_ROUND_NEAREST) {
+        tw_value *rounder =
+            real(r, magnitude, ldexp(1, tw_dtypes[magnitude->type.dtype].mantissa_bits));
+        tw_value *sum = tw_binary(r, TW_OP_ADD, magnitude, rounder);
+        return tw_select(r, tw_binary(r, TW_OP_LT, magnitude, rounder),
+                         tw_binary(r, TW_OP_SUB, sum, rounder), magnitude);
     }
-    return with_sign(r, value,
-                     tw_binary_with(r, TW_OP_NE, tw_binary_with(r, TW_OP_AND, byte, sign), 0));
+    tw_value *below = tw_unary(r, TW_OP_FLOOR, magnitude);
+    tw_value *half = real(r, magnitude, 0.5);
+    tw_value *halved = tw_binary(r, TW_OP_MUL, below, half);
+    tw_value *goes_up =
+        rounding == TW_ROUND_ODD
+            ? tw_binary(r, TW_OP_EQ, tw_unary(r, TW_OP_FLOOR, halved), halved)
+            : tw_binary(r, TW_OP_LE, half, tw_binary(r, TW_OP_SUB, magnitude, below));
+    return tw_select(r, goes_up, tw_unary(r, TW_OP_CEIL, magnitude), below);
 }
 
 static tw_value *to_integer(tw_rewriter *r, tw_value *x, tw_dtype to, tw_rounding rounding) {
-    if (rounding) {
-        tw_value *negative = is_negative(r, x);
-        x = with_sign(r, round_magnitude(r, tw_unary(r, TW_OP_ABS, x), negative, rounding),
-                      negative);
+    if (rounding == TW_ROUND_DOWN || rounding == TW_ROUND_UP) {
+        x = tw_unary(r, rounding == TW_ROUND_DOWN ? TW_OP_FLOOR : TW_OP_CEIL, x);
+    } else if (rounding != TW_ROUND_DEFAULT && rounding != TW_ROUND_ZERO) {
+        x = with_sign(r, round_magnitude(r, tw_unary(r, TW_OP_ABS, x), rounding),
+                      tw_is_negative(r, x));
     }
-    if (x->type.dtype == TW_F32 && tw_bytes(to) < 4) {
+    if (tw_dtype_in(x->type.dtype, TW_FLOATS) && tw_bytes(to) < 4) {
         x = tw_binary_with(r, TW_OP_MIN, tw_cast(r, x, TW_I32),
                            tw_extend(to, tw_identity(TW_OP_MIN, to, false)));
         x = tw_binary_with(r, TW_OP_MAX, x, tw_extend(to, tw_identity(TW_OP_MAX, to, false)));

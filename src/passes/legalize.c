@@ -1,22 +1,22 @@
 // Rewrites the ops that a CPU lacks in terms of those it has.
 //
-// Afterwards narrow floats are only moved and cast; nothing flushes or propagates NaN; integer
-// division truncates; and shift counts are in range. See also legal_cast.h and legal_atomic.h.
+// Afterwards narrow floats are only moved and cast; only exp2 flushes; nothing propagates NaN;
+// integer division truncates; and shift counts are in range. See also the legal_*.h files.
 #include "ir/element.h"
 #include "passes/build.h"
 #include "passes/legal_atomic.h"
 #include "passes/legal_cast.h"
+#include "passes/legal_flush.h"
+#include "passes/legal_rounding.h"
 #include "passes/passes.h"
+
+typedef struct {
+    bool is_for_gpu;
+    tw_flush_plan flushing;
+} legalizer;
 
 static bool is_narrow(tw_dtype dtype) {
     return tw_dtype_in(dtype, TW_NARROW_FLOATS);
-}
-
-static tw_value *flush(tw_rewriter *r, tw_value *x) {
-    tw_value *smallest_normal = tw_const(r, x->type, 0x00800000);
-    tw_value *is_tiny = tw_binary(r, TW_OP_LT, tw_unary(r, TW_OP_ABS, x), smallest_normal);
-    tw_value *sign = tw_binary_with(r, TW_OP_AND, tw_bitcast(r, x, TW_I32), INT32_MIN);
-    return tw_select(r, is_tiny, tw_bitcast(r, sign, TW_F32), x);
 }
 
 static tw_value *is_nan(tw_rewriter *r, tw_value *x) {
@@ -66,6 +66,10 @@ static tw_value *legal_arithmetic(tw_rewriter *r, tw_op_spec spec) {
     bool is_float = tw_dtype_in(x[0]->type.dtype, TW_FLOATS);
     bool propagates_nan = spec.attrs[TW_ATTR_PROPAGATE_NAN] && is_float;
     spec.attrs[TW_ATTR_PROPAGATE_NAN] = false;
+    const legalizer *l = r->state;
+    if (spec.attrs[TW_ATTR_ROUNDING] > TW_ROUND_NEAREST && !l->is_for_gpu) {
+        return tw_directed_arithmetic(r, spec);
+    }
     switch (spec.opcode) {
     case TW_OP_SHL:
     case TW_OP_SHR:
@@ -126,22 +130,20 @@ static tw_value *widened(tw_rewriter *r, tw_value *x) {
 }
 
 // Elementwise arithmetic, comparisons and reductions.
-static tw_value *legal_computation(tw_rewriter *r, tw_op_spec spec) {
+static tw_value *legal_computation(tw_rewriter *r, const tw_op *op) {
+    const legalizer *l = r->state;
+    tw_op_spec spec = tw_mapped_spec(r, op);
     tw_dtype dtype = spec.type.dtype;
-    const tw_machine_model *model = r->state;
-    bool is_native = model->gpu_capability && spec.opcode == TW_OP_EXP2;
-    bool flushes = spec.attrs[TW_ATTR_FLUSH] && !is_native;
-    spec.attrs[TW_ATTR_FLUSH] &= is_native;
+    spec.attrs[TW_ATTR_FLUSH] &= spec.opcode == TW_OP_EXP2;
     for (int i = 0; i < spec.operands.count; i++) {
         tw_value **x = &spec.operands.items[i];
         *x = is_narrow((*x)->type.dtype) ? widened(r, *x) : *x;
-        // exp2 is 1 for a subnormal as for zero.
-        *x = flushes && spec.opcode != TW_OP_EXP2 ? flush(r, *x) : *x;
+        *x = tw_flushes_operand(&l->flushing, op, i) ? tw_flush(r, *x) : *x;
     }
     spec.type.dtype = is_narrow(dtype) ? TW_F32 : dtype;
     tw_value *result = legal_arithmetic(r, spec);
-    return tw_legal_cast(r, flushes ? flush(r, result) : result, dtype,
-                         (tw_rounding)spec.attrs[TW_ATTR_ROUNDING]);
+    result = l->flushing.is_flushed[tw_result(op)->id] ? tw_flush(r, result) : result;
+    return tw_legal_cast(r, result, dtype, (tw_rounding)spec.attrs[TW_ATTR_ROUNDING]);
 }
 
 static tw_value *legal_product(tw_rewriter *r, tw_op_spec spec) {
@@ -172,16 +174,15 @@ static void access_one_element(tw_rewriter *r, const tw_op *op) {
 }
 
 static void legalize(tw_rewriter *r, const tw_op *op) {
-    const tw_machine_model *model = r->state;
+    const legalizer *l = r->state;
     tw_op_class op_class = tw_ops[op->opcode].op_class;
     if (op_class == TW_UNIFORM || op_class == TW_COMPARE || op->opcode == TW_OP_REDUCE) {
-        tw_map(r, tw_result(op), legal_computation(r, tw_mapped_spec(r, op)));
+        tw_map(r, tw_result(op), legal_computation(r, op));
     } else if (op->opcode == TW_OP_CAST) {
         tw_map(r, tw_result(op),
                tw_legal_cast(r, tw_mapped_operand(r, op, 0), tw_result(op)->type.dtype,
                              (tw_rounding)op->attrs[TW_ATTR_ROUNDING]));
-    } else if (op->opcode == TW_OP_ATOMIC && !model->gpu_capability &&
-               !tw_is_plain_sum(&r->live, op)) {
+    } else if (op->opcode == TW_OP_ATOMIC && !l->is_for_gpu && !tw_is_plain_sum(&r->live, op)) {
         tw_map(r, tw_result(op), tw_legal_atomic(r, tw_mapped_spec(r, op)));
     } else if (op->opcode == TW_OP_MMA) {
         tw_map(r, tw_result(op), legal_product(r, tw_mapped_spec(r, op)));
@@ -194,5 +195,8 @@ static void legalize(tw_rewriter *r, const tw_op *op) {
 }
 
 tw_function *tw_legalize(const tw_function *function, const tw_machine_model *model) {
-    return tw_rewrite(tw_new_rewriter(function, legalize, (void *)model));
+    legalizer l = {model->gpu_capability != 0};
+    tw_rewriter *r = tw_new_rewriter(function, legalize, &l);
+    l.flushing = tw_plan_flushing(function, &r->live);
+    return tw_rewrite(r);
 }

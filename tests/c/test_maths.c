@@ -63,6 +63,16 @@ static double exact_mod(double x, double y) {
     return (float)modulo(x, y);
 }
 
+static vf32 vector_exp2_flush(vf32 x, vf32 ignored) {
+    (void)ignored;
+    return tw_exp2_flush_vf32(x);
+}
+
+static double exact_exp2_flush(double x, double ignored) {
+    (void)ignored;
+    return x < -126 ? 0 : exp2(x);
+}
+
 #define ROUNDING(name, dtype, rounded)                     \
     static vf32 vector_##name(vf32 x, vf32 ignored) {      \
         (void)ignored;                                     \
@@ -80,14 +90,14 @@ ROUNDING(tf32, TW_TF32, tw_narrow_vtf32(x))
 #define EXACT_ROW(name) {#name, vector_##name, exact_##name, true},
 static const function functions[] = {{"pow", tw_pow_vf32, pow},
                                      {"atan2", vector_atan2, atan2},
-                                     UNARY_FUNCTIONS(ROW) EXACT_ROW(mod) EXACT_ROW(round)
-                                         EXACT_ROW(bf16) EXACT_ROW(tf32)};
+                                     UNARY_FUNCTIONS(ROW) ROW(exp2_flush) EXACT_ROW(mod)
+                                         EXACT_ROW(round) EXACT_ROW(bf16) EXACT_ROW(tf32)};
 
 // Special values, ties, the thresholds between methods, and where results overflow or underflow.
 // clang-format off
 static const float awkward[] = {
     0, FLT_TRUE_MIN, FLT_MIN, 0.5F, 0.70710677F, 0.75F, 1, 1.25F, 1.5707964F, 2, 3, 3.1415927F, 10,
-    87.33655F, 88.72284F, 89.415985F, 90, 103.97208F, 104, 126, 128, 149, 150,
+    86, 87, 87.33655F, 88.72284F, 89.415985F, 90, 103.97208F, 104, 126, 127.5F, 128, 149, 150,
     0x1.01p0F, 0x1.03p0F, 0x1.002p0F, 0x1.006p0F, 0x1.ffp127F, 0x1p-134F,
     0x1p20F, 0x1p22F, 0x1p23F, 0x1.8p23F, 0x1p31F, 1e30F, FLT_MAX, INFINITY, NAN,
 };
@@ -177,9 +187,30 @@ static bool lanes_are_independent(const function *f) {
 
 typedef struct {
     const char *name;
-    hf64 (*unary)(hf64); // NULL for mod
+    hf64 (*unary)(hf64);
     long double (*exact)(long double);
+    hf64 (*binary)(hf64, hf64); // if there is no unary one
+    long double (*exact_binary)(double, double);
+    bool is_exact;
 } wide_function;
+
+static long double wide_modulo(double x, double y) {
+    return modulo(x, y);
+}
+
+// Widening would quiet a signalling NaN, whose zeroth power differs.
+static long double wide_power(double x, double y) {
+    return isnan(x) || isnan(y) ? pow(x, y) : powl(x, y);
+}
+
+static long double wide_angle(double y, double x) {
+    return atan2l(y, x);
+}
+
+// Takes y for the logarithm of the result, so that the largest powers are tried for every base.
+static double exponent_for(double x, double y) {
+    return y * 500 / log(fabs(x));
+}
 
 // clang-format off
 static const double wide_awkward[] = {
@@ -208,14 +239,15 @@ static double wide_error_in_ulps(double got, long double exact) {
 }
 
 static vf64 apply_wide(const wide_function *f, vf64 x, vf64 y) {
-    return TW_BY_HALVES(f->unary ? f->unary(TW_HALF(x)) : called->mod_hf64(TW_HALF(x), TW_HALF(y)));
+    return TW_BY_HALVES(f->unary ? f->unary(TW_HALF(x)) : f->binary(TW_HALF(x), TW_HALF(y)));
 }
 
 // Gives whether the other lanes stay as they are when the first is awkward.
 static bool measure_wide(const wide_function *f, vf64 x, vf64 y, worst_case *worst) {
     vf64 got = apply_wide(f, x, y);
     TW_EACH_LANE(i) {
-        double ulps = wide_error_in_ulps(got[i], f->unary ? f->exact(x[i]) : modulo(x[i], y[i]));
+        double ulps =
+            wide_error_in_ulps(got[i], f->unary ? f->exact(x[i]) : f->exact_binary(x[i], y[i]));
         if (ulps > worst->ulps) {
             *worst = (worst_case){ulps, x[i], y[i]};
         }
@@ -234,6 +266,14 @@ static bool find_worst_wide_case(const wide_function *f, sweep range, worst_case
         vf64 y = (vf64)((scrambled & 0x807fffffffffffff) | 0x3f80000000000000);
         independent &= measure_wide(f, x, y, worst);
         independent &= measure_wide(f, (vf64)scrambled, y, worst);
+        if (f->exact_binary == wide_power) {
+            // Bases near 1 have the longest series.
+            x = (vf64)((scrambled >> 11) + 0x3fe0000000000000);
+            TW_EACH_LANE(i) {
+                y[i] = exponent_for(x[i], y[i]);
+            }
+            independent &= measure_wide(f, x, y, worst);
+        }
     }
     for (u64 i = 0; i < WIDE_AWKWARD_COUNT; i++) {
         u64 centre = TW_BITCAST(u64, f64, signed_wide_awkward(i));
@@ -250,7 +290,7 @@ static bool find_worst_wide_case(const wide_function *f, sweep range, worst_case
 static bool report(const char *type, const char *name, worst_case worst, bool is_exact,
                    bool independent) {
     bool passed = worst.ulps <= (is_exact ? 0 : allowed_ulps) && independent;
-    printf("%-4s %s %-5s %.3f ulp at (%a, %a)%s\n", passed ? "ok" : "FAIL", type, name, worst.ulps,
+    printf("%-4s %s %-10s %.3f ulp at (%a, %a)%s\n", passed ? "ok" : "FAIL", type, name, worst.ulps,
            worst.x, worst.y, independent ? "" : "; lanes affect each other");
     return passed;
 }
@@ -266,14 +306,24 @@ static __attribute__((noinline)) int run(sweep range) {
     {                                       \
         #name, called->name##_hf64, name##l \
     }
-    const wide_function wide_functions[] = {
-        WIDE_ROW(exp),  WIDE_ROW(exp2), WIDE_ROW(log), WIDE_ROW(log2), WIDE_ROW(tanh),
-        WIDE_ROW(sinh), WIDE_ROW(cosh), WIDE_ROW(sin), WIDE_ROW(cos),  {"mod"}};
+    const wide_function wide_functions[] = {WIDE_ROW(exp),
+                                            WIDE_ROW(exp2),
+                                            WIDE_ROW(log),
+                                            WIDE_ROW(log2),
+                                            WIDE_ROW(tanh),
+                                            WIDE_ROW(sinh),
+                                            WIDE_ROW(cosh),
+                                            WIDE_ROW(sin),
+                                            WIDE_ROW(cos),
+                                            WIDE_ROW(tan),
+                                            {"pow", .binary = called->pow_hf64, wide_power},
+                                            {"atan2", .binary = called->atan2_hf64, wide_angle},
+                                            {"mod", .binary = called->mod_hf64, wide_modulo, true}};
     for (size_t i = 0; i < sizeof wide_functions / sizeof *wide_functions; i++) {
         const wide_function *f = &wide_functions[i];
         worst_case worst = {0};
         bool independent = find_worst_wide_case(f, range, &worst);
-        passed &= report("f64", f->name, worst, !f->unary, independent);
+        passed &= report("f64", f->name, worst, f->is_exact, independent);
     }
     return passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }

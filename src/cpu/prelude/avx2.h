@@ -37,6 +37,25 @@ TW_INLINE vf32 tw_ceil_vf32(vf32 x) {
     return x;
 }
 
+TW_INLINE hf64 tw_floor_hf64(hf64 x) {
+    __asm__("vroundpd $9, %0, %0" : "+x"(x));
+    return x;
+}
+
+#define TW_HAS_TO_INTEGER
+TW_INLINE vi32 tw_nearest_vi32(vf32 x) {
+    vi32 result;
+    __asm__("vcvtps2dq %1, %0" : "=x"(result) : "x"(x));
+    return result;
+}
+
+// The instruction gives the lowest integer for whatever is out of range.
+TW_INLINE vi32 tw_saturate_vi32(vf32 x) {
+    vi32 result;
+    __asm__("vcvttps2dq %1, %0" : "=x"(result) : "x"(x));
+    return (result ^ (x >= 0x1p31F)) & (x == x);
+}
+
 #define TW_HAS_LESSER
 TW_INLINE vf32 tw_lesser_vf32(vf32 a, vf32 b) {
     return __builtin_ia32_minps256(a, b);
@@ -51,6 +70,24 @@ TW_INLINE vf32 tw_max_vf32(vf32 a, vf32 b) {
 
 TW_INLINE vf32 tw_min_vf32(vf32 a, vf32 b) {
     return -tw_max_vf32(-a, -b);
+}
+
+// gcc would compare and blend.
+#define TW_HAS_INTEGER_MIN_MAX
+#if __has_builtin(__builtin_elementwise_min)
+#define tw_min_vi32 __builtin_elementwise_min
+#define tw_max_vi32 __builtin_elementwise_max
+#else
+#define tw_min_vi32 __builtin_ia32_pminsd256
+#define tw_max_vi32 __builtin_ia32_pmaxsd256
+#endif
+
+// gcc would take five shuffles.
+#define TW_HAS_JOIN_MASKS
+TW_INLINE vi1 tw_join_masks(hi64 low, hi64 high) {
+    vi1 result;
+    __asm__("vshufps $0x88, %2, %1, %0; vpermq $0xd8, %0, %0" : "=x"(result) : "x"(low), "x"(high));
+    return result;
 }
 
 // Half a unit is added unless the kept bits are even and what is dropped is zero or that half.

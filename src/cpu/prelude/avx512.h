@@ -41,6 +41,21 @@ TW_INLINE vf32 tw_ceil_vf32(vf32 x) {
     return x;
 }
 
+TW_INLINE hf64 tw_floor_hf64(hf64 x) {
+    __asm__("vrndscalepd $9, %0, %0" : "+v"(x));
+    return x;
+}
+
+#define TW_HAS_LONG_CONVERSIONS
+
+// The instruction gives the lowest integer for whatever is out of range.
+#define TW_HAS_TO_INTEGER
+TW_INLINE vi32 tw_saturate_vi32(vf32 x) {
+    vi32 result;
+    __asm__("vcvttps2dq %1, %0" : "=v"(result) : "v"(x));
+    return (result ^ (x >= 0x1p31F)) & (x == x);
+}
+
 #define TW_HAS_MIN_MAX
 TW_INLINE vf32 tw_min_vf32(vf32 a, vf32 b) {
     vf32 result;

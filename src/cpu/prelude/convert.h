@@ -23,36 +23,93 @@ TW_INLINE u64 tw_saturate_unsigned(f64 x, int bits) {
     return x > 0 ? (u64)x : 0;
 }
 
+#ifndef TW_HAS_TO_INTEGER
+// For magnitudes below 2^22. A NaN gives a multiple of 2^31, as the instructions do.
+TW_INLINE vi32 tw_nearest_vi32(vf32 x) {
+    return (vi32)((vu32)(x + 0x1.8p23F) - 0x4b400000U) & (x == x);
+}
+
 TW_INLINE vi32 tw_saturate_vi32(vf32 x) {
     vi1 high = x >= 0x1p31F;
     vi1 low = x <= -0x1p31F;
     vi32 inside = TW_CONVERT((vf32)((vi32)x & (tw_abs_vf32(x) < 0x1p31F)), vi32);
     return inside | (high & INT32_MAX) | (low & INT32_MIN);
 }
+#endif
+
+TW_INLINE vu32 tw_saturate_vu32(vf32 x) {
+    vi1 high = x >= 0x1p31F;
+    vf32 rest = tw_select_vf32(high, x - 0x1p31F, (vf32)((vi32)x & (x > 0)));
+    return (vu32)(tw_saturate_vi32(rest) | (high & INT32_MIN));
+}
+
+// A 64-bit integer goes from and to f64 as two parts, each in the low bits of a large float.
+
+TW_INLINE hf64 tw_low_part(hu64 x) {
+    return (hf64)((x & UINT32_MAX) | 0x4330000000000000U) - 0x1p52;
+}
+
+TW_INLINE hf64 tw_high_part_hu64(hu64 x) {
+    return (hf64)(x >> 32 | 0x4530000000000000U) - 0x1p84;
+}
+
+TW_INLINE hf64 tw_high_part_hi64(hi64 x) {
+    return (hf64)((hu64)x >> 32 ^ 0x4530000080000000U) - (0x1p84 + 0x1p63);
+}
+
+#ifdef TW_HAS_LONG_CONVERSIONS
+#define tw_float_of(element, x) TW_CONVERT(x, hf64)
+#define tw_truncate_hf64(x) TW_CONVERT(x, hu64)
+#else
+#define tw_float_of(element, x) (tw_high_part_h##element(x) + tw_low_part((hu64)(x)))
+
+// From 0 up to 2^64.
+TW_INLINE hu64 tw_truncate_hf64(hf64 x) {
+    x = tw_floor_hf64(x);
+    hf64 high = x + 0x1p84;
+    hf64 low = x - (high - 0x1p84) + 0x1.8p52;
+    return ((hu64)high << 32) + ((hu64)low - 0x4338000000000000U);
+}
+#endif
+
+TW_INLINE hu64 tw_saturate_hu64(hf64 x) {
+    hi64 high = x >= 0x1p64;
+    return tw_truncate_hf64((hf64)((hi64)x & (x > 0) & ~high)) | (hu64)high;
+}
+
+TW_INLINE hi64 tw_saturate_hi64(hf64 x) {
+    hf64 size = tw_abs_hf64(x);
+    hu64 magnitude = tw_truncate_hf64((hf64)((hi64)size & (size < 0x1p63)));
+    hu64 negative = (hu64)(x < 0);
+    hu64 outside = (hu64)(size >= 0x1p63);
+    return (hi64)(((magnitude | outside >> 1) ^ negative) - (negative & ~outside));
+}
+
+// A NaN gives 0.
+TW_INLINE hf64 tw_clamp_hf64(hf64 x, f64 low, f64 high) {
+    x = tw_select_hf64(x < low, TW_SPLAT(hf64, low), (hf64)((hi64)x & (x == x)));
+    return tw_select_hf64(x > high, TW_SPLAT(hf64, high), x);
+}
 
 // Rounding to odd keeps enough for a second rounding to give the correctly rounded result.
 
-TW_INLINE f32 tw_odd_f64(f64 x) {
-    f32 nearest = (f32)x;
-    if ((f64)nearest == x || x != x) {
-        return nearest;
-    }
-    u32 truncated = TW_BITCAST(u32, f32, nearest) - (__builtin_fabs(nearest) > __builtin_fabs(x));
-    return TW_BITCAST(f32, u32, truncated | 1);
+TW_INLINE vf32 tw_odd_vf64(vf64 x) {
+    vf32 nearest = TW_CONVERT(x, vf32);
+    vf64 size = TW_BY_HALVES(tw_abs_hf64(TW_HALF(x)));
+    vf64 rounded = TW_CONVERT(tw_abs_vf32(nearest), vf64);
+    vu32 is_too_far = (vu32)TW_COMPARE_64(f64, rounded, >, size);
+    vu32 is_short = (vu32)TW_COMPARE_64(f64, rounded, <, size);
+    return (vf32)(((vu32)nearest + is_too_far) | (is_too_far | is_short) >> 31);
 }
 
-TW_INLINE f64 tw_odd_u64(u64 x) {
-    int excess = 11 - __builtin_clzll(x | 1);
-    if (excess <= 0) {
-        return (f64)x;
-    }
-    u64 unit = (u64)1 << excess;
-    return (f64)((x & -unit) | (x & (unit - 1) ? unit : 0));
+// Of the two parts of an integer.
+TW_INLINE hf64 tw_odd_sum(hf64 high, hf64 low) {
+    hf64 nearest = high + low;
+    hf64 error = low - (nearest - high);
+    return (hf64)(((hu64)nearest + (hu64)(error * nearest < 0)) | (hu64)(error != 0) >> 63);
 }
 
-TW_INLINE f64 tw_odd_i64(i64 x) {
-    return x < 0 ? -tw_odd_u64(-(u64)x) : tw_odd_u64((u64)x);
-}
+#define tw_odd_of(element, x) tw_odd_sum(tw_high_part_h##element(x), tw_low_part((hu64)(x)))
 
 // Narrow floats. Narrowing rounds to nearest even, and every conversion quiets a NaN. To round is
 // to narrow and widen again.

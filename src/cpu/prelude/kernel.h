@@ -69,13 +69,6 @@ TW_INLINE u64 tw_hashed(u64 hash, const void *value, u64 bytes) {
         (hash) = tw_hashed(hash, &copy, sizeof copy); \
     })
 
-#define TW_DIRECTED(type, opcode, rounding, dtype, ...)               \
-    __extension__({                                                   \
-        vf64 operands[] = {__VA_ARGS__};                              \
-        worker->support->directed(opcode, rounding, dtype, operands); \
-        TW_UNALIGNED(type, operands);                                 \
-    })
-
 // Gives what was there before.
 #define TW_COMPARE_AND_SWAP(type, address, expected, desired)                                      \
     __extension__({                                                                                \

@@ -1,5 +1,5 @@
-// Elementary functions of float32 vectors, within 2 ulp and with C's special values. Include ops.h
-// first. A lane's result never depends on the other lanes, so fusion cannot change an answer.
+// Elementary functions of float32 vectors, within 2 ulp and with C's special values. Follows
+// convert.h. A lane's result never depends on the other lanes, so fusion cannot change an answer.
 //
 // scripts/fit_polynomials.py derives the coefficients; docs/maths.md has the measured bounds.
 #ifndef TW_PRELUDE_MATHS_H
@@ -45,61 +45,74 @@ TW_INLINE vf32 tw_with_sign_of(vf32 x, vf32 magnitude) {
     return (vf32)((vi32)magnitude | ((vi32)x & INT32_MIN));
 }
 
-// Exponentials are 2^n * p, with n whole and p near 1. `rounded` is n + TW_EXP_ROUNDER.
+// Exponentials are 2^n * p, with n whole and p near 1. `rounded` is n + TW_ROUNDER.
 //
 // Lanes that would underflow to zero are given p = 0 instead: on Intel cores an underflow costs
-// more than a hundred cycles, and masked attention is full of them.
-
-#define TW_EXP_ROUNDER (TW_ROUNDER + 2 * 127)
+// more than a hundred cycles, and masked attention is full of them. They are those below -limit,
+// and all above limit overflow. Below `usual`, a magnitude gives a normal result.
 
 #ifdef TW_HAS_SCALE
-// No clamp is needed. The polynomials have no real root, so a huge n always scales p to infinity,
-// and the instruction scales even a NaN by an infinite n to infinity.
-TW_INLINE vf32 tw_exp_clamp(vf32 x, vi1 vanishes, f32 overflows) {
-    (void)vanishes;
-    (void)overflows;
-    return x;
-}
-
-TW_INLINE vf32 tw_exp_scale(vf32 p, vf32 rounded) {
-    return tw_scale_vf32(p, rounded - TW_EXP_ROUNDER);
+// The polynomials have no real root, so a huge n always scales p to infinity, and the instruction
+// scales even a NaN by an infinite n to infinity.
+TW_INLINE vf32 tw_exp_scale(vf32 x, vf32 p, vf32 rounded, f32 usual, f32 limit) {
+    (void)usual;
+    return tw_scale_vf32(tw_zero_where(x < -limit, p), rounded - TW_ROUNDER);
 }
 #else
-TW_INLINE vf32 tw_exp_clamp(vf32 x, vi1 vanishes, f32 overflows) {
-    return tw_zero_where(vanishes, tw_at_most(x, overflows));
-}
-
-// Two factors reach subnormals and infinity. The rounder holds both of their exponent biases.
-TW_INLINE vf32 tw_exp_scale(vf32 p, vf32 rounded) {
-    vu32 first = (vu32)rounded >> 1 << 23;
-    return p * (vf32)first * (vf32)(((vu32)rounded << 23) - first);
+TW_INLINE vf32 tw_exp_scale(vf32 x, vf32 p, vf32 rounded, f32 usual, f32 limit) {
+    vf32 size = tw_abs_vf32(x);
+    if (__builtin_expect(tw_all(size < usual), 1)) {
+        return (vf32)((vu32)p + ((vu32)rounded << 23));
+    }
+    // Two factors reach subnormals and infinity. Each needs the bias of an exponent.
+    vi1 is_extreme = size > limit;
+    vu32 biased = (vu32)tw_zero_where(is_extreme, rounded + 2 * 127);
+    vu32 first = biased >> 1 << 23;
+    vf32 scaled = tw_zero_where(is_extreme, p) * (vf32)first * (vf32)((biased << 23) - first);
+    return (vf32)((vi32)scaled | ((x > limit) & 0x7f800000));
 }
 #endif
 
 // e^x * 2^shift
 TW_INLINE vf32 tw_shifted_exp(vf32 x, f32 shift) {
-    vi1 vanishes = x < -104.0F;
-    x = tw_exp_clamp(x, vanishes, 90.0F);
-    vf32 rounded = tw_add_multiple(tw_splat_vf32(TW_EXP_ROUNDER + shift), x, TW_LOG2E);
-    vf32 n = rounded - (TW_EXP_ROUNDER + shift);
+    vf32 rounded = tw_add_multiple(tw_splat_vf32(TW_ROUNDER + shift), x, TW_LOG2E);
+    vf32 n = rounded - (TW_ROUNDER + shift);
     // ln 2 in two parts. The first is short enough for an exact product without FMA.
     vf32 r = tw_add_multiple(tw_add_multiple(x, n, -0x1.62e4p-1F), n, -1.4286068e-6F);
     vf32 p =
         TW_POLYNOMIAL(r, 1, 1, 0.49999994F, 0.16666521F, 0.041668255F, 0.008368661F, 0.0013821425F);
-    return tw_exp_scale(tw_zero_where(vanishes, p), rounded);
+    return tw_exp_scale(x, p, rounded, 87 + shift, 104);
 }
 
 TW_INLINE vf32 tw_exp_vf32(vf32 x) {
     return tw_shifted_exp(x, 0);
 }
 
+TW_INLINE vf32 tw_exp2_near_zero(vf32 r) {
+    return TW_POLYNOMIAL(r, 1, 0.6931472F, 0.24022648F, 0.0555036F, 0.009618506F, 0.0013390807F,
+                         0.00015326458F);
+}
+
+TW_INLINE vf32 tw_exp2_down_to(vf32 x, f32 limit) {
+    vf32 rounded = x + TW_ROUNDER;
+    return tw_exp_scale(x, tw_exp2_near_zero(x - (rounded - TW_ROUNDER)), rounded, 126, limit);
+}
+
 TW_INLINE vf32 tw_exp2_vf32(vf32 x) {
-    vi1 vanishes = x < -150.0F;
-    x = tw_exp_clamp(x, vanishes, 128.0F);
-    vf32 rounded = x + TW_EXP_ROUNDER;
-    vf32 p = TW_POLYNOMIAL(x - (rounded - TW_EXP_ROUNDER), 1, 0.6931472F, 0.24022648F, 0.0555036F,
-                           0.009618506F, 0.0013390807F, 0.00015326458F);
-    return tw_exp_scale(tw_zero_where(vanishes, p), rounded);
+    return tw_exp2_down_to(x, 150);
+}
+
+// The same, with zero for a subnormal result.
+TW_INLINE vf32 tw_exp2_flush_vf32(vf32 x) {
+#ifdef TW_HAS_SCALE
+    return tw_exp2_down_to(x, 126);
+#else
+    // Adding n to the exponent of p turns 2^128 into infinity, and leaves a NaN as it is.
+    vf32 clamped = tw_at_most(x, 128);
+    vi32 n = tw_nearest_vi32(clamped);
+    vf32 p = tw_exp2_near_zero(clamped - TW_CONVERT(n, vf32));
+    return tw_zero_where(x < -126.0F, (vf32)((vu32)p + ((vu32)n << 23)));
+#endif
 }
 
 // Logarithms split x into 2^exponent * (1 + fraction), with 1 + fraction in [sqrt(1/2), sqrt(2)).

@@ -39,6 +39,33 @@ TW_INLINE vf32 tw_ceil_vf32(vf32 x) {
     return x;
 }
 
+TW_INLINE hf64 tw_floor_hf64(hf64 x) {
+    __asm__("frintm %0.2d, %0.2d" : "+w"(x));
+    return x;
+}
+
+#define TW_HAS_LONG_CONVERSIONS
+
+#define TW_HAS_TO_INTEGER
+TW_INLINE vi32 tw_nearest_vi32(vf32 x) {
+    vi32 result;
+    __asm__("fcvtns %0.4s, %1.4s" : "=w"(result) : "w"(x));
+    return result;
+}
+
+TW_INLINE vi32 tw_saturate_vi32(vf32 x) {
+    vi32 result;
+    __asm__("fcvtzs %0.4s, %1.4s" : "=w"(result) : "w"(x));
+    return result;
+}
+
+#define TW_HAS_LANE_BITS
+TW_INLINE unsigned tw_lane_bits(vi1 mask) {
+    vi32 bits = mask & (vi32){1, 2, 4, 8};
+    __asm__("addv %s0, %0.4s" : "+w"(bits));
+    return (unsigned)bits[0];
+}
+
 #define TW_HAS_MIN_MAX
 TW_INLINE vf32 tw_min_vf32(vf32 a, vf32 b) {
     __asm__("fminnm %0.4s, %0.4s, %1.4s" : "+w"(a) : "w"(b));

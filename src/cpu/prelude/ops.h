@@ -36,27 +36,32 @@
 #define TW_COMPARE_16(element, a, relation, b) tw_extend_vi16((a)relation(b))
 #define TW_COMPARE_32(element, a, relation, b) ((a)relation(b))
 
+#ifndef TW_HAS_JOIN_MASKS
+TW_INLINE vi1 tw_join_masks(hi64 low, hi64 high) {
+    return TW_CONVERT(((tw_i64_halves){.half = {low, high}}).whole, vi1);
+}
+#endif
+
 // gcc compares a vector wider than a register one lane at a time, so compare its halves.
-#define TW_COMPARE_64(element, a, relation, b)                                          \
-    __extension__({                                                                     \
-        union {                                                                         \
-            v##element whole;                                                           \
-            h##element half[2];                                                         \
-        } left = {a}, right = {b};                                                      \
-        tw_i64_halves answer = {.half = {(hi64)(left.half[0] relation right.half[0]),   \
-                                         (hi64)(left.half[1] relation right.half[1])}}; \
-        TW_CONVERT(answer.whole, vi1);                                                  \
+#define TW_COMPARE_64(element, a, relation, b)                      \
+    __extension__({                                                 \
+        tw_##element##_halves left = {a};                           \
+        tw_##element##_halves right = {b};                          \
+        tw_join_masks((hi64)(left.half[0] relation right.half[0]),  \
+                      (hi64)(left.half[1] relation right.half[1])); \
     })
 
-// Applies a function of hf64 to vectors of f64. TW_HALF marks the operands.
-#define TW_HALF(x) ((tw_f64_halves){x}.half[which])
-#define TW_BY_HALVES(call)                            \
-    __extension__({                                   \
-        int which = 0;                                \
-        hf64 low = (call);                            \
-        which = 1;                                    \
-        (tw_f64_halves){.half = {low, (call)}}.whole; \
+// Applies a function of halves to vectors of 64-bit elements. TW_HALF marks the operands.
+#define TW_HALF_OF(element, x) ((tw_##element##_halves){x}.half[which])
+#define TW_BY_HALVES_OF(element, call)                        \
+    __extension__({                                           \
+        int which = 0;                                        \
+        h##element low = (call);                              \
+        which = 1;                                            \
+        (tw_##element##_halves){.half = {low, (call)}}.whole; \
     })
+#define TW_HALF(x) TW_HALF_OF(f64, x)
+#define TW_BY_HALVES(call) TW_BY_HALVES_OF(f64, call)
 
 // Lane i of the result is lane indices[i] of a followed by b. The indices must be constant.
 #if defined(__clang__)
@@ -93,6 +98,14 @@ TW_INLINE vf32 tw_select_vf32(vi1 mask, vf32 a, vf32 b) {
 
 TW_INLINE vf32 tw_abs_vf32(vf32 x) {
     return (vf32)((vi32)x & INT32_MAX);
+}
+
+TW_INLINE hf64 tw_select_hf64(hi64 mask, hf64 a, hf64 b) {
+    return (hf64)(((hi64)a & mask) | ((hi64)b & ~mask));
+}
+
+TW_INLINE hf64 tw_abs_hf64(hf64 x) {
+    return (hf64)((hi64)x & INT64_MAX);
 }
 
 #ifndef TW_HAS_LANE_BITS
@@ -171,6 +184,27 @@ TW_INLINE vf32 tw_floor_vf32(vf32 x) {
 TW_INLINE vf32 tw_ceil_vf32(vf32 x) {
     return -tw_floor_vf32(-x);
 }
+
+TW_INLINE hf64 tw_floor_hf64(hf64 x) {
+    hi64 sign = (hi64)x & INT64_MIN;
+    hf64 nearest = (hf64)((hi64)(tw_abs_hf64(x) + 0x1p52 - 0x1p52) | sign);
+    return tw_select_hf64(tw_abs_hf64(x) < 0x1p52,
+                          tw_select_hf64(nearest > x, nearest - 1, nearest), x);
+}
+#endif
+
+TW_INLINE hf64 tw_ceil_hf64(hf64 x) {
+    return -tw_floor_hf64(-x);
+}
+
+#ifndef TW_HAS_INTEGER_MIN_MAX
+TW_INLINE vi32 tw_min_vi32(vi32 a, vi32 b) {
+    return TW_SELECT(vi32, vi32, a < b, a, b);
+}
+
+TW_INLINE vi32 tw_max_vi32(vi32 a, vi32 b) {
+    return TW_SELECT(vi32, vi32, a < b, b, a);
+}
 #endif
 
 // Minimum and maximum skip a NaN and order -0 below +0.
@@ -203,15 +237,6 @@ TW_INLINE hf64 tw_max_hf64(hf64 a, hf64 b) {
 TW_INLINE hf64 tw_min_hf64(hf64 a, hf64 b) {
     return -tw_max_hf64(-a, -b);
 }
-
-#ifndef TW_HAS_SCALE
-// x * 2^exponent, for a whole exponent in [-252, 254]. Two steps reach subnormals and infinity.
-TW_INLINE vf32 tw_scale_vf32(vf32 x, vf32 exponent) {
-    vi32 whole = TW_CONVERT(exponent, vi32);
-    vi32 half = whole >> 1;
-    return x * (vf32)((vu32)(half + 127) << 23) * (vf32)((vu32)(whole - half + 127) << 23);
-}
-#endif
 
 // Integer division rounds toward zero and never traps: x / 0 is 0 and MIN / -1 wraps.
 
@@ -251,10 +276,14 @@ TW_INLINE f64 tw_mod_f64(f64 a, f64 b) {
 // The functions that are called, not inlined: those of support/maths.c.
 struct tw_vector_maths {
     vf32 (*atan2_vf32)(vf32, vf32), (*mod_vf32)(vf32, vf32);
-    hf64 (*mod_hf64)(hf64, hf64);
+    hf64 (*mod_hf64)(hf64, hf64), (*pow_hf64)(hf64, hf64), (*atan2_hf64)(hf64, hf64);
     hf64 (*exp_hf64)(hf64), (*exp2_hf64)(hf64), (*log_hf64)(hf64), (*log2_hf64)(hf64);
-    hf64 (*sin_hf64)(hf64), (*cos_hf64)(hf64);
+    hf64 (*sin_hf64)(hf64), (*cos_hf64)(hf64), (*tan_hf64)(hf64);
     hf64 (*sinh_hf64)(hf64), (*cosh_hf64)(hf64), (*tanh_hf64)(hf64);
+    hf64 (*fma_zero_hf64)(hf64, hf64, hf64), (*fma_down_hf64)(hf64, hf64, hf64);
+    hf64 (*fma_up_hf64)(hf64, hf64, hf64);
+    hi64 (*div_hi64)(hi64, hi64);
+    hu64 (*div_hu64)(hu64, hu64);
 };
 
 #endif

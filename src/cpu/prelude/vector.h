@@ -50,6 +50,11 @@ typedef union {
 } tw_i64_halves;
 
 typedef union {
+    vu64 whole;
+    hu64 half[2];
+} tw_u64_halves;
+
+typedef union {
     vf64 whole;
     hf64 half[2];
 } tw_f64_halves;

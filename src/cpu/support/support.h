@@ -17,7 +17,6 @@
 #define tw_copy TW_SUFFIXED(tw_copy, TW_ISA)
 #define tw_gemm TW_SUFFIXED(tw_gemm, TW_ISA)
 #define tw_add_atomically TW_SUFFIXED(tw_add_atomically, TW_ISA)
-#define tw_directed TW_SUFFIXED(tw_directed, TW_ISA)
 #define tw_maths TW_SUFFIXED(tw_maths, TW_ISA)
 #define tw_spin_arithmetic TW_SUFFIXED(tw_spin_arithmetic, TW_ISA)
 #define tw_sweep_memory TW_SUFFIXED(tw_sweep_memory, TW_ISA)
@@ -47,7 +46,6 @@ void tw_copy(char *to, const char *from, const tw_copy_axis *axes, int rank, int
 int tw_gemm(tw_worker *worker, const tw_product *product);
 void tw_add_atomically(char *data, const int64_t *offsets, const void *values, unsigned lanes,
                        int dtype);
-void tw_directed(int opcode, int rounding, int dtype, void *operands);
 extern const struct tw_vector_maths tw_maths;
 
 // See tw_isa.
