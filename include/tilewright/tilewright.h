@@ -73,7 +73,8 @@ TILEWRIGHT_API tilewright_value tilewright_constant(tilewright_builder *builder,
 TILEWRIGHT_API tilewright_value tilewright_op(tilewright_builder *builder, const char *op,
                                               int count, const tilewright_value *operands);
 
-// Opens the region of an "if", a "for", a "while" or a "parallel", and gives its arguments.
+// Opens the region of an "if", a "for", a "while", a "parallel", a "reduce_with" or a "scan_with",
+// and gives its arguments.
 TILEWRIGHT_API tilewright_value tilewright_begin(tilewright_builder *builder, const char *op,
                                                  int count, const tilewright_value *operands);
 // Ends an if's first branch and opens its second. One that yields nothing may be left out.

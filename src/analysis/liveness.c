@@ -11,10 +11,10 @@ typedef struct {
 } marker;
 
 int tw_result_fed_by(const tw_op *op, int operand) {
-    if (tw_ops[op->opcode].op_class != TW_CONTROL || op->opcode == TW_OP_IF) {
+    const tw_op *control = op->opcode == TW_OP_YIELD ? op->block->owner : op;
+    if (tw_ops[control->opcode].op_class != TW_CONTROL || op->opcode == TW_OP_IF) {
         return -1;
     }
-    const tw_op *control = op->opcode == TW_OP_YIELD ? op->block->owner : op;
     return (int)tw_max(operand - (op->operands.count - control->results.count), -1);
 }
 
@@ -57,7 +57,7 @@ static void mark_op(marker *m, const tw_op *op) {
 static void mark_definition(marker *m, const tw_value *value, bool *flow_marked) {
     const tw_op *op = value->op ? value->op : value->block->owner;
     mark_op(m, op);
-    if (!op || op->region_count == 0 || op->opcode == TW_OP_PARALLEL) {
+    if (!op || tw_ops[op->opcode].op_class != TW_CONTROL || op->opcode == TW_OP_PARALLEL) {
         return;
     }
     int index = value->index - (!value->op && op->opcode == TW_OP_FOR);

@@ -110,6 +110,9 @@ static void follow_op(slice *s, const tw_op *op) {
             add_array(s, tw_operand(op, i));
         }
     }
+    if (tw_has_combiner(op)) {
+        add_op(s, op->regions[0]->last);
+    }
     add_condition(s, op);
     add_op(s, op->block->owner);
 }
@@ -118,7 +121,7 @@ static void follow_value(slice *s, const tw_value *value) {
     const tw_op *op = value->op ? value->op : value->block->owner;
     add_op(s, op);
     int index = value->index - (!value->op && op->opcode == TW_OP_FOR);
-    if (op->region_count == 0 || op->opcode == TW_OP_PARALLEL || index < 0) {
+    if (tw_ops[op->opcode].op_class != TW_CONTROL || op->opcode == TW_OP_PARALLEL || index < 0) {
         return;
     }
     for (int i = 0; i < op->region_count; i++) {

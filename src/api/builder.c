@@ -156,9 +156,10 @@ tilewright_value tilewright_constant(tilewright_builder *builder, const char *ty
 
 static tw_op_spec spec_of(const call *c, bool has_regions) {
     tw_op_spec spec = tw_parse_spec(&c->builder->context, given(c->builder, c->text));
-    if (spec.opcode == TW_OP_YIELD || (tw_ops[spec.opcode].op_class == TW_CONTROL) != has_regions) {
-        refuse(c->builder, "tilewright_begin and tilewright_end are for control flow, and "
-                           "tilewright_op for all else");
+    if (spec.opcode == TW_OP_YIELD ||
+        (tw_ops[spec.opcode].result_count == TW_MANY) != has_regions) {
+        refuse(c->builder, "tilewright_begin and tilewright_end are for control flow and "
+                           "combiners, and tilewright_op for all else");
     }
     spec.operands = values_of(c);
     return spec;
@@ -178,16 +179,28 @@ tilewright_value tilewright_op(tilewright_builder *builder, const char *op, int 
     return attempt(add_op, &(call){builder, NULL, op, count, operands});
 }
 
+// A loop has an argument like each operand, but for a for's start and end. A combiner has a scalar
+// for each operand, twice over.
+static void add_arguments(tilewright_builder *b, const tw_op_spec *spec) {
+    int count = spec->operands.count;
+    if (tw_ops[spec->opcode].op_class == TW_COMBINES) {
+        for (int i = 0; i < 2 * count; i++) {
+            tw_dtype dtype = spec->operands.items[i % count]->type.dtype;
+            tw_add_argument(b->at.function, b->at.block, tw_scalar_type(dtype));
+        }
+    } else if (tw_has_trait(spec->opcode, TW_LOOPS)) {
+        for (int i = spec->opcode == TW_OP_FOR ? TW_FOR_STEP : 0; i < count; i++) {
+            tw_add_argument(b->at.function, b->at.block, spec->operands.items[i]->type);
+        }
+    }
+}
+
 static void begin_region(void *argument) {
     const call *c = argument;
     tilewright_builder *b = c->builder;
     open_op op = {spec_of(c, true), b->at};
     b->at.block = op.spec.regions[0] = tw_new_block(b->at.function);
-    // A loop has an argument like each operand, but for a for's start and end.
-    int first = op.spec.opcode == TW_OP_FOR ? TW_FOR_STEP : 0;
-    for (int i = first; op.spec.opcode != TW_OP_IF && i < op.spec.operands.count; i++) {
-        tw_add_argument(b->at.function, b->at.block, op.spec.operands.items[i]->type);
-    }
+    add_arguments(b, &op.spec);
     number_values(b, &b->at.block->arguments);
     TW_PUSH(&b->context, &b->open, op);
 }

@@ -8,6 +8,7 @@ typedef struct {
 } step;
 
 static const step steps[] = {
+    {"expand", tw_expand},
     // Makes casts, and must see one-byte floats before they are widened for a CPU's sake.
     {"expand_products", tw_expand_products},
     {"legalize", tw_legalize},

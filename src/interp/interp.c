@@ -124,6 +124,12 @@ static bool may_wait(const tw_machine *machine, const tw_op *loop) {
 }
 
 static void enter(tw_machine *machine, const tw_op *op) {
+    if (tw_has_combiner(op)) {
+        if (tw_begin_combining(machine, op, &machine->frames[machine->depth + 1])) {
+            machine->depth++;
+        }
+        return;
+    }
     if (op->opcode == TW_OP_IF) {
         int branch = *tw_tile_of(machine, tw_operand(op, 0)) ? 0 : 1;
         machine->frames[++machine->depth] = (tw_frame){.next = op->regions[branch]->first};
@@ -145,6 +151,12 @@ static void enter(tw_machine *machine, const tw_op *op) {
 static void leave(tw_machine *machine, const tw_op *yield) {
     const tw_op *owner = yield->block->owner;
     tw_frame *frame = &machine->frames[machine->depth];
+    if (tw_has_combiner(owner)) {
+        if (!tw_continue_combining(machine, owner, frame)) {
+            machine->depth--;
+        }
+        return;
+    }
     int first = yield->operands.count - owner->results.count;
     for (int i = 0; i < owner->results.count; i++) {
         assign(machine, owner->results.items[i], tw_operand(yield, first + i));

@@ -116,6 +116,8 @@ static inline int64_t tw_words_per_element(const tw_machine *machine) {
 bool tw_next_index(int64_t *index, const int64_t *extents, int rank);
 
 int64_t tw_elements_after(const tw_type *type, int axis);
+// The first element of a line along an axis. Lines are numbered in row-major order.
+int64_t tw_line_start(const tw_type *type, int axis, int64_t line);
 
 // A sum of products, exact for integers and in double for floats.
 typedef union {
@@ -131,6 +133,16 @@ void tw_add_scaled(tw_dtype dtype, tw_wide *sums, tw_wide factor, const tw_wide 
 
 // Moves elements as a reshape, a broadcast or a permute does.
 void tw_rearrange(tw_machine *machine, const tw_op *op, const uint64_t *tile, uint64_t *result);
+// Moves elements as an extract, an insert or a concat does: their bits, or their doubts.
+void tw_move_parts(tw_machine *machine, const tw_op *op,
+                   uint64_t *(*words_of)(tw_machine *, const tw_value *));
+void tw_run_argsort(tw_machine *machine, const tw_op *op);
+
+// An op with a combiner runs its region once for each pair that it joins. Each of these sets the
+// region's arguments to the next pair and gives true, or else sets the op's results.
+bool tw_begin_combining(tw_machine *machine, const tw_op *op, tw_frame *frame);
+bool tw_continue_combining(tw_machine *machine, const tw_op *op, tw_frame *frame);
+
 void tw_run_tile_op(tw_machine *machine, const tw_op *op);
 void tw_run_tensor_op(tw_machine *machine, const tw_op *op);
 void tw_copy_tensor(tw_machine *machine, tw_tensor *to, const tw_tensor *from);

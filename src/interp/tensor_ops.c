@@ -61,12 +61,13 @@ static int32_t reshaped_extent(const tw_op *op, const tw_type *from, int axis) {
 
 static int32_t result_extent(tw_machine *machine, const tw_op *op, int axis) {
     const tw_type *last = tw_present_type(machine, tw_last_operand(op));
-    switch (op->opcode) {
-    case TW_OP_FETCH:
-    case TW_OP_SLICE:
-    case TW_OP_EXPAND:
-    case TW_OP_COUNT_UP:
+    int32_t bound = tw_result(op)->type.shape[axis];
+    if (tw_has_trait(op->opcode, TW_TAKES_EXTENTS)) {
         return given_extent(machine, op, axis);
+    }
+    switch (op->opcode) {
+    case TW_OP_ARGSORT:
+        return bound == TW_DYNAMIC ? last->shape[axis] : (int32_t)tw_min(bound, last->shape[axis]);
     case TW_OP_RESHAPE:
         return reshaped_extent(op, last, axis);
     case TW_OP_PERMUTE:

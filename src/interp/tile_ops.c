@@ -83,19 +83,23 @@ static void run_shuffle(tw_machine *machine, const tw_op *op, uint64_t *result) 
     }
 }
 
-// Floats are combined in double and rounded once.
-static uint64_t reduce_line(tw_machine *machine, const tw_op *op, const uint64_t *line,
-                            int64_t count, int64_t stride) {
+// Floats are combined in double and rounded once. A scan also wants the `running` totals, which are
+// spaced as the line is.
+static uint64_t combine_line(tw_machine *machine, const tw_op *op, const uint64_t *line,
+                             int64_t count, int64_t stride, uint64_t *running) {
     tw_dtype dtype = tw_result(op)->type.dtype;
     tw_dtype wide = tw_dtype_in(dtype, TW_FLOATS) ? TW_F64 : dtype;
     const tw_element_op widen = {TW_OP_CAST, op->attrs, dtype, wide};
     const tw_element_op combine = {(tw_opcode)op->attrs[TW_ATTR_COMBINER], op->attrs, wide, wide};
     const tw_element_op narrow = {TW_OP_CAST, op->attrs, wide, dtype};
-    uint64_t total = tw_evaluate(&widen, (uint64_t[3]){line[0]});
-    for (int64_t i = 1; i < count; i++) {
+    uint64_t total = 0;
+    for (int64_t i = 0; i < count; i++) {
         tw_spend(machine, 1);
         uint64_t next = tw_evaluate(&widen, (uint64_t[3]){line[i * stride]});
-        total = tw_evaluate(&combine, (uint64_t[3]){total, next});
+        total = i == 0 ? next : tw_evaluate(&combine, (uint64_t[3]){total, next});
+        if (running) {
+            running[i * stride] = tw_evaluate(&narrow, (uint64_t[3]){total});
+        }
     }
     return tw_evaluate(&narrow, (uint64_t[3]){total});
 }
@@ -108,15 +112,26 @@ int64_t tw_elements_after(const tw_type *type, int axis) {
     return count;
 }
 
-static void run_reduce(tw_machine *machine, const tw_op *op, uint64_t *result) {
+int64_t tw_line_start(const tw_type *type, int axis, int64_t line) {
+    int64_t inner = tw_elements_after(type, axis);
+    return line / inner * inner * type->shape[axis] + line % inner;
+}
+
+static void run_reduce_or_scan(tw_machine *machine, const tw_op *op, uint64_t *result) {
     const tw_type *from = &tw_operand(op, 0)->type;
     const uint64_t *tile = tw_tile_of(machine, tw_operand(op, 0));
     int axis = (int)op->attrs[TW_ATTR_AXIS];
+    int64_t length = from->shape[axis];
     int64_t inner = tw_elements_after(from, axis);
-    for (int64_t e = 0, count = tw_elements(&tw_result(op)->type); e < count; e++) {
-        const uint64_t *line = tile + e / inner * inner * from->shape[axis] + e % inner;
-        tw_spend(machine, 1);
-        result[e] = reduce_line(machine, op, line, from->shape[axis], inner);
+    bool is_reversed = op->attrs[TW_ATTR_REVERSE];
+    for (int64_t line = 0, lines = tw_elements(from) / length; line < lines; line++) {
+        int64_t first = tw_line_start(from, axis, line) + (is_reversed ? (length - 1) * inner : 0);
+        if (op->opcode == TW_OP_SCAN) {
+            combine_line(machine, op, tile + first, length, is_reversed ? -inner : inner,
+                         result + first);
+        } else {
+            result[line] = combine_line(machine, op, tile + first, length, inner, NULL);
+        }
     }
 }
 
@@ -167,22 +182,30 @@ void tw_run_tile_op(tw_machine *machine, const tw_op *op) {
                                                  : (uint64_t)op->attrs[TW_ATTR_VALUE];
         }
         break;
-    case TW_OP_RESHAPE:
-    case TW_OP_BROADCAST:
-    case TW_OP_PERMUTE:
-        tw_rearrange(machine, op, tw_tile_of(machine, tw_operand(op, 0)), result);
+    case TW_OP_EXTRACT:
+    case TW_OP_INSERT:
+    case TW_OP_CONCAT:
+        tw_move_parts(machine, op, tw_tile_of);
         break;
     case TW_OP_SHUFFLE:
         run_shuffle(machine, op, result);
         break;
     case TW_OP_REDUCE:
-        run_reduce(machine, op, result);
+    case TW_OP_SCAN:
+        run_reduce_or_scan(machine, op, result);
+        break;
+    case TW_OP_ARGSORT:
+        tw_run_argsort(machine, op);
         break;
     case TW_OP_MMA:
         run_mma(machine, op, result);
         break;
     default:
-        run_elementwise(machine, op, result);
+        if (tw_has_trait(op->opcode, TW_REARRANGES)) {
+            tw_rearrange(machine, op, tw_tile_of(machine, tw_operand(op, 0)), result);
+        } else {
+            run_elementwise(machine, op, result);
+        }
     }
     if (machine->watcher) {
         tw_spread_doubts(machine, op);

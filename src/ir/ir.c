@@ -62,10 +62,15 @@ static void add_result(tw_function *function, tw_op *op, tw_type type) {
 }
 
 static void add_results(tw_function *function, tw_op *op, tw_type type) {
-    tw_op_class op_class = tw_ops[op->opcode].op_class;
-    if (op->opcode == TW_OP_ATOMIC ||
-        (op_class != TW_CONTROL && op_class != TW_WRITES && op_class != TW_EFFECT)) {
+    if (tw_ops[op->opcode].result_count == 1) {
         add_result(function, op, type);
+    } else if (tw_has_combiner(op)) {
+        uint64_t axis = (uint64_t)op->attrs[TW_ATTR_AXIS];
+        for (int i = 0; i < op->operands.count; i++) {
+            tw_type like = tw_operand(op, i)->type;
+            bool drops_axis = op->opcode == TW_OP_REDUCE_WITH && axis < (uint64_t)like.rank;
+            add_result(function, op, drops_axis ? tw_without_axis(like, (int)axis) : like);
+        }
     } else if (op->region_count > 0 && op->regions[0]->last) {
         const tw_values *yielded = &op->regions[0]->last->operands;
         for (int i = op->opcode == TW_OP_WHILE; i < yielded->count; i++) {

@@ -92,8 +92,8 @@ typedef struct {
     tw_location location;
 } tw_builder;
 
-// An op to be made. Control flow takes its result types from its regions' yields; any other op
-// has one result, of `type`, unless it is an effect or only writes memory.
+// An op to be made. Control flow takes its result types from its regions' yields, and an op with a
+// combiner from its operands; any other op has one result, of `type`, or none.
 typedef struct {
     tw_opcode opcode;
     tw_values operands;
@@ -138,7 +138,12 @@ static inline tw_op *tw_defined_by(const tw_value *value, tw_opcode opcode) {
 }
 
 static inline bool tw_is_loop(const tw_op *op) {
-    return op->opcode == TW_OP_FOR || op->opcode == TW_OP_WHILE || op->opcode == TW_OP_PARALLEL;
+    return tw_has_trait(op->opcode, TW_LOOPS);
+}
+
+// Whether the op's region is a combiner, and so neither a branch nor a loop's body.
+static inline bool tw_has_combiner(const tw_op *op) {
+    return tw_ops[op->opcode].op_class == TW_COMBINES;
 }
 
 // The values that flow into result `index` of an if, for or while.

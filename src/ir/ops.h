@@ -68,18 +68,21 @@ extern const char *const tw_rounding_names[TW_ROUNDING_COUNT];
     X(CONSTANT_B, "constant_b", FLAG)       \
     X(STREAM, "stream", HINT)               \
     X(NEST, "nest", FLAG)                   \
-    X(DEFERRED, "deferred", FLAG)
+    X(DEFERRED, "deferred", FLAG)           \
+    X(REVERSE, "reverse", FLAG)             \
+    X(DESCENDING, "descending", FLAG)
 
 #define TW_ATTR_ENUMERATOR(name, ...) TW_ATTR_##name,
 typedef enum { TW_ATTRS(TW_ATTR_ENUMERATOR) TW_ATTR_COUNT } tw_attr;
 
-#define TW_HAS(attr) (1U << TW_ATTR_##attr)
+#define TW_HAS(attr) (UINT64_C(1) << TW_ATTR_##attr)
 #define TW_ROUNDED_ATTRS (TW_HAS(FLUSH) | TW_HAS(ROUNDING))
 #define TW_MIN_MAX_ATTRS (TW_HAS(FLUSH) | TW_HAS(PROPAGATE_NAN))
 #define TW_CHECKED_ATTRS \
     (TW_HAS(UNDETERMINED) | TW_HAS(IN_BOUNDS) | TW_HAS(TOUCHES) | TW_HAS(RELAXED))
 #define TW_ALLOC_ATTRS (TW_HAS(PLACED) | TW_HAS(OFFSET) | TW_HAS(TEXT))
 #define TW_REDUCE_ATTRS (TW_HAS(AXIS) | TW_HAS(COMBINER) | TW_HAS(PROPAGATE_NAN) | TW_HAS(TILING))
+#define TW_SCAN_ATTRS (TW_HAS(AXIS) | TW_HAS(COMBINER) | TW_HAS(PROPAGATE_NAN) | TW_HAS(REVERSE))
 #define TW_FOR_ATTRS (TW_HAS(ORDERED) | TW_HAS(NEST) | TW_HAS(TEXT))
 #define TW_PARALLEL_ATTRS (TW_HAS(WORK) | TW_HAS(PRODUCT_FIRST) | TW_HAS(TEXT))
 #define TW_GEMM_ATTRS                                                              \
@@ -96,91 +99,121 @@ typedef enum {
     TW_WRITES, // the array that is its first operand; it reads any other
     TW_EFFECT, // stays in its place among the accesses to memory
     TW_CONTROL,
+    TW_COMBINES, // pure; its region joins two groups of scalars, and is not control flow
 } tw_op_class;
 
-enum { TW_VARIADIC = -1 };
+// What a pass may know of an op without naming it.
+typedef enum {
+    TW_COMMUTES = 1 << 0,
+    TW_DIVIDES = 1 << 1,       // by its second operand
+    TW_REARRANGES = 1 << 2,    // gives the elements of its one operand in another shape
+    TW_REDUCES = 1 << 3,       // joins the elements along an axis that the result lacks
+    TW_TAKES_ORIGIN = 1 << 4,  // a scalar for each axis follows the first operand
+    TW_TAKES_EXTENTS = 1 << 5, // the last operands are the result's extents
+    TW_TAKES_INDICES = 1 << 6, // a tile for each axis follows the array, and then a mask
+    TW_LOOPS = 1 << 7,
+    TW_COMPOSITE = 1 << 8, // the expand pass rewrites it in terms of other ops
+} tw_trait;
 
-// Name, spelling, class, operands, element types, rough instructions per vector, attributes.
+enum { TW_MANY = -1 }; // operands or results, whose number the verifier checks
+
+// Name, spelling, class, operands, results, element types, rough instructions per vector,
+// attributes, traits.
 // clang-format off
 #define TW_OPS(X) \
-    X(CONST,     "const",     PURE,    0, TW_ANY,      0, TW_HAS(VALUE)) \
-    X(IOTA,      "iota",      PURE,    0, TW_INTEGERS, 0, 0) \
-    X(BROADCAST, "broadcast", PURE,    1, TW_ANY,      0, 0) \
-    X(RESHAPE,   "reshape",   PURE,    1, TW_ANY,      0, 0) \
-    X(PERMUTE,   "permute",   PURE,    1, TW_ANY,      1, TW_HAS(ORDER)) \
-    X(SHUFFLE,   "shuffle",   PURE,    2, TW_ANY,      1, TW_HAS(TEXT)) \
-    X(COUNT_UP,  "count_up",  PURE,    1, TW_INTEGERS, 0, 0) \
-    X(EXPAND,    "expand",    PURE,    TW_VARIADIC, TW_ANY, 0, 0) \
-    X(SLICE,     "slice",     PURE,    TW_VARIADIC, TW_ANY, 0, 0) \
-    X(ADD,       "add",       UNIFORM, 2, TW_NUMBERS,  1, TW_ROUNDED_ATTRS) \
-    X(SUB,       "sub",       UNIFORM, 2, TW_NUMBERS,  1, TW_ROUNDED_ATTRS) \
-    X(MUL,       "mul",       UNIFORM, 2, TW_NUMBERS,  1, TW_ROUNDED_ATTRS) \
-    X(DIV,       "div",       UNIFORM, 2, TW_NUMBERS,  8, TW_ROUNDED_ATTRS) \
-    X(FLOORDIV,  "floordiv",  UNIFORM, 2, TW_INTEGERS, 40, 0) \
-    X(CEILDIV,   "ceildiv",   UNIFORM, 2, TW_INTEGERS, 40, 0) \
-    X(MOD,       "mod",       UNIFORM, 2, TW_NUMBERS,  40, 0) \
-    X(FMA,       "fma",       UNIFORM, 3, TW_WIDE_FLOATS, 1, TW_ROUNDED_ATTRS) \
-    X(MIN,       "min",       UNIFORM, 2, TW_NUMBERS,  1, TW_MIN_MAX_ATTRS) \
-    X(MAX,       "max",       UNIFORM, 2, TW_NUMBERS,  1, TW_MIN_MAX_ATTRS) \
-    X(NEG,       "neg",       UNIFORM, 1, TW_NUMBERS,  1, 0) \
-    X(ABS,       "abs",       UNIFORM, 1, TW_NUMBERS,  1, 0) \
-    X(AND,       "and",       UNIFORM, 2, TW_LOGICAL,  1, 0) \
-    X(OR,        "or",        UNIFORM, 2, TW_LOGICAL,  1, 0) \
-    X(XOR,       "xor",       UNIFORM, 2, TW_LOGICAL,  1, 0) \
-    X(NOT,       "not",       UNIFORM, 1, TW_LOGICAL,  1, 0) \
-    X(SHL,       "shl",       UNIFORM, 2, TW_INTEGERS, 1, 0) \
-    X(SHR,       "shr",       UNIFORM, 2, TW_INTEGERS, 1, 0) \
-    X(FLOOR,     "floor",     UNIFORM, 1, TW_FLOATS,   1, 0) \
-    X(CEIL,      "ceil",      UNIFORM, 1, TW_FLOATS,   1, 0) \
-    X(SQRT,      "sqrt",      UNIFORM, 1, TW_FLOATS,   8, TW_ROUNDED_ATTRS) \
-    X(RSQRT,     "rsqrt",     UNIFORM, 1, TW_FLOATS,   16, TW_HAS(FLUSH)) \
-    X(EXP,       "exp",       UNIFORM, 1, TW_FLOATS,   14, 0) \
-    X(EXP2,      "exp2",      UNIFORM, 1, TW_FLOATS,   12, TW_HAS(FLUSH)) \
-    X(LOG,       "log",       UNIFORM, 1, TW_FLOATS,   25, 0) \
-    X(LOG2,      "log2",      UNIFORM, 1, TW_FLOATS,   25, 0) \
-    X(SIN,       "sin",       UNIFORM, 1, TW_FLOATS,   30, 0) \
-    X(COS,       "cos",       UNIFORM, 1, TW_FLOATS,   30, 0) \
-    X(TAN,       "tan",       UNIFORM, 1, TW_FLOATS,   40, 0) \
-    X(SINH,      "sinh",      UNIFORM, 1, TW_FLOATS,   40, 0) \
-    X(COSH,      "cosh",      UNIFORM, 1, TW_FLOATS,   30, 0) \
-    X(TANH,      "tanh",      UNIFORM, 1, TW_FLOATS,   30, 0) \
-    X(POW,       "pow",       UNIFORM, 2, TW_FLOATS,   100, 0) \
-    X(ATAN2,     "atan2",     UNIFORM, 2, TW_FLOATS,   100, 0) \
-    X(EQ,        "eq",        COMPARE, 2, TW_ANY,      1, 0) \
-    X(NE,        "ne",        COMPARE, 2, TW_ANY,      1, 0) \
-    X(LT,        "lt",        COMPARE, 2, TW_NUMBERS,  1, 0) \
-    X(LE,        "le",        COMPARE, 2, TW_NUMBERS,  1, 0) \
-    X(SELECT,    "select",    MIXED,   3, TW_ANY,      1, 0) \
-    X(CAST,      "cast",      MIXED,   1, TW_ANY,      1, TW_HAS(ROUNDING)) \
-    X(BITCAST,   "bitcast",   MIXED,   1, TW_NUMBERS,  0, 0) \
-    X(REDUCE,    "reduce",    PURE,    1, TW_NUMBERS,  1, TW_REDUCE_ATTRS) \
-    X(MMA,       "mma",       PURE,    3, TW_NUMBERS,  1, TW_HAS(TILING) | TW_HAS(SPLIT)) \
-    X(DIM,       "dim",       PURE,    1, TW_ANY,      0, TW_HAS(AXIS)) \
-    X(STRIDE,    "stride",    PURE,    1, TW_ANY,      0, TW_HAS(AXIS)) \
-    X(VIEW,      "view",      PURE,    TW_VARIADIC, TW_ANY, 0, 0) \
-    X(ALLOC,     "alloc",     PURE,    TW_VARIADIC, TW_ANY, 0, TW_ALLOC_ATTRS) \
-    X(LOAD,      "load",      READS,   TW_VARIADIC, TW_ANY, 1, TW_CHECKED_ATTRS) \
-    X(STORE,     "store",     WRITES,  TW_VARIADIC, TW_ANY, 1, TW_CHECKED_ATTRS) \
-    X(FETCH,     "fetch",     READS,   TW_VARIADIC, TW_ANY, 1, 0) \
-    X(ASSIGN,    "assign",    WRITES,  TW_VARIADIC, TW_ANY, 1, TW_HAS(TILING) | TW_CHECKED_ATTRS) \
-    X(GATHER,    "gather",    READS,   TW_VARIADIC, TW_ANY, 3, TW_CHECKED_ATTRS) \
-    X(SCATTER,   "scatter",   WRITES,  TW_VARIADIC, TW_ANY, 3, TW_CHECKED_ATTRS) \
-    X(READ,      "read",      READS,   TW_VARIADIC, TW_ANY, 1, 0) \
-    X(WRITE,     "write",     WRITES,  TW_VARIADIC, TW_ANY, 1, TW_HAS(STREAM)) \
-    X(COPY,      "copy",      WRITES,  TW_VARIADIC, TW_ANY, 2, TW_CHECKED_ATTRS) \
-    X(GEMM,      "gemm",      WRITES,  TW_VARIADIC, TW_NUMBERS, 1, TW_GEMM_ATTRS) \
-    X(ATOMIC,    "atomic",    WRITES,  5, TW_NUMBERS,  20, TW_HAS(COMBINER) | TW_HAS(DEFERRED)) \
-    X(FENCE,     "fence",     EFFECT,  0, TW_ANY,      0, TW_CHECKED_ATTRS) \
-    X(PRINT,     "print",     EFFECT,  TW_VARIADIC, TW_ANY, 0, TW_HAS(TEXT) | TW_HAS(FINISH)) \
-    X(ASSERT,    "assert",    EFFECT,  1, TW_BOOLS,    1, TW_HAS(TEXT)) \
-    X(MARK,      "mark",      EFFECT,  TW_VARIADIC, TW_ANY, 0, TW_HAS(NUMBER)) \
-    X(PREFETCH,  "prefetch",  EFFECT,  2, TW_ANY,      1, TW_HAS(STREAM)) \
-    X(TALLY,     "tally",     EFFECT,  1, TW_INTEGERS, 1, TW_HAS(NUMBER)) \
-    X(IF,        "if",        CONTROL, 1, TW_ANY,      0, TW_CHECKED_ATTRS) \
-    X(FOR,       "for",       CONTROL, TW_VARIADIC, TW_ANY, 0, TW_FOR_ATTRS) \
-    X(WHILE,     "while",     CONTROL, TW_VARIADIC, TW_ANY, 0, 0) \
-    X(PARALLEL,  "parallel",  CONTROL, TW_VARIADIC, TW_ANY, 0, TW_PARALLEL_ATTRS) \
-    X(YIELD,     "yield",     CONTROL, TW_VARIADIC, TW_ANY, 0, 0)
+    X(CONST,     "const",     PURE,    0, 1, TW_ANY, 0, TW_HAS(VALUE), 0) \
+    X(IOTA,      "iota",      PURE,    0, 1, TW_INTEGERS, 0, 0, 0) \
+    X(BROADCAST, "broadcast", PURE,    1, 1, TW_ANY, 0, 0, TW_REARRANGES) \
+    X(RESHAPE,   "reshape",   PURE,    1, 1, TW_ANY, 0, 0, TW_REARRANGES) \
+    X(PERMUTE,   "permute",   PURE,    1, 1, TW_ANY, 1, TW_HAS(ORDER), TW_REARRANGES) \
+    X(SHUFFLE,   "shuffle",   PURE,    2, 1, TW_ANY, 1, TW_HAS(TEXT), 0) \
+    X(EXTRACT,   "extract",   PURE,    TW_MANY, 1, TW_ANY, 1, 0, TW_TAKES_ORIGIN | TW_COMPOSITE) \
+    X(INSERT,    "insert",    PURE,    TW_MANY, 1, TW_ANY, 1, 0, TW_TAKES_ORIGIN | TW_COMPOSITE) \
+    X(CONCAT,    "concat",    PURE,    TW_MANY, 1, TW_ANY, 1, TW_HAS(AXIS), TW_COMPOSITE) \
+    X(COUNT_UP,  "count_up",  PURE,    1, 1, TW_INTEGERS, 0, 0, TW_TAKES_EXTENTS) \
+    X(EXPAND,    "expand",    PURE,    TW_MANY, 1, TW_ANY, 0, 0, TW_TAKES_EXTENTS) \
+    X(SLICE,     "slice",     PURE,    TW_MANY, 1, TW_ANY, 0, \
+      0, TW_TAKES_ORIGIN | TW_TAKES_EXTENTS) \
+    X(ADD,       "add",       UNIFORM, 2, 1, TW_NUMBERS, 1, TW_ROUNDED_ATTRS, TW_COMMUTES) \
+    X(SUB,       "sub",       UNIFORM, 2, 1, TW_NUMBERS, 1, TW_ROUNDED_ATTRS, 0) \
+    X(MUL,       "mul",       UNIFORM, 2, 1, TW_NUMBERS, 1, TW_ROUNDED_ATTRS, TW_COMMUTES) \
+    X(DIV,       "div",       UNIFORM, 2, 1, TW_NUMBERS, 8, TW_ROUNDED_ATTRS, TW_DIVIDES) \
+    X(FLOORDIV,  "floordiv",  UNIFORM, 2, 1, TW_INTEGERS, 40, 0, TW_DIVIDES) \
+    X(CEILDIV,   "ceildiv",   UNIFORM, 2, 1, TW_INTEGERS, 40, 0, TW_DIVIDES) \
+    X(MOD,       "mod",       UNIFORM, 2, 1, TW_NUMBERS, 40, 0, TW_DIVIDES) \
+    X(FMA,       "fma",       UNIFORM, 3, 1, TW_WIDE_FLOATS, 1, TW_ROUNDED_ATTRS, 0) \
+    X(MIN,       "min",       UNIFORM, 2, 1, TW_NUMBERS, 1, TW_MIN_MAX_ATTRS, TW_COMMUTES) \
+    X(MAX,       "max",       UNIFORM, 2, 1, TW_NUMBERS, 1, TW_MIN_MAX_ATTRS, TW_COMMUTES) \
+    X(NEG,       "neg",       UNIFORM, 1, 1, TW_NUMBERS, 1, 0, 0) \
+    X(ABS,       "abs",       UNIFORM, 1, 1, TW_NUMBERS, 1, 0, 0) \
+    X(AND,       "and",       UNIFORM, 2, 1, TW_LOGICAL, 1, 0, TW_COMMUTES) \
+    X(OR,        "or",        UNIFORM, 2, 1, TW_LOGICAL, 1, 0, TW_COMMUTES) \
+    X(XOR,       "xor",       UNIFORM, 2, 1, TW_LOGICAL, 1, 0, TW_COMMUTES) \
+    X(NOT,       "not",       UNIFORM, 1, 1, TW_LOGICAL, 1, 0, 0) \
+    X(SHL,       "shl",       UNIFORM, 2, 1, TW_INTEGERS, 1, 0, 0) \
+    X(SHR,       "shr",       UNIFORM, 2, 1, TW_INTEGERS, 1, 0, 0) \
+    X(FLOOR,     "floor",     UNIFORM, 1, 1, TW_FLOATS, 1, 0, 0) \
+    X(CEIL,      "ceil",      UNIFORM, 1, 1, TW_FLOATS, 1, 0, 0) \
+    X(SQRT,      "sqrt",      UNIFORM, 1, 1, TW_FLOATS, 8, TW_ROUNDED_ATTRS, 0) \
+    X(RSQRT,     "rsqrt",     UNIFORM, 1, 1, TW_FLOATS, 16, TW_HAS(FLUSH), 0) \
+    X(EXP,       "exp",       UNIFORM, 1, 1, TW_FLOATS, 14, 0, 0) \
+    X(EXP2,      "exp2",      UNIFORM, 1, 1, TW_FLOATS, 12, TW_HAS(FLUSH), 0) \
+    X(LOG,       "log",       UNIFORM, 1, 1, TW_FLOATS, 25, 0, 0) \
+    X(LOG2,      "log2",      UNIFORM, 1, 1, TW_FLOATS, 25, 0, 0) \
+    X(SIN,       "sin",       UNIFORM, 1, 1, TW_FLOATS, 30, 0, 0) \
+    X(COS,       "cos",       UNIFORM, 1, 1, TW_FLOATS, 30, 0, 0) \
+    X(TAN,       "tan",       UNIFORM, 1, 1, TW_FLOATS, 40, 0, 0) \
+    X(SINH,      "sinh",      UNIFORM, 1, 1, TW_FLOATS, 40, 0, 0) \
+    X(COSH,      "cosh",      UNIFORM, 1, 1, TW_FLOATS, 30, 0, 0) \
+    X(TANH,      "tanh",      UNIFORM, 1, 1, TW_FLOATS, 30, 0, 0) \
+    X(POW,       "pow",       UNIFORM, 2, 1, TW_FLOATS, 100, 0, 0) \
+    X(ATAN2,     "atan2",     UNIFORM, 2, 1, TW_FLOATS, 100, 0, 0) \
+    X(EQ,        "eq",        COMPARE, 2, 1, TW_ANY, 1, 0, TW_COMMUTES) \
+    X(NE,        "ne",        COMPARE, 2, 1, TW_ANY, 1, 0, TW_COMMUTES) \
+    X(LT,        "lt",        COMPARE, 2, 1, TW_NUMBERS, 1, 0, 0) \
+    X(LE,        "le",        COMPARE, 2, 1, TW_NUMBERS, 1, 0, 0) \
+    X(SELECT,    "select",    MIXED,   3, 1, TW_ANY, 1, 0, 0) \
+    X(CAST,      "cast",      MIXED,   1, 1, TW_ANY, 1, TW_HAS(ROUNDING), 0) \
+    X(BITCAST,   "bitcast",   MIXED,   1, 1, TW_NUMBERS, 0, 0, 0) \
+    X(REDUCE,    "reduce",    PURE,    1, 1, TW_NUMBERS, 1, TW_REDUCE_ATTRS, TW_REDUCES) \
+    X(SCAN,      "scan",      PURE,    1, 1, TW_NUMBERS, 4, TW_SCAN_ATTRS, TW_COMPOSITE) \
+    X(REDUCE_WITH, "reduce_with", COMBINES, TW_MANY, TW_MANY, TW_ANY, 0, \
+      TW_HAS(AXIS), TW_COMPOSITE) \
+    X(SCAN_WITH, "scan_with", COMBINES, TW_MANY, TW_MANY, TW_ANY, 0, \
+      TW_HAS(AXIS) | TW_HAS(REVERSE), TW_COMPOSITE) \
+    X(ARGSORT,   "argsort",   PURE,    1, 1, TW_ANY, 40, \
+      TW_HAS(AXIS) | TW_HAS(DESCENDING), TW_COMPOSITE) \
+    X(MMA,       "mma",       PURE,    3, 1, TW_NUMBERS, 1, \
+      TW_HAS(TILING) | TW_HAS(SPLIT), TW_REDUCES) \
+    X(DIM,       "dim",       PURE,    1, 1, TW_ANY, 0, TW_HAS(AXIS), 0) \
+    X(STRIDE,    "stride",    PURE,    1, 1, TW_ANY, 0, TW_HAS(AXIS), 0) \
+    X(VIEW,      "view",      PURE,    TW_MANY, 1, TW_ANY, 0, 0, 0) \
+    X(ALLOC,     "alloc",     PURE,    TW_MANY, 1, TW_ANY, 0, TW_ALLOC_ATTRS, 0) \
+    X(LOAD,      "load",      READS,   TW_MANY, 1, TW_ANY, 1, TW_CHECKED_ATTRS, TW_TAKES_ORIGIN) \
+    X(STORE,     "store",     WRITES,  TW_MANY, 0, TW_ANY, 1, TW_CHECKED_ATTRS, TW_TAKES_ORIGIN) \
+    X(FETCH,     "fetch",     READS,   TW_MANY, 1, TW_ANY, 1, \
+      0, TW_TAKES_ORIGIN | TW_TAKES_EXTENTS) \
+    X(ASSIGN,    "assign",    WRITES,  TW_MANY, 0, TW_ANY, 1, \
+      TW_HAS(TILING) | TW_CHECKED_ATTRS, TW_TAKES_ORIGIN) \
+    X(GATHER,    "gather",    READS,   TW_MANY, 1, TW_ANY, 3, TW_CHECKED_ATTRS, TW_TAKES_INDICES) \
+    X(SCATTER,   "scatter",   WRITES,  TW_MANY, 0, TW_ANY, 3, TW_CHECKED_ATTRS, TW_TAKES_INDICES) \
+    X(READ,      "read",      READS,   TW_MANY, 1, TW_ANY, 1, 0, 0) \
+    X(WRITE,     "write",     WRITES,  TW_MANY, 0, TW_ANY, 1, TW_HAS(STREAM), 0) \
+    X(COPY,      "copy",      WRITES,  TW_MANY, 0, TW_ANY, 2, TW_CHECKED_ATTRS, 0) \
+    X(GEMM,      "gemm",      WRITES,  TW_MANY, 0, TW_NUMBERS, 1, TW_GEMM_ATTRS, 0) \
+    X(ATOMIC,    "atomic",    WRITES,  5, 1, TW_NUMBERS, 20, \
+      TW_HAS(COMBINER) | TW_HAS(DEFERRED), 0) \
+    X(FENCE,     "fence",     EFFECT,  0, 0, TW_ANY, 0, TW_CHECKED_ATTRS, 0) \
+    X(PRINT,     "print",     EFFECT,  TW_MANY, 0, TW_ANY, 0, TW_HAS(TEXT) | TW_HAS(FINISH), 0) \
+    X(ASSERT,    "assert",    EFFECT,  1, 0, TW_BOOLS, 1, TW_HAS(TEXT), 0) \
+    X(MARK,      "mark",      EFFECT,  TW_MANY, 0, TW_ANY, 0, TW_HAS(NUMBER), 0) \
+    X(PREFETCH,  "prefetch",  EFFECT,  2, 0, TW_ANY, 1, TW_HAS(STREAM), 0) \
+    X(TALLY,     "tally",     EFFECT,  1, 0, TW_INTEGERS, 1, TW_HAS(NUMBER), 0) \
+    X(IF,        "if",        CONTROL, 1, TW_MANY, TW_ANY, 0, TW_CHECKED_ATTRS, 0) \
+    X(FOR,       "for",       CONTROL, TW_MANY, TW_MANY, TW_ANY, 0, TW_FOR_ATTRS, TW_LOOPS) \
+    X(WHILE,     "while",     CONTROL, TW_MANY, TW_MANY, TW_ANY, 0, 0, TW_LOOPS) \
+    X(PARALLEL,  "parallel",  CONTROL, TW_MANY, TW_MANY, TW_ANY, 0, TW_PARALLEL_ATTRS, TW_LOOPS) \
+    X(YIELD,     "yield",     CONTROL, TW_MANY, 0, TW_ANY, 0, 0, 0)
 // clang-format on
 
 #define TW_OP_ENUMERATOR(name, ...) TW_OP_##name,
@@ -206,10 +239,11 @@ enum {
 typedef struct {
     const char *name;
     tw_op_class op_class;
-    int operand_count;
+    int operand_count, result_count;
     int dtypes;
     int cost;
-    unsigned attrs;
+    uint64_t attrs;
+    uint64_t traits;
 } tw_op_info;
 
 typedef struct {
@@ -230,7 +264,11 @@ static inline bool tw_is_elementwise(tw_opcode opcode) {
     return op_class == TW_UNIFORM || op_class == TW_COMPARE || op_class == TW_MIXED;
 }
 
-static inline unsigned tw_allowed_attrs(tw_opcode opcode) {
+static inline bool tw_has_trait(tw_opcode opcode, tw_trait trait) {
+    return (tw_ops[opcode].traits & trait) != 0;
+}
+
+static inline uint64_t tw_allowed_attrs(tw_opcode opcode) {
     return tw_ops[opcode].attrs | (tw_is_elementwise(opcode) ? TW_HAS(TILING) : 0);
 }
 
@@ -240,6 +278,7 @@ static inline bool tw_is_pure(tw_opcode opcode) {
            (tw_ops[opcode].op_class == TW_PURE && opcode != TW_OP_ALLOC);
 }
 
+_Static_assert(TW_ATTR_COUNT <= 64, "an op's attributes are a set of 64 bits");
 _Static_assert(TW_MAX_RANK <= 15, "an order packs its axes into 60 bits");
 
 // Axis `axis` of a permuted tile is this axis of the original.

@@ -16,6 +16,11 @@ _Noreturn void tw_refuse_op(const tw_verifier *check, const char *rule);
 void tw_check_tile_op(const tw_verifier *check);
 void tw_check_tensor_op(const tw_verifier *check); // fetch, assign, slice, expand and count_up
 
+void tw_check_combiner_attrs(const tw_verifier *check); // of a reduce or a scan
+
+// verify_composite.c
+void tw_check_composite(const tw_verifier *check);
+
 // verify_memory.c
 void tw_check_array_op(const tw_verifier *check); // alloc, view, dim and stride
 void tw_check_access(const tw_verifier *check);   // load, store, gather, scatter, read and write

@@ -143,8 +143,8 @@ static void check_structure(const tw_verifier *check) {
     require(check,
             !op->block->owner && (!op->block->last || op->block->last->opcode != TW_OP_YIELD),
             "the block is already finished");
-    require(check, op->region_count == (op->opcode == TW_OP_IF ? 2 : tw_is_loop(op)),
-            "wrong number of regions");
+    int regions = op->opcode == TW_OP_IF ? 2 : tw_is_loop(op) || tw_has_combiner(op);
+    require(check, op->region_count == regions, "wrong number of regions");
     for (int i = 0; i < op->region_count; i++) {
         const tw_block *region = op->regions[i];
         require(check, region->last && region->last->opcode == TW_OP_YIELD,
@@ -156,7 +156,7 @@ static void check_structure(const tw_verifier *check) {
                     "control flow is nested more than %d deep", TW_MAX_NESTING);
         }
     }
-    if (tw_ops[op->opcode].operand_count != TW_VARIADIC) {
+    if (tw_ops[op->opcode].operand_count != TW_MANY) {
         require_count(check, tw_ops[op->opcode].operand_count);
     }
 }
@@ -208,7 +208,9 @@ void tw_check_op(tw_context *context, const tw_op *op) {
     case TW_OP_YIELD:
         break;
     default:
-        if (op->region_count > 0) {
+        if (tw_has_trait(op->opcode, TW_COMPOSITE)) {
+            tw_check_composite(&check);
+        } else if (op->region_count > 0) {
             check_control(&check);
         } else if (tw_ops[op->opcode].op_class == TW_READS ||
                    tw_ops[op->opcode].op_class == TW_WRITES) {

@@ -81,9 +81,9 @@ void tw_check_access(const tw_verifier *check) {
     const tw_type *tile = op->results.count ? result(check) : last;
     require(check, !tile->is_array && tile->dtype == array->dtype,
             "the tile must have the array's element type");
-    require(check, !tile->is_tensor || op->opcode == TW_OP_GATHER || op->opcode == TW_OP_SCATTER,
+    require(check, !tile->is_tensor || tw_has_trait(op->opcode, TW_TAKES_INDICES),
             "expected a tile");
-    if (op->opcode == TW_OP_LOAD || op->opcode == TW_OP_STORE) {
+    if (tw_has_trait(op->opcode, TW_TAKES_ORIGIN)) {
         require_count(check, 2 + array->rank);
         require_i64(check, 1, array->rank);
         require(check, tile->rank == array->rank, "the tile must have the array's rank");
@@ -92,7 +92,7 @@ void tw_check_access(const tw_verifier *check) {
         return;
     }
     bool is_masked = count == 4;
-    if (op->opcode == TW_OP_GATHER || op->opcode == TW_OP_SCATTER) {
+    if (tw_has_trait(op->opcode, TW_TAKES_INDICES)) {
         is_masked = true;
         require_count(check, 3 + array->rank);
         for (int i = 1; i <= array->rank; i++) {

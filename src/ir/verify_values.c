@@ -100,7 +100,7 @@ static void check_shuffle(const tw_verifier *check) {
     }
 }
 
-static void check_reduce(const tw_verifier *check) {
+void tw_check_combiner_attrs(const tw_verifier *check) {
     const int64_t *attrs = check->op->attrs;
     int64_t combiner = attrs[TW_ATTR_COMBINER];
     bool is_extremum = combiner == TW_OP_MIN || combiner == TW_OP_MAX;
@@ -109,9 +109,13 @@ static void check_reduce(const tw_verifier *check) {
     require(check, is_extremum || !attrs[TW_ATTR_PROPAGATE_NAN],
             "propagate_nan is for min and max");
     require(check, attrs[TW_ATTR_AXIS] < operand(check, 0)->rank, "no such axis");
-    require(check, !tw_dtype_in(result(check)->dtype, TW_TINY_FLOATS),
+    require(check, tw_dtype_in(result(check)->dtype, TW_NUMBERS & ~TW_TINY_FLOATS),
             "not defined for this element type");
-    tw_type expected = tw_without_axis(*operand(check, 0), (int)attrs[TW_ATTR_AXIS]);
+}
+
+static void check_reduce(const tw_verifier *check) {
+    tw_check_combiner_attrs(check);
+    tw_type expected = tw_without_axis(*operand(check, 0), (int)check->op->attrs[TW_ATTR_AXIS]);
     require(check, tw_same_type(&expected, result(check)), "the result must lack just that axis");
 }
 

@@ -5,6 +5,7 @@
 
 static tw_value *fold_constants(tw_rewriter *r, const tw_op_spec *spec) {
     uint64_t bits[3] = {0};
+    TW_INVARIANT(spec->operands.count > 0 && spec->operands.count <= TW_COUNT(bits));
     for (int i = 0; i < spec->operands.count; i++) {
         if (!tw_is_const(spec->operands.items[i], &bits[i])) {
             return NULL;
@@ -43,11 +44,6 @@ static tw_value *fold_identity(tw_opcode opcode, tw_value *x, tw_value *other) {
     }
 }
 
-static bool commutes(tw_opcode opcode) {
-    return opcode == TW_OP_ADD || opcode == TW_OP_MUL || opcode == TW_OP_AND ||
-           opcode == TW_OP_OR || opcode == TW_OP_XOR;
-}
-
 static tw_value *fold_elementwise(tw_rewriter *r, const tw_op_spec *spec) {
     tw_value **x = spec->operands.items;
     uint64_t bits = 0;
@@ -62,7 +58,7 @@ static tw_value *fold_elementwise(tw_rewriter *r, const tw_op_spec *spec) {
     if (!folded && spec->operands.count == 2) {
         folded = fold_identity(spec->opcode, x[0], x[1]);
     }
-    if (!folded && commutes(spec->opcode)) {
+    if (!folded && tw_has_trait(spec->opcode, TW_COMMUTES)) {
         folded = fold_identity(spec->opcode, x[1], x[0]);
     }
     return folded;
@@ -82,7 +78,6 @@ static bool keeps_axis_order(const tw_op_spec *permute) {
     return true;
 }
 
-// broadcast, reshape and permute.
 static tw_value *fold_rearrangement(tw_rewriter *r, const tw_op_spec *spec) {
     tw_value *x = spec->operands.items[0];
     uint64_t bits = 0;
@@ -103,6 +98,43 @@ static tw_value *fold_rearrangement(tw_rewriter *r, const tw_op_spec *spec) {
     }
     if (tw_defined_by(x, spec->opcode)) {
         return tw_make(r, &(tw_op_spec){spec->opcode, x->op->operands, .type = spec->type});
+    }
+    return NULL;
+}
+
+// Whether the part that an extract or an insert names is the whole tile.
+static bool covers_first_operand(const tw_op_spec *spec, const tw_type *part) {
+    bool covers = tw_same_shape(&spec->operands.items[0]->type, part);
+    for (int axis = 0; covers && axis < part->rank; axis++) {
+        covers = tw_is_zero(spec->operands.items[1 + axis]);
+    }
+    return covers;
+}
+
+// An extract that lies inside one part of a concatenation comes from that part.
+static tw_value *fold_extract(tw_rewriter *r, const tw_op_spec *spec) {
+    tw_value *x = spec->operands.items[0];
+    if (covers_first_operand(spec, &spec->type)) {
+        return x;
+    }
+    const tw_op *concat = tw_defined_by(x, TW_OP_CONCAT);
+    int axis = concat ? (int)concat->attrs[TW_ATTR_AXIS] : 0;
+    int64_t start = -1;
+    if (!concat || !tw_is_integer(spec->operands.items[1 + axis], &start)) {
+        return NULL;
+    }
+    for (int i = 0; i < concat->operands.count && start >= 0; i++) {
+        tw_value *part = tw_operand(concat, i);
+        if (start <= part->type.shape[axis] - spec->type.shape[axis]) {
+            tw_value *operands[1 + TW_MAX_RANK] = {part};
+            for (int k = 1; k < spec->operands.count; k++) {
+                operands[k] = k == 1 + axis ? tw_index(r, start) : spec->operands.items[k];
+            }
+            return tw_make(r, &(tw_op_spec){TW_OP_EXTRACT,
+                                            {operands, spec->operands.count, 0},
+                                            .type = spec->type});
+        }
+        start -= part->type.shape[axis];
     }
     return NULL;
 }
@@ -156,13 +188,21 @@ tw_value *tw_fold(tw_rewriter *r, const tw_op_spec *spec) {
         (spec->operands.count > 0 && spec->operands.items[0]->type.is_tensor)) {
         return NULL;
     }
+    if (tw_has_trait(spec->opcode, TW_REARRANGES)) {
+        return fold_rearrangement(r, spec);
+    }
     switch (spec->opcode) {
     case TW_OP_IOTA:
         return spec->type.shape[0] == 1 ? tw_const(r, spec->type, 0) : NULL;
-    case TW_OP_BROADCAST:
-    case TW_OP_RESHAPE:
-    case TW_OP_PERMUTE:
-        return fold_rearrangement(r, spec);
+    case TW_OP_EXTRACT:
+        return fold_extract(r, spec);
+    case TW_OP_INSERT:
+        return covers_first_operand(spec, &spec->operands.items[spec->operands.count - 1]->type)
+                   ? spec->operands.items[spec->operands.count - 1]
+                   : NULL;
+    case TW_OP_CONCAT:
+        return spec->operands.count == 1 ? spec->operands.items[0] : NULL;
+    case TW_OP_SCAN:
     case TW_OP_REDUCE: {
         tw_value *x = spec->operands.items[0];
         return x->type.shape[spec->attrs[TW_ATTR_AXIS]] == 1 ? tw_reshape(r, x, spec->type) : NULL;

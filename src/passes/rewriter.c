@@ -113,15 +113,29 @@ static void clone_control(tw_rewriter *r, const tw_op *op, tw_op_spec *spec) {
     }
 }
 
+static tw_block *clone_combiner(tw_rewriter *r, const tw_block *region) {
+    tw_location location = r->location;
+    tw_block *block = tw_open_block(r);
+    for (int i = 0; i < region->arguments.count; i++) {
+        const tw_value *old = region->arguments.items[i];
+        tw_map(r, old, tw_add_argument(r->to, block, old->type));
+    }
+    tw_rewrite_ops(r, region);
+    tw_close_block(r, tw_mapped_spec(r, region->last).operands);
+    r->location = location;
+    return block;
+}
+
 void tw_clone(tw_rewriter *r, const tw_op *op) {
     tw_op_spec spec = tw_mapped_spec(r, op);
     if (op->opcode == TW_OP_YIELD) {
         tw_close_block(r, spec.operands);
-    } else if (op->region_count > 0) {
+    } else if (tw_ops[op->opcode].op_class == TW_CONTROL) {
         clone_control(r, op, &spec);
     } else if (tw_is_pure(op->opcode)) {
         tw_map(r, tw_result(op), tw_make(r, &spec));
     } else {
+        spec.regions[0] = tw_has_combiner(op) ? clone_combiner(r, op->regions[0]) : NULL;
         const tw_op *made = tw_emit(r, &spec);
         for (int i = 0; i < op->results.count; i++) {
             tw_map(r, op->results.items[i], made->results.items[i]);

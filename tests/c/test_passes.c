@@ -1,12 +1,13 @@
 // Runs the cases of a file in tests/ir: test_passes PASS FILE. docs/ir.md describes the files.
 //
-// Each case is lowered for every vector width. After every pass the IR must give the same bits in
-// the interpreter, survive printing and parsing, and know the source line of each op.
+// Each case is lowered for every vector width, or for a GPU. After every pass the IR must give the
+// same bits in the interpreter, survive printing and parsing, and know the source line of each op.
 #include "analysis/liveness.h"
 #include "arguments.h"
 #include "base/text.h"
 #include "check.h"
 #include "cpu/lower.h"
+#include "cuda/lower.h"
 #include "interp/interp.h"
 
 enum { WIDEST_LANES = 16, NARROWEST_LANES = 4 };
@@ -20,6 +21,7 @@ typedef struct {
     tw_context *context;
     int line;
     const char *function, *arguments;
+    bool is_for_gpu;
     struct {
         directive *items;
         int count, capacity;
@@ -49,6 +51,7 @@ typedef struct {
     const char *printed; // from the line of the next op on
     int opcode;
     const char *words;
+    int inside, outside; // the opcode of an op that must be round it, or must not; or -1
     int64_t count, work;
 } census;
 
@@ -59,6 +62,27 @@ static bool has_words(tw_context *context, const char *line, const char *words) 
     return line != NULL;
 }
 
+static bool is_inside(const tw_op *op, int opcode) {
+    do {
+        op = op->block->owner;
+    } while (op && (int)op->opcode != opcode);
+    return op != NULL;
+}
+
+// Takes "KEYWORD OP" off the end of the words, and gives the opcode or -1.
+static int take_place(tw_context *context, const char **words, const char *keyword) {
+    const char *found = strstr(*words, keyword);
+    if (!found) {
+        return -1;
+    }
+    int opcode = tw_opcode_named(found + strlen(keyword));
+    if (opcode < 0) {
+        tw_fail(context, TW_ERROR_ARGUMENT, TW_NOWHERE, "no such op: %s", found);
+    }
+    *words = tw_copy_string(context, *words, (size_t)(found - *words));
+    return opcode;
+}
+
 static void count_op(tw_op *op, void *state) {
     census *c = state;
     const char *line = NULL;
@@ -66,7 +90,8 @@ static void count_op(tw_op *op, void *state) {
         line = take_until(c->context, &c->printed, "\n");
     } while (line[strspn(line, " ")] == '}');
     c->count += c->live.ops[op->id] && (int)op->opcode == c->opcode &&
-                has_words(c->context, line, c->words);
+                has_words(c->context, line, c->words) &&
+                (c->inside < 0 || is_inside(op, c->inside)) && !is_inside(op, c->outside);
     c->work += op->attrs[TW_ATTR_WORK];
 }
 
@@ -75,6 +100,8 @@ static int64_t measure(const tw_function *function, const char *what) {
     const char *name = take_until(context, &what, " ");
     census c = {context, tw_find_liveness(function), strstr(tw_print(function), "{\n") + 2,
                 tw_opcode_named(name), .words = what};
+    c.outside = take_place(context, &c.words, "outside ");
+    c.inside = take_place(context, &c.words, "inside ");
     tw_walk(function->body, count_op, &c);
     if (c.opcode >= 0) {
         return c.count;
@@ -142,9 +169,13 @@ static void lower_case(void *argument) {
         function = tw_fuse_multiply_add(function);
         check_stage(c, pass_under_test, function);
     }
-    for (int lanes = WIDEST_LANES; lanes >= NARROWEST_LANES; lanes /= 2) {
-        tw_lower_for_cpu(function, &(tw_machine_model){.lanes = lanes},
-                         &(tw_observer){check_stage, c});
+    const tw_observer observer = {check_stage, c};
+    if (c->is_for_gpu) {
+        const uint8_t *unaligned = TW_NEW(c->context, uint8_t, function->parameters.count);
+        tw_lower_for_gpu(function, &(tw_gpu_target){TW_AMPERE, unaligned}, &observer);
+    }
+    for (int lanes = WIDEST_LANES; !c->is_for_gpu && lanes >= NARROWEST_LANES; lanes /= 2) {
+        tw_lower_for_cpu(function, &(tw_machine_model){.lanes = lanes}, &observer);
     }
     if (!c->lowered || c->expectations.count == 0) {
         tw_fail(c->context, TW_ERROR_ARGUMENT, TW_NOWHERE, "no such pass, or nothing expected");
@@ -164,7 +195,17 @@ static void run_case(test_case c) {
     tw_context_release(&context);
 }
 
-// `change` is OLD => NEW, and applies to every occurrence.
+static const char *replace_all(tw_context *context, const char *text, const char *old,
+                               const char *replacement) {
+    tw_text replaced = {.context = context};
+    for (const char *found; (found = strstr(text, old)); text = found + strlen(old)) {
+        tw_write(&replaced, "%.*s%s", (int)(found - text), text, replacement);
+    }
+    tw_write(&replaced, "%s", text);
+    return replaced.chars;
+}
+
+// `change` is OLD => NEW.
 static const char *replace(tw_context *context, const char *function, directive change) {
     const char *arrow = strstr(change.text, " => ");
     const char *old =
@@ -173,12 +214,8 @@ static const char *replace(tw_context *context, const char *function, directive 
         check_at(path, change.line, false, "nothing to replace");
         return function;
     }
-    tw_text text = {.context = context};
-    for (const char *found; (found = strstr(function, old)); function = found + strlen(old)) {
-        tw_write(&text, "%.*s%s", (int)(found - function), function, arrow + strlen(" => "));
-    }
-    tw_write(&text, "%s", function);
-    return text.chars;
+    return replace_all(context, function, old,
+                       replace_all(context, arrow + strlen(" => "), "\\n", "\n"));
 }
 
 static const char *read_file(tw_context *context) {
@@ -221,6 +258,7 @@ static void run_file(void *context) {
             if (after(line, "function ")) {
                 original.function = take_function(context, start, number);
                 original.line = number;
+                original.is_for_gpu = false;
             }
             current = original;
             current.line = number;
@@ -228,6 +266,9 @@ static void run_file(void *context) {
             current.arguments = after(line, "arguments ");
             original.arguments =
                 current.line == original.line ? current.arguments : original.arguments;
+        } else if (strcmp(line, "target gpu") == 0) {
+            current.is_for_gpu = true;
+            original.is_for_gpu |= current.line == original.line;
         } else if (change) {
             current.function = replace(context, current.function, (directive){change, number});
         } else if (after(line, "expect ")) {

@@ -1,14 +1,17 @@
 """One function for each op of the IR. Operands must already obey its type rules."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tilewright import _native
 from tilewright._frontend import elements
 from tilewright._frontend.builder import Shape, Type, Value, array_type, current
 from tilewright._frontend.elements import BOOL, INDEX, Number
+from tilewright._frontend.shapes import replaced
 
 Index = Value | int
+# Joins two groups of scalars into one.
+Combiner = Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]]
 _SWAPPED = {"gt": "lt", "ge": "le"}
 COMPARISONS = ("eq", "ne", "lt", "le", *_SWAPPED)
 
@@ -82,9 +85,51 @@ def permute(x: Value, order: Sequence[int]) -> Value:
     return _rearrange("permute", x, tuple(x.shape[axis] for axis in order), order=tuple(order))
 
 
+def extract(x: Value, origin: Sequence[Index], shape: Shape) -> Value:
+    if not x.shape:
+        return x
+    return current().emit("extract", [x, *map(index, origin)], Type(x.dtype, shape))
+
+
+def insert(x: Value, origin: Sequence[Index], part: Value) -> Value:
+    return current().emit("insert", [x, *map(index, origin), part], x.type) if x.shape else part
+
+
+def concat(parts: Sequence[Value], axis: int) -> Value:
+    shape = replaced(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
+    return current().emit("concat", parts, Type(parts[0].dtype, shape), axis=axis)
+
+
 def reduce(combiner: str, x: Value, axis: int, **attrs: Any) -> Value:
     type = Type(x.dtype, x.shape[:axis] + x.shape[axis + 1 :])
     return current().emit("reduce", [x], type, axis=axis, combiner=combiner, **attrs)
+
+
+def scan(combiner: str, x: Value, axis: int, **attrs: Any) -> Value:
+    return current().emit("scan", [x], x.type, axis=axis, combiner=combiner, **attrs)
+
+
+def _with_combiner(
+    opcode: str, group: Sequence[Value], shape: Shape, combine: Combiner, **attrs: Any
+) -> list[Value]:
+    builder = current()
+    region = builder.new_block()
+    first, second = ([builder.argument(region, Type(x.dtype)) for x in group] for _ in range(2))
+    with builder.inside(region):
+        joined = combine(first, second)
+    builder.end(region, joined)
+    results = [Value(Type(x.dtype, shape)) for x in group]
+    builder.control(opcode, group, [region], results, **attrs)
+    return results
+
+
+def reduce_with(combine: Combiner, group: Sequence[Value], axis: int) -> list[Value]:
+    shape = group[0].shape[:axis] + group[0].shape[axis + 1 :]
+    return _with_combiner("reduce_with", group, shape, combine, axis=axis)
+
+
+def scan_with(combine: Combiner, group: Sequence[Value], axis: int, reverse: bool) -> list[Value]:
+    return _with_combiner("scan_with", group, group[0].shape, combine, axis=axis, reverse=reverse)
 
 
 def mma(a: Value, b: Value, addend: Value) -> Value:

@@ -1,14 +1,11 @@
 """Operations on tiles that are made of several ops of the IR."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from tilewright._frontend import elements, ops
 from tilewright._frontend.builder import Shape, Value, current
 from tilewright._frontend.shapes import replaced
-
-# Joins two groups of tiles, element by element, into one.
-Combiner = Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]]
 
 
 def positions(dtype: str, shape: Shape, axis: int) -> Value:
@@ -22,46 +19,15 @@ def counting(start: Value, shape: Shape, axis: int) -> Value:
     return ops.apply("add", positions(start.dtype, shape, axis), ops.broadcast(start, shape))
 
 
-def _along(x: Value, axis: int, index: int) -> Shape:
-    return replaced((0,) * len(x.shape), axis, index)
-
-
-def _in_memory(x: Value) -> Value:
-    memory = ops.alloc(x.dtype, x.shape)
-    ops.store(memory, _along(x, 0, 0), x)
-    return memory
-
-
-def extract(x: Value, origin: Sequence[ops.Index], shape: Shape) -> Value:
-    """Elements outside `x` are zero."""
-    return ops.load(_in_memory(x), origin, shape) if x.shape else x
-
-
-def insert(x: Value, origin: Sequence[ops.Index], part: Value) -> Value:
-    if not x.shape:
-        return part
-    memory = _in_memory(x)
-    ops.store(memory, origin, part)
-    return ops.load(memory, _along(x, 0, 0), x.shape)
-
-
-def concatenate(parts: Sequence[Value], axis: int) -> Value:
-    shape = replaced(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
-    memory = ops.alloc(parts[0].dtype, shape)
-    done = 0
-    for part in parts:
-        ops.store(memory, _along(part, axis, done), part)
-        done += part.shape[axis]
-    return ops.load(memory, (0,) * len(shape), shape)
-
-
 def reread(x: Value, dtype: str) -> Value:
     """The tile's bytes, as a flat tile of another type of whole bytes."""
     flat, size = ops.reshape(x, (math.prod(x.shape),)), elements.bits(dtype) // 8
     if dtype == x.dtype:
         return flat
     count = flat.shape[0] * elements.bits(x.dtype) // 8 // size
-    return ops.load(ops.view(_in_memory(flat), 0, [count], [size], dtype), [0], (count,))
+    memory = ops.alloc(flat.dtype, flat.shape)
+    ops.store(memory, [0], flat)
+    return ops.load(ops.view(memory, 0, [count], [size], dtype), [0], (count,))
 
 
 def reduce(combiner: str, x: Value, axes: Sequence[int], **attrs: bool) -> Value:
@@ -81,42 +47,6 @@ def first_extremum(combiner: str, x: Value, axis: int, dtype: str, propagate_nan
         wins = ops.apply("or", wins, both_nan)
     places = positions(dtype, x.shape, axis)
     return ops.reduce("min", ops.select(wins, places, ops.like(places, x.shape[axis])), axis)
-
-
-def fold(group: Sequence[Value], axis: int, combine: Combiner) -> Sequence[Value]:
-    """Halve an axis, whose extent is a power of two, down to 1.
-
-    Neighbours are joined, so the combiner need not be commutative.
-    """
-    while (half := group[0].shape[axis] // 2) > 0:
-        shape = replaced(group[0].shape, axis, half)
-        pairs = (math.prod(shape[: axis + 1]), 2, math.prod(shape[axis + 1 :]))
-        memories = [_in_memory(ops.reshape(x, pairs)) for x in group]
-        first, second = (
-            [ops.reshape(ops.load(x, (0, side, 0), replaced(pairs, 1, 1)), shape) for x in memories]
-            for side in (0, 1)
-        )
-        group = combine(first, second)
-    return group
-
-
-def scan(group: Sequence[Value], axis: int, combine: Combiner, reverse: bool) -> Sequence[Value]:
-    """An inclusive scan in log(n) steps, each of which works on whole vectors."""
-    shape = group[0].shape
-    places = positions("i32", shape, axis)
-    distance = 1
-    while distance < shape[axis]:
-        shift = distance if reverse else -distance
-        earlier = [extract(x, _along(x, axis, shift), shape) for x in group]
-        exists = (
-            ops.apply("lt", places, shape[axis] - distance)
-            if reverse
-            else ops.apply("ge", places, distance)
-        )
-        joined = combine(earlier, group)
-        group = [ops.select(exists, new, old) for new, old in zip(joined, group, strict=True)]
-        distance *= 2
-    return group
 
 
 def permuted_view(array: Value, order: Sequence[int]) -> Value:

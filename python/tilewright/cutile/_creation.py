@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tilewright._frontend import elements, ops, tiles
+from tilewright._frontend import elements, ops
 from tilewright._frontend.builder import Shape, Value
 from tilewright._frontend.elements import BOOL
 from tilewright._frontend.errors import TypeMistake
@@ -89,5 +89,5 @@ def astile(value: Any, /, *, dtype: Any) -> Tile:
     """A tile from a scalar, or from nested tuples of scalars."""
     shape, items = _flattened(value, element_of(dtype))
     if len(items) > 1:
-        items = [tiles.concatenate([ops.reshape(item, (1,)) for item in items], 0)]
+        items = [ops.concat([ops.reshape(item, (1,)) for item in items], 0)]
     return Tile(ops.reshape(items[0], shape))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilewright._frontend import calls, ops, shapes, tiles
-from tilewright._frontend.builder import Type, Value
+from tilewright._frontend.builder import Value
 from tilewright._frontend.elements import BOOL
 from tilewright._frontend.errors import TypeMistake
 from tilewright._frontend.merging import is_number
@@ -45,6 +45,10 @@ def _shaped(result: Value, source: Value, axes: Sequence[int], keepdims: Any) ->
     return Tile(ops.reshape(result, tuple(shape)))
 
 
+def _applying(opcode: str, attrs: dict[str, Any]) -> ops.Combiner:
+    return lambda first, second: [ops.apply(opcode, *first, *second, **attrs)]
+
+
 def _reduce(
     combiner: str,
     x: Any,
@@ -65,9 +69,8 @@ def _reduce(
     if attrs["rounding"]:
         result = value
         for along in axes:
-            [result] = tiles.fold(
-                [result], along, lambda a, b: [ops.apply(combiner, *a, *b, **attrs)]
-            )
+            [total] = ops.reduce_with(_applying(combiner, attrs), [result], along)
+            result = ops.reshape(total, shapes.replaced(result.shape, along, 1))
         return _shaped(result, value, axes, keepdims)
     result = tiles.reduce(
         combiner, flushed(value), axes, propagate_nan=flag("propagate_nan", propagate_nan)
@@ -160,13 +163,11 @@ def argmin(
 def _accumulate(opcode: str, x: Any, axis: Any, reverse: Any, mode: _Mode, flush: Any) -> Tile:
     value = _operand("cumsum" if opcode == "add" else "cumprod", x)
     attrs = float_attrs(value.dtype, mode, DIRECTED, flush)
+    along, reverse = _axis(axis, value), flag("reverse", reverse)
+    if not attrs["rounding"] and not attrs["flush"]:
+        return Tile(ops.scan(opcode, value, along, reverse=reverse))
     wide = ops.cast(value, "f32") if value.dtype in ("f16", "bf16") else value
-    [result] = tiles.scan(
-        [wide],
-        _axis(axis, value),
-        lambda a, b: [ops.apply(opcode, a[0], b[0], **attrs)],
-        flag("reverse", reverse),
-    )
+    [result] = ops.scan_with(_applying(opcode, attrs), [wide], along, reverse)
     return Tile(ops.cast(result, value.dtype, rounding=attrs["rounding"]))
 
 
@@ -198,8 +199,8 @@ def cumprod(
     return _accumulate("mul", x, axis, reverse, rounding_mode, flush_to_zero)
 
 
-def _custom(name: str, x: Any, func: Any, identity: Any) -> tuple[list[Value], tiles.Combiner]:
-    """The operands, and the user's function on scalars lifted to whole tiles."""
+def _custom(name: str, x: Any, func: Any, identity: Any) -> tuple[list[Value], ops.Combiner]:
+    """The operands, in one shape, and the user's function as a combiner."""
     refuse_in_combiner("another reduction or scan")
     builder = kernel_builder()
     frame = builder.frame
@@ -220,13 +221,10 @@ def _custom(name: str, x: Any, func: Any, identity: Any) -> tuple[list[Value], t
         joined = [
             implicitly_cast("its result", r, v.dtype) for r, v in zip(results, left, strict=True)
         ]
-        if any(value.shape not in ((), left[0].shape) for value in joined):
+        if any(value.shape for value in joined):
             raise TypeMistake(f"the function given to {name}() must give scalars, not {results!r}")
-        return [ops.broadcast(value, left[0].shape) for value in joined]
+        return joined
 
-    # The function is checked on scalars, as it is written, even if the axis has extent 1.
-    scalars = [builder.emit("const", [], Type(value.dtype)) for value in values]
-    combine(scalars, scalars)
     shape = shapes.common_shape(*(value.shape for value in values))
     return [ops.broadcast(value, shape) for value in values], combine
 
@@ -236,7 +234,8 @@ def reduce(x: Any, /, axis: int, func: Any, identity: Any, *, keepdims: bool = F
     """Reduce a tile, or a tuple of them, with an associative function."""
     values, combine = _custom("reduce", x, func, identity)
     along = _axis(axis, values[0])
-    results = [_shaped(r, values[0], [along], keepdims) for r in tiles.fold(values, along, combine)]
+    totals = ops.reduce_with(combine, values, along)
+    results = [_shaped(r, values[0], [along], keepdims) for r in totals]
     return tuple(results) if isinstance(x, tuple) else results[0]
 
 
@@ -244,5 +243,5 @@ def reduce(x: Any, /, axis: int, func: Any, identity: Any, *, keepdims: bool = F
 def scan(x: Any, /, axis: int, func: Any, identity: Any, *, reverse: bool = False) -> Any:
     """The inclusive scan of a tile, or a tuple of them, with an associative function."""
     values, combine = _custom("scan", x, func, identity)
-    results = tiles.scan(values, _axis(axis, values[0]), combine, flag("reverse", reverse))
+    results = ops.scan_with(combine, values, _axis(axis, values[0]), flag("reverse", reverse))
     return tuple(map(Tile, results)) if isinstance(x, tuple) else Tile(results[0])

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from tilewright._frontend import inspection, ops, shapes, tiles
+from tilewright._frontend import inspection, ops, shapes
 from tilewright._frontend.builder import Shape, Value
 from tilewright._frontend.errors import TypeMistake
 from tilewright.cutile._arguments import integer, integers, scalar_indices, tile_shape
@@ -72,7 +72,7 @@ def cat(parts: tuple[Tile, ...], /, axis: int) -> Tile:
     if values[0].type != values[-1].type:
         raise TypeMistake(f"cat() needs one shape and dtype, not {parts[0]!r} and {parts[1]!r}")
     place = shapes.axis_in(integer("the axis", axis), len(values[0].shape))
-    return Tile(tiles.concatenate(values, place))
+    return Tile(ops.concat(values, place))
 
 
 def _part_origin(whole: Shape, index: Any, part: Shape) -> list[Value]:
@@ -96,7 +96,7 @@ def extract(x: Tile, /, index: Any, shape: Any) -> Tile:
     value, wanted = value_of(x), tile_shape(shape)
     part = wanted or (1,) * len(value.shape)
     return Tile(
-        ops.reshape(tiles.extract(value, _part_origin(value.shape, index, part), part), wanted)
+        ops.reshape(ops.extract(value, _part_origin(value.shape, index, part), part), wanted)
     )
 
 
@@ -107,4 +107,4 @@ def insert(x: Tile, /, index: Any, value: Scalar) -> Tile:
     if part.dtype != whole.dtype:
         raise TypeMistake(f"cannot insert {value!r} into {x!r}: the dtypes differ")
     part = ops.reshape(part, part.shape or (1,) * len(whole.shape))
-    return Tile(tiles.insert(whole, _part_origin(whole.shape, index, part.shape), part))
+    return Tile(ops.insert(whole, _part_origin(whole.shape, index, part.shape), part))

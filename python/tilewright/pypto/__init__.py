@@ -52,8 +52,8 @@ from tilewright.pypto._indexing import gather, index_select, scatter
 from tilewright.pypto._kernel import RunMode, jit
 from tilewright.pypto._loops import is_loop_begin, is_loop_end, loop
 from tilewright.pypto._matmul import matmul
+from tilewright.pypto._ordered import cumsum, topk
 from tilewright.pypto._reductions import amax, amin, argmax, argmin, mean, softmax, sum
-from tilewright.pypto._sequential import cumsum, topk
 from tilewright.pypto._shapes import concat, reshape, transpose, unsqueeze
 from tilewright.pypto._tensor import Tensor
 from tilewright.pypto.config import (

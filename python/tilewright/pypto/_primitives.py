@@ -1,19 +1,17 @@
 """The IR's ops on tensors, with operands of any shapes that broadcast."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from tilewright._frontend import ops
-from tilewright._frontend.builder import Type, Value
+from tilewright._frontend.builder import Value
 from tilewright._frontend.elements import BOOL, INDEX
 from tilewright.pypto import config
 from tilewright.pypto._arguments import Operand
 from tilewright.pypto._axes import UNIT, Axes, Axis, bounds, common_axes, in_ir, padded
 from tilewright.pypto._context import kernel_builder
-from tilewright.pypto._linear import Linear, Unknown
-from tilewright.pypto._scalar import Extent, Scalar, are_equal, form_of, value_of
+from tilewright.pypto._scalar import are_equal, value_of
 from tilewright.pypto._tensor import Tensor, indices, tensor_type, valid_extents
 
 
@@ -99,15 +97,3 @@ def positions(axes: Axes, axis: int, dtype: str = INDEX) -> Tensor:
 
 def position_dtype(axis: Axis) -> str:
     return "i32" if axis.bound > 0 else INDEX
-
-
-@contextmanager
-def counting(stop: Extent) -> Iterator[Scalar]:
-    """A loop that carries nothing."""
-    building = kernel_builder()
-    body = building.new_block(is_loop=True)
-    form = Linear.of(Unknown([Linear(0)], [form_of(stop) - Linear(1)]))
-    with building.inside(body):
-        yield Scalar(building.argument(body, Type(INDEX)), form)
-    building.end(body)
-    building.control("for", indices([0, stop, 1]), [body])

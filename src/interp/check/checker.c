@@ -52,14 +52,9 @@ void tw_check_before(tw_machine *machine, const tw_op *op) {
     case TW_OP_YIELD:
         check_scalars(machine, op, 0, op->block->owner->opcode == TW_OP_WHILE, "a branch");
         break;
-    case TW_OP_LOAD:
-    case TW_OP_STORE:
-        check_scalars(machine, op, 1, count - 1, "an address");
-        break;
     case TW_OP_COPY:
     case TW_OP_VIEW:
     case TW_OP_FETCH:
-    case TW_OP_ASSIGN:
     case TW_OP_SLICE:
     case TW_OP_EXPAND:
         check_scalars(machine, op, 1, count, "an address");
@@ -70,7 +65,9 @@ void tw_check_before(tw_machine *machine, const tw_op *op) {
         }
         break;
     default:
-        break;
+        if (tw_has_trait(op->opcode, TW_TAKES_ORIGIN)) {
+            check_scalars(machine, op, 1, 1 + tw_operand(op, 0)->type.rank, "an address");
+        }
     }
 }
 

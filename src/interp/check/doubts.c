@@ -81,9 +81,7 @@ static bool overflows(const tw_element_op *op, const uint64_t x[3], uint64_t res
 // Each gives the cause of a new doubt, or 0.
 static int integer_fault(const tw_element_op *op, const uint64_t x[3], uint64_t result) {
     tw_opcode code = op->opcode;
-    bool divides =
-        code == TW_OP_DIV || code == TW_OP_FLOORDIV || code == TW_OP_CEILDIV || code == TW_OP_MOD;
-    if (divides && x[1] == 0) {
+    if (tw_has_trait(code, TW_DIVIDES) && x[1] == 0) {
         return TW_ZERO_DIVISOR;
     }
     if ((code == TW_OP_SHL || code == TW_OP_SHR) && x[1] / 8 >= (uint64_t)tw_bytes(op->from)) {
@@ -186,36 +184,74 @@ static void spread_elementwise(tw_machine *machine, const tw_op *op, const line 
     }
 }
 
-static tw_doubt reduced(const tw_checker *checker, const tw_op *op, const line *l,
-                        uint64_t result) {
-    if (tw_dtype_in(l->dtype, TW_FLOATS)) {
-        tw_doubt doubt = tw_doubt_in_bits(gravest(l), UINT64_MAX, l->dtype, result);
-        bool is_new = checker->options.finds_nan && is_nan(l->dtype, result) && !has_nan(l);
-        return !doubt && is_new ? tw_new_doubt(TW_NEW_NAN, op) : doubt;
-    }
+// The doubt of a float that is combined from elements whose gravest doubt is `inherited`.
+static tw_doubt combined_float(const tw_checker *checker, const tw_op *op, tw_doubt inherited,
+                               bool had_nan, uint64_t result) {
+    tw_dtype dtype = tw_result(op)->type.dtype;
+    tw_doubt doubt = tw_doubt_in_bits(inherited, UINT64_MAX, dtype, result);
+    bool is_new = checker->options.finds_nan && is_nan(dtype, result) && !had_nan;
+    return !doubt && is_new ? tw_new_doubt(TW_NEW_NAN, op) : doubt;
+}
+
+// `totals` are a scan's running ones, or a reduction's one total with a stride of 0.
+static void spread_along(const tw_op *op, const line *l, const line *totals) {
+    const tw_checker *checker = l->machine->watcher->checker;
     tw_element_op combine = {(tw_opcode)op->attrs[TW_ATTR_COMBINER], op->attrs, l->dtype, l->dtype};
     uint64_t total = l->bits[0];
     tw_doubt doubt = l->doubts[0];
-    for (int64_t i = 1; i < l->count; i++) {
+    bool had_nan = false;
+    for (int64_t i = 0; i < l->count; i++) {
         tw_spend(l->machine, 1);
         uint64_t x[3] = {total, l->bits[i * l->stride]};
-        total = tw_evaluate(&combine, x);
-        doubt = tw_element_doubt(checker, op, &combine, x,
-                                 (tw_doubt[3]){doubt, l->doubts[i * l->stride]}, total);
+        tw_doubt d[3] = {doubt, l->doubts[i * l->stride]};
+        int64_t place = i * totals->stride;
+        if (tw_dtype_in(l->dtype, TW_FLOATS)) {
+            doubt = graver(d[0], d[1]);
+            had_nan |= is_nan(l->dtype, x[1]);
+            totals->doubts[place] =
+                combined_float(checker, op, doubt, had_nan, totals->bits[place]);
+            continue;
+        }
+        if (i > 0) {
+            total = tw_evaluate(&combine, x);
+            doubt = tw_element_doubt(checker, op, &combine, x, d, total);
+        }
+        totals->doubts[place] = doubt;
     }
-    return doubt;
 }
 
-static void spread_reduce(tw_machine *machine, const tw_op *op, const line *result) {
-    const tw_type *from = &tw_operand(op, 0)->type;
-    line all = whole(machine, tw_operand(op, 0));
+// Any element of a line can change every index of its order.
+static void spread_to_order(const line *l, const line *order) {
+    tw_doubt doubt = gravest(l);
+    for (int64_t i = 0; i < order->count; i++) {
+        order->doubts[i * order->stride] =
+            tw_doubt_in_bits(doubt, UINT64_MAX, order->dtype, order->bits[i * order->stride]);
+    }
+}
+
+// Line `number` along the op's axis, in the order in which the op takes it.
+static line line_of(tw_machine *machine, const tw_op *op, const tw_value *value, int64_t number) {
     int axis = (int)op->attrs[TW_ATTR_AXIS];
-    int64_t inner = tw_elements_after(from, axis);
-    int64_t count = from->shape[axis];
-    for (int64_t e = 0; e < result->count; e++) {
-        tw_spend(machine, 1);
-        line l = part(&all, e / inner * inner * count + e % inner, count, inner);
-        result->doubts[e] = reduced(machine->watcher->checker, op, &l, result->bits[e]);
+    line all = whole(machine, value);
+    int64_t first = tw_line_start(&value->type, axis, number);
+    int64_t count = value->type.shape[axis];
+    int64_t stride = tw_elements_after(&value->type, axis);
+    return op->attrs[TW_ATTR_REVERSE] ? part(&all, first + (count - 1) * stride, count, -stride)
+                                      : part(&all, first, count, stride);
+}
+
+static void spread_by_lines(tw_machine *machine, const tw_op *op, const line *result) {
+    const tw_type *from = &tw_operand(op, 0)->type;
+    int64_t lines = tw_elements(from) / from->shape[op->attrs[TW_ATTR_AXIS]];
+    for (int64_t n = 0; n < lines; n++) {
+        line l = line_of(machine, op, tw_operand(op, 0), n);
+        line made = op->opcode == TW_OP_REDUCE ? part(result, n, 1, 0)
+                                               : line_of(machine, op, tw_result(op), n);
+        if (op->opcode == TW_OP_ARGSORT) {
+            spread_to_order(&l, &made);
+        } else {
+            spread_along(op, &l, &made);
+        }
     }
 }
 
@@ -274,18 +310,24 @@ void tw_spread_doubts(tw_machine *machine, const tw_op *op) {
     case TW_OP_CONST:
     case TW_OP_IOTA:
         break;
-    case TW_OP_RESHAPE:
-    case TW_OP_BROADCAST:
-    case TW_OP_PERMUTE:
-        tw_rearrange(machine, op, tw_doubts_of(machine, tw_operand(op, 0)), result.doubts);
+    case TW_OP_EXTRACT:
+    case TW_OP_INSERT:
+    case TW_OP_CONCAT:
+        tw_move_parts(machine, op, tw_doubts_of);
         break;
     case TW_OP_REDUCE:
-        spread_reduce(machine, op, &result);
+    case TW_OP_SCAN:
+    case TW_OP_ARGSORT:
+        spread_by_lines(machine, op, &result);
         break;
     case TW_OP_MMA:
         spread_mma(machine, op, &result);
         break;
     default:
-        spread_elementwise(machine, op, &result);
+        if (tw_has_trait(op->opcode, TW_REARRANGES)) {
+            tw_rearrange(machine, op, tw_doubts_of(machine, tw_operand(op, 0)), result.doubts);
+        } else {
+            spread_elementwise(machine, op, &result);
+        }
     }
 }

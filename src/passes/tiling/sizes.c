@@ -51,8 +51,8 @@ bool tw_is_plain(tw_tiler *t, const tw_value *old) {
         for (int axis = (int)tw_max(from->rank - 2, 0); only_crops && axis < from->rank; axis++) {
             only_crops = from->shape[axis] != 1 || old->type.shape[axis] == 1;
         }
-        if (!widens && !only_crops && opcode != TW_OP_SLICE && opcode != TW_OP_PERMUTE &&
-            opcode != TW_OP_RESHAPE) {
+        if (!widens && !only_crops && opcode != TW_OP_SLICE &&
+            !tw_has_trait(opcode, TW_REARRANGES)) {
             return false;
         }
     }
@@ -251,6 +251,10 @@ static const wishes *wishes_of(tw_tiler *t, const tw_value *old, int depth) {
         *facts->wishes = found;
     }
     return facts->wishes;
+}
+
+bool tw_fuses_product(tw_tiler *t, const tw_value *old) {
+    return wishes_of(t, old, 0)->has_product;
 }
 
 void tw_choose_tile(tw_tiler *t, const tw_value *old, const tw_sizes *tiling, int32_t *sizes) {

@@ -5,80 +5,16 @@
 // Fixed, so that a split product gives the same bits on any number of threads.
 enum { DEPTH_PARTS = 16 };
 
-static void open_parallel(tw_tiler *t, tw_value *const *extents, int axis_count) {
-    tw_rewriter *r = t->r;
-    tw_nest_plan *nest = t->nest;
-    for (int axis = 0; axis < axis_count; axis++) {
-        int32_t size = nest->region.axes[axis].size;
-        if (!tw_fits_in(nest->bounds.shape[axis], size)) {
-            nest->axis_of_loop[nest->parallel_count++] = axis;
-            TW_PUSH(r->context, &nest->parallel.operands,
-                    tw_binary_with(r, TW_OP_CEILDIV, extents[axis], size));
-        }
-    }
-    if (nest->parallel_count == 0) {
-        return;
-    }
-    tw_block *body = nest->parallel.regions[0] = tw_open_block(r);
-    r->is_parallel[r->depth] = true;
-    for (; t->loop_count < nest->parallel_count; t->loop_count++) {
-        tw_span *span = &nest->region.axes[nest->axis_of_loop[t->loop_count]];
-        span->origin = tw_binary_with(
-            r, TW_OP_MUL, tw_add_argument(r->to, body, tw_scalar_type(TW_I64)), span->size);
-        span->loops = UINT64_C(1) << t->loop_count;
-    }
-}
-
-// Opens the loops over a tensor's tiles, and gives the present tile.
-static const tw_region *begin_nest(tw_tiler *t, const tw_op *root, tw_type bounds,
-                                   tw_value *const *extents, const int32_t *sizes) {
-    tw_rewriter *r = t->r;
-    tw_nest_plan *nest = t->nest = TW_NEW(r->context, tw_nest_plan, 1);
-    *nest = (tw_nest_plan){.root = root, .bounds = bounds, .parallel = {TW_OP_PARALLEL}};
-    t->loop_count = 0;
-    r->location = root->location;
-    for (int axis = 0; axis < bounds.rank; axis++) {
-        nest->region.axes[axis] = (tw_span){tw_index(r, 0), sizes[axis]};
-    }
-    // Two of a scatter's tiles may write one element.
-    int first_serial = root->opcode == TW_OP_SCATTER
-                           ? 0
-                           : (int)tw_max(bounds.rank - t->lessons->serial_axes[root->id], 0);
-    open_parallel(t, extents, first_serial);
-    for (int axis = first_serial; axis < bounds.rank; axis++) {
-        if (!tw_fits_in(bounds.shape[axis], sizes[axis])) {
-            tw_loop *loop = &nest->serial[nest->serial_count++];
-            *loop = tw_begin_range(r, tw_index(r, 0), extents[axis], sizes[axis], TW_NO_VALUES);
-            nest->region.axes[axis] =
-                (tw_span){loop->index, sizes[axis], UINT64_C(1) << t->loop_count};
-            t->loop_depths[t->loop_count++] = r->depth;
-        }
-    }
-    return &nest->region;
-}
-
 static const tw_region *begin_nest_over(tw_tiler *t, const tw_op *root, const tw_value *old) {
     int32_t sizes[TW_MAX_RANK];
     tw_choose_tile(t, old, root->opcode == TW_OP_ASSIGN ? tw_tiling_of(root) : NULL, sizes);
-    return begin_nest(t, root, old->type, tw_facts(t, old)->extents, sizes);
-}
-
-static void end_nest(tw_tiler *t) {
-    tw_nest_plan *nest = t->nest;
-    t->r->location = nest->root->location;
-    while (nest->serial_count > 0) {
-        tw_end_loop(t->r, &nest->serial[--nest->serial_count], TW_NO_VALUES);
-    }
-    if (nest->parallel_count > 0) {
-        tw_close_block(t->r, TW_NO_VALUES);
-        tw_emit(t->r, &nest->parallel);
-    }
+    return tw_begin_nest(t, root, old->type, tw_facts(t, old)->extents, sizes);
 }
 
 static void store_and_end(tw_tiler *t, const tw_place *place, tw_value *tile) {
     t->r->location = t->nest->root->location;
     tw_store_region(t, place, &t->nest->region, tile);
-    end_nest(t);
+    tw_end_nest(t);
 }
 
 static tw_value *new_buffer(tw_rewriter *r, const tw_type *tensor, tw_value **extents) {
@@ -119,7 +55,7 @@ static void split_product(tw_tiler *t, const tw_op *mma, const tw_place *result)
         extents[axis] = result->extents[axis - 1];
     }
     tw_place parts = {new_buffer(r, &bounds, extents), NULL, extents};
-    const tw_region *region = begin_nest(t, mma, bounds, extents, sizes);
+    const tw_region *region = tw_begin_nest(t, mma, bounds, extents, sizes);
     tw_region share = without_first_axis(region);
     int64_t step = tw_product_step(t, mma, &share);
     TW_INVARIANT(c->type.rank >= 2 && c->type.rank <= TW_MAX_RANK);
@@ -142,11 +78,15 @@ static void split_product(tw_tiler *t, const tw_op *mma, const tw_place *result)
 }
 
 static tw_value *find_extent(tw_tiler *t, const tw_op *op, int axis) {
-    if (op->opcode == TW_OP_FETCH || op->opcode == TW_OP_SLICE || op->opcode == TW_OP_EXPAND ||
-        op->opcode == TW_OP_COUNT_UP) {
+    if (tw_has_trait(op->opcode, TW_TAKES_EXTENTS)) {
         return tw_mapped_operand(t->r, op, op->operands.count - tw_result(op)->type.rank + axis);
     }
-    if (op->opcode == TW_OP_RESHAPE || op->opcode == TW_OP_PERMUTE) {
+    int32_t bound = tw_result(op)->type.shape[axis];
+    if (op->opcode == TW_OP_ARGSORT && axis == op->attrs[TW_ATTR_AXIS] && bound != TW_DYNAMIC) {
+        return tw_binary_with(t->r, TW_OP_MIN, tw_facts(t, tw_operand(op, 0))->extents[axis],
+                              bound);
+    }
+    if (tw_has_trait(op->opcode, TW_REARRANGES)) {
         axis = tw_source_axis(op, axis);
     } else if (op->opcode == TW_OP_REDUCE) {
         axis += axis >= op->attrs[TW_ATTR_AXIS];
@@ -161,13 +101,16 @@ static void define_tensor(tw_tiler *t, const tw_op *op) {
         facts->extents[axis] = find_extent(t, op, axis);
     }
     bool splits = op->opcode == TW_OP_MMA && old->type.rank < TW_MAX_RANK && tw_splits_depth(op);
-    if (!splits && !t->lessons->is_kept[old->id]) {
+    bool needs_lines = op->opcode == TW_OP_SCAN || op->opcode == TW_OP_ARGSORT;
+    if (!splits && !needs_lines && !t->lessons->is_kept[old->id]) {
         return;
     }
     t->lessons->is_kept[old->id] = true;
     tw_place place = {new_buffer(t->r, &old->type, facts->extents), NULL, facts->extents};
     if (splits) {
         split_product(t, op, &place);
+    } else if (needs_lines) {
+        (op->opcode == TW_OP_SCAN ? tw_scan_tensor : tw_sort_tensor)(t, op, &place);
     } else {
         const tw_region *region = begin_nest_over(t, op, old);
         t->nest->tiling = tw_is_elementwise(op->opcode) ? tw_tiling_of(op) : NULL;
@@ -188,7 +131,7 @@ static void scatter_tensor(tw_tiler *t, const tw_op *op) {
     *mask = tw_binary(t->r, TW_OP_AND, *mask,
                       tw_inside_mask(t, tw_facts(t, old)->extents, &old->type, region));
     tw_emit(t->r, &(tw_op_spec){TW_OP_SCATTER, .operands = {operands, op->operands.count, 0}});
-    end_nest(t);
+    tw_end_nest(t);
 }
 
 static void settle(tw_tiler *t, const tw_value *old, tw_value *home) {
@@ -329,13 +272,12 @@ bool tw_has_tensors(const tw_function *function) {
 }
 
 tw_function *tw_tile_tensors(const tw_function *function, const tw_machine_model *model) {
-    (void)model;
     tw_context *context = function->context;
     tw_lessons lessons = {TW_NEW(context, bool, function->value_count),
                           TW_NEW(context, bool, function->op_count),
                           TW_NEW(context, int, function->op_count)};
     for (;;) {
-        tw_tiler t = {.lessons = &lessons};
+        tw_tiler t = {.model = model, .lessons = &lessons};
         t.r = tw_new_rewriter(function, tile_op, &t);
         t.timeline = tw_new_timeline(function, &t.r->live);
         for (int i = 0; i < t.timeline.ops.count; i++) {

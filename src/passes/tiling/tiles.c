@@ -91,30 +91,8 @@ tw_value *tw_inside_mask(tw_tiler *t, tw_value *const *extents, const tw_type *t
     return mask;
 }
 
-// A loop along an axis that the result lacks. There is none if one step covers the axis.
-static tw_loop begin_steps(tw_tiler *t, tw_value *start, tw_value *end, int32_t bound,
-                           tw_values initial, tw_span *span) {
-    span->origin = start;
-    if (tw_fits_in(bound, span->size)) {
-        return (tw_loop){.carried = initial};
-    }
-    if (t->loop_count == TW_MAX_LOOPS - 1) {
-        tw_fail(t->r->context, TW_ERROR_LIMIT, t->r->location, "reductions nest too deeply");
-    }
-    tw_loop loop = tw_begin_range(t->r, start, end, span->size, initial);
-    span->origin = loop.index;
-    span->loops |= UINT64_C(1) << t->loop_count;
-    t->loop_depths[t->loop_count++] = t->r->depth;
-    return loop;
-}
-
-static tw_value *end_steps(tw_tiler *t, tw_loop *loop, tw_value *next) {
-    t->loop_count -= loop->index != NULL;
-    return tw_end_loop(t->r, loop, TW_VALUES(next)).items[0];
-}
-
-static tw_value *masked_tile(tw_tiler *t, const tw_value *old, const tw_region *region, int axis,
-                             uint64_t outside) {
+tw_value *tw_masked_tile(tw_tiler *t, const tw_value *old, const tw_region *region, int axis,
+                         uint64_t outside) {
     tw_value *tile = tw_tile(t, old, region);
     tw_value *inside =
         inside_along(t->r, tw_facts(t, old)->extents[axis], tile->type, &region->axes[axis], axis);
@@ -137,9 +115,9 @@ static tw_value *reduction_tile(tw_tiler *t, const tw_op *op, const tw_region *r
     spec.attrs[TW_ATTR_TILING] = 0;
     spec.type = tw_tile_type(&spec.type, region);
     tw_values initial = TW_VALUES(tw_const(r, spec.type, identity));
-    tw_loop loop = begin_steps(t, tw_index(r, 0), tw_facts(t, x)->extents[reduced],
-                               x->type.shape[reduced], initial, &source.axes[reduced]);
-    spec.operands = TW_VALUES(masked_tile(t, x, &source, reduced, identity));
+    tw_loop loop = tw_begin_steps(t, tw_index(r, 0), tw_facts(t, x)->extents[reduced],
+                                  x->type.shape[reduced], initial, &source.axes[reduced]);
+    spec.operands = TW_VALUES(tw_masked_tile(t, x, &source, reduced, identity));
     r->location = op->location;
     tw_value *total = tw_make(r, &spec);
     if (loop.index) {
@@ -148,7 +126,7 @@ static tw_value *reduction_tile(tw_tiler *t, const tw_op *op, const tw_region *r
             &(tw_op_spec){combiner, TW_VALUES(loop.carried.items[0], total), spec.type,
                           .attrs = {[TW_ATTR_PROPAGATE_NAN] = op->attrs[TW_ATTR_PROPAGATE_NAN]}});
     }
-    return end_steps(t, &loop, total);
+    return tw_end_steps(t, &loop, TW_VALUES(total)).items[0];
 }
 
 // The last two axes, with any before them as one.
@@ -173,7 +151,7 @@ static tw_value *factor_tile(tw_tiler *t, const tw_value *old, tw_region *region
         keep(t, source, region);
         return tw_const(t->r, tw_tile_type(&old->type, region), 0);
     }
-    return masked_tile(t, old, region, depth_axis, 0);
+    return tw_masked_tile(t, old, region, depth_axis, 0);
 }
 
 tw_value *tw_product_tile(tw_tiler *t, const tw_op *mma, const tw_region *region, tw_value *start,
@@ -184,8 +162,8 @@ tw_value *tw_product_tile(tw_tiler *t, const tw_op *mma, const tw_region *region
     tw_span depth = {.size = tw_product_step(t, mma, region), .loops = loops};
     tw_values initial = TW_VALUES(as_matrices(r, tw_const(r, type, 0)));
     tw_loop loop =
-        begin_steps(t, start, end, loops ? TW_DYNAMIC : tw_operand(mma, 0)->type.shape[rank - 1],
-                    initial, &depth);
+        tw_begin_steps(t, start, end, loops ? TW_DYNAMIC : tw_operand(mma, 0)->type.shape[rank - 1],
+                       initial, &depth);
     tw_value *operands[] = {NULL, NULL, loop.carried.items[0]};
     for (int side = 0; side < 2; side++) {
         tw_region part = *region;
@@ -198,7 +176,7 @@ tw_value *tw_product_tile(tw_tiler *t, const tw_op *mma, const tw_region *region
                        {operands, 3, 0},
                        operands[2]->type,
                        .attrs = {[TW_ATTR_TILING] = mma->attrs[TW_ATTR_TILING]}};
-    return tw_reshape(r, end_steps(t, &loop, tw_make(r, &spec)), type);
+    return tw_reshape(r, tw_end_steps(t, &loop, TW_VALUES(tw_make(r, &spec))).items[0], type);
 }
 
 static tw_value *rearranged_tile(tw_tiler *t, const tw_op *op, const tw_region *region) {
@@ -247,7 +225,7 @@ static tw_value *mapped_tile(tw_tiler *t, const tw_op *op, const tw_region *regi
         TW_PUSH(t->r->context, &spec.operands, operand);
     }
     t->r->location = op->location;
-    return op->opcode == TW_OP_GATHER ? tw_result(tw_emit(t->r, &spec)) : tw_make(t->r, &spec);
+    return !tw_is_pure(op->opcode) ? tw_result(tw_emit(t->r, &spec)) : tw_make(t->r, &spec);
 }
 
 tw_value *tw_compute_tile(tw_tiler *t, const tw_op *op, const tw_region *region) {
@@ -313,7 +291,7 @@ static bool must_be_kept(tw_tiler *t, const tw_value *old, const tw_region *regi
     if (tw_ops[op->opcode].op_class == TW_READS && tw_reads_too_late(t, op, region)) {
         return true;
     }
-    if (op->opcode != TW_OP_REDUCE && op->opcode != TW_OP_MMA) {
+    if (!tw_has_trait(op->opcode, TW_REDUCES)) {
         return tw_is_elementwise(op->opcode) && tw_repeating_loop(old, t->nest->root);
     }
     bool was_computed = facts->was_computed;

@@ -9,6 +9,7 @@
 
 #include "analysis/timeline.h"
 #include "passes/build.h"
+#include "passes/passes.h"
 
 enum {
     TW_MAX_LOOPS = 64,
@@ -63,6 +64,7 @@ typedef struct {
 
 typedef struct {
     tw_rewriter *r;
+    const tw_machine_model *model;
     tw_lessons *lessons;
     tw_timeline timeline;
     tw_op_list writes;
@@ -82,11 +84,22 @@ static inline bool tw_fits_in(int32_t bound, int64_t size) {
     return bound != TW_DYNAMIC && bound <= size;
 }
 
+// nests.c: the loops over a tensor's tiles. The region is the present tile.
+const tw_region *tw_begin_nest(tw_tiler *t, const tw_op *root, tw_type bounds,
+                               tw_value *const *extents, const int32_t *sizes);
+void tw_end_nest(tw_tiler *t);
+// A loop inside the nest that moves `span` along an axis. There is none if one step covers it.
+tw_loop tw_begin_steps(tw_tiler *t, tw_value *start, tw_value *end, int32_t bound,
+                       tw_values initial, tw_span *span);
+tw_values tw_end_steps(tw_tiler *t, tw_loop *loop, tw_values next);
+
 // sizes.c: the tile in which a nest asks for a tensor, and the sizes of inner loops.
 void tw_choose_tile(tw_tiler *t, const tw_value *old, const tw_sizes *tiling, int32_t *sizes);
 int32_t tw_reduction_step(const tw_op *reduce, const tw_region *result);
 int32_t tw_product_step(tw_tiler *t, const tw_op *mma, const tw_region *result);
 bool tw_splits_depth(const tw_op *mma);
+// Whether a tile of the tensor would be computed from a tile of a product.
+bool tw_fuses_product(tw_tiler *t, const tw_value *old);
 // Whether the tensor is memory, seen through ops that a gemm can look through.
 bool tw_is_plain(tw_tiler *t, const tw_value *old);
 // The operand's axis that an axis of a reshape or permute comes from, or -1.
@@ -95,6 +108,9 @@ int tw_source_axis(const tw_op *op, int axis);
 // tiles.c: one tile of a tensor, from its home if it has one, or else from the op that makes it.
 tw_value *tw_tile(tw_tiler *t, const tw_value *old, const tw_region *region);
 tw_value *tw_compute_tile(tw_tiler *t, const tw_op *op, const tw_region *region);
+// With the bits `outside` past the tensor's extent on one axis.
+tw_value *tw_masked_tile(tw_tiler *t, const tw_value *old, const tw_region *region, int axis,
+                         uint64_t outside);
 // The share of a product from a range of its depth. `loops` are those that move the range.
 tw_value *tw_product_tile(tw_tiler *t, const tw_op *mma, const tw_region *region, tw_value *start,
                           tw_value *end, uint64_t loops);
@@ -116,5 +132,9 @@ void tw_store_region(tw_tiler *t, const tw_place *place, const tw_region *region
 // Whether the nest would see memory that has changed since this fetch or gather stood.
 bool tw_reads_too_late(tw_tiler *t, const tw_op *read, const tw_region *region);
 bool tw_is_nest_region(const tw_tiler *t, const tw_type *type, const tw_region *region);
+
+// lines.c: ops whose results depend on whole lines along an axis, and so always go to memory.
+void tw_scan_tensor(tw_tiler *t, const tw_op *op, const tw_place *result);
+void tw_sort_tensor(tw_tiler *t, const tw_op *op, const tw_place *result);
 
 #endif

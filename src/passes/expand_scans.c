@@ -1,0 +1,164 @@
+// Scans, and reductions with a combiner. Most take log2(n) rounds, which work on whole tiles.
+#include "ir/element.h"
+#include "passes/expand.h"
+
+// A combiner is written for scalars. What varies with its arguments is now a tile.
+static tw_value *lifted(tw_rewriter *r, const tw_value *old, const tw_type *tile) {
+    return tw_broadcast(r, tw_mapped(r, old), *tile);
+}
+
+static void lift_op(tw_rewriter *r, const tw_op *op, const tw_type *tile) {
+    bool varies = false;
+    for (int i = 0; i < op->operands.count; i++) {
+        varies |= tw_mapped_operand(r, op, i)->type.rank != tw_operand(op, i)->type.rank;
+    }
+    r->location = op->location;
+    if (!varies) {
+        r->rule(r, op);
+        return;
+    }
+    tw_op_spec spec = tw_spec_like(op);
+    spec.type = tw_with_dtype(*tile, spec.type.dtype);
+    for (int i = 0; i < op->operands.count; i++) {
+        TW_PUSH(r->context, &spec.operands, lifted(r, tw_operand(op, i), tile));
+    }
+    tw_map(r, tw_result(op), tw_make(r, &spec));
+}
+
+// Joins two groups of tiles element by element, as the op's combiner says.
+static tw_values combine(tw_rewriter *r, const tw_op *op, tw_values first, tw_values second) {
+    TW_INVARIANT(first.count > 0 && second.count == first.count);
+    tw_values joined = {0};
+    const tw_type *tile = &first.items[0]->type;
+    if (!tw_has_combiner(op)) {
+        tw_op_spec spec = {(tw_opcode)op->attrs[TW_ATTR_COMBINER],
+                           TW_VALUES(first.items[0], second.items[0]), *tile,
+                           .attrs = {[TW_ATTR_PROPAGATE_NAN] = op->attrs[TW_ATTR_PROPAGATE_NAN]}};
+        TW_PUSH(r->context, &joined, tw_make(r, &spec));
+        return joined;
+    }
+    const tw_block *region = op->regions[0];
+    for (int i = 0; i < first.count; i++) {
+        tw_map(r, region->arguments.items[i], first.items[i]);
+        tw_map(r, region->arguments.items[first.count + i], second.items[i]);
+    }
+    TW_FOR_EACH_OP (inner, region) {
+        if (r->live.ops[inner->id] && inner != region->last && inner->opcode != TW_OP_MARK) {
+            lift_op(r, inner, tile);
+        }
+    }
+    r->location = op->location;
+    for (int i = 0; i < first.count; i++) {
+        TW_PUSH(r->context, &joined, lifted(r, tw_yielded(op, 0, i), tile));
+    }
+    return joined;
+}
+
+// Each element joins the one 1, 2, 4 and so on places before it.
+static tw_values scan_by_doubling(tw_rewriter *r, const tw_op *op, tw_values group) {
+    int axis = (int)op->attrs[TW_ATTR_AXIS];
+    bool is_reversed = op->attrs[TW_ATTR_REVERSE];
+    tw_type tile = group.items[0]->type;
+    tw_value *places = tw_positions(r, TW_I32, tile, axis);
+    for (int64_t distance = 1; distance < tile.shape[axis]; distance *= 2) {
+        tw_value *shift = tw_index(r, is_reversed ? distance : -distance);
+        tw_values earlier = {0};
+        for (int i = 0; i < group.count; i++) {
+            tw_value *x = group.items[i];
+            TW_PUSH(r->context, &earlier, tw_load_along(r, tw_spill(r, x), axis, shift, x->type));
+        }
+        tw_value *exists =
+            is_reversed ? tw_binary_with(r, TW_OP_LT, places, tile.shape[axis] - distance)
+                        : tw_binary(r, TW_OP_LE, tw_number(r, places->type, distance), places);
+        tw_values joined = combine(r, op, earlier, group);
+        for (int i = 0; i < group.count; i++) {
+            joined.items[i] = tw_select(r, exists, joined.items[i], group.items[i]);
+        }
+        group = joined;
+    }
+    return group;
+}
+
+// On a CPU, rounds along the innermost axis cost more than one pass over its scalars.
+static tw_value *scan_serially(tw_rewriter *r, const tw_op *op, tw_value *x) {
+    tw_type scalar = tw_scalar_type(x->type.dtype);
+    int64_t bytes = tw_bytes(scalar.dtype);
+    int64_t line_bytes = x->type.shape[op->attrs[TW_ATTR_AXIS]] * bytes;
+    uint64_t identity = tw_identity((tw_opcode)op->attrs[TW_ATTR_COMBINER], scalar.dtype,
+                                    op->attrs[TW_ATTR_PROPAGATE_NAN]);
+    tw_value *memory = tw_spill(r, x);
+    tw_loop lines = tw_begin_loop(r, tw_elements(&x->type) * bytes, line_bytes, TW_NO_VALUES);
+    tw_values initial = TW_VALUES(tw_const(r, scalar, identity));
+    tw_loop steps = tw_begin_loop(r, line_bytes, bytes, initial);
+    tw_value *place = op->attrs[TW_ATTR_REVERSE]
+                          ? tw_binary(r, TW_OP_SUB, tw_index(r, line_bytes - bytes), steps.index)
+                          : steps.index;
+    tw_value *offset = tw_binary(r, TW_OP_ADD, lines.index, place);
+    const tw_op *read =
+        tw_emit(r, &(tw_op_spec){TW_OP_READ, TW_VALUES(memory, offset), .type = scalar});
+    tw_values total = combine(r, op, steps.carried, read->results);
+    tw_emit(r, &(tw_op_spec){TW_OP_WRITE, .operands = TW_VALUES(memory, offset, total.items[0])});
+    tw_end_loop(r, &steps, total);
+    tw_end_loop(r, &lines, TW_NO_VALUES);
+    return tw_load_whole(r, memory, x->type);
+}
+
+void tw_expand_scan(tw_rewriter *r, const tw_op *op) {
+    tw_value *x = tw_mapped_operand(r, op, 0);
+    tw_dtype dtype = x->type.dtype;
+    x = tw_cast(r, x, tw_dtype_in(dtype, TW_NARROW_FLOATS) ? TW_F32 : dtype);
+    bool is_serial = tw_expands_for_cpu(r) && op->attrs[TW_ATTR_AXIS] == tw_inner_axis(&x->type);
+    x = is_serial ? scan_serially(r, op, x) : scan_by_doubling(r, op, TW_VALUES(x)).items[0];
+    tw_map(r, tw_result(op), tw_cast(r, x, dtype));
+}
+
+void tw_expand_scan_with(tw_rewriter *r, const tw_op *op) {
+    tw_values scanned = scan_by_doubling(r, op, tw_mapped_spec(r, op).operands);
+    for (int i = 0; i < scanned.count; i++) {
+        tw_map(r, op->results.items[i], scanned.items[i]);
+    }
+}
+
+// The elements at the even places of an axis, and those at the odd ones. The latter end in a zero
+// if they are one short.
+static void deal(tw_rewriter *r, tw_value *x, int axis, tw_values sides[2]) {
+    tw_type half = x->type;
+    half.shape[axis] = (half.shape[axis] + 1) / 2;
+    if (x->type.shape[axis] % 2) {
+        tw_type even = half;
+        even.shape[axis] *= 2;
+        x = tw_load_whole(r, tw_spill(r, x), even);
+    }
+    tw_type pairs = {.dtype = half.dtype, .rank = 3, .shape = {1, 2, 1}};
+    for (int other = 0; other < half.rank; other++) {
+        pairs.shape[other <= axis ? 0 : 2] *= half.shape[other];
+    }
+    tw_value *memory = tw_spill(r, tw_reshape(r, x, pairs));
+    pairs.shape[1] = 1;
+    for (int side = 0; side < 2; side++) {
+        tw_value *part = tw_load_along(r, memory, 1, tw_index(r, side), pairs);
+        TW_PUSH(r->context, &sides[side], tw_reshape(r, part, half));
+    }
+}
+
+// Neighbours are joined, so the combiner need not commute.
+void tw_expand_reduce_with(tw_rewriter *r, const tw_op *op) {
+    int axis = (int)op->attrs[TW_ATTR_AXIS];
+    tw_values group = tw_mapped_spec(r, op).operands;
+    TW_INVARIANT(group.count > 0);
+    for (int32_t extent = group.items[0]->type.shape[axis]; extent > 1; extent -= extent / 2) {
+        tw_values sides[2] = {0};
+        for (int i = 0; i < group.count; i++) {
+            deal(r, group.items[i], axis, sides);
+        }
+        group = combine(r, op, sides[0], sides[1]);
+        for (int i = 0; extent % 2 && i < group.count; i++) {
+            tw_value *places = tw_positions(r, TW_I32, group.items[i]->type, axis);
+            group.items[i] = tw_select(r, tw_binary_with(r, TW_OP_LT, places, extent / 2),
+                                       group.items[i], sides[0].items[i]);
+        }
+    }
+    for (int i = 0; i < group.count; i++) {
+        tw_map(r, op->results.items[i], tw_reshape(r, group.items[i], op->results.items[i]->type));
+    }
+}
