@@ -121,7 +121,7 @@ void tw_expand_scan_with(tw_rewriter *r, const tw_op *op) {
 
 // The elements at the even places of an axis, and those at the odd ones. The latter end in a zero
 // if they are one short.
-static void deal(tw_rewriter *r, tw_value *x, int axis, tw_values sides[2]) {
+static void deal(tw_rewriter *r, tw_value *x, int axis, tw_value **evens, tw_value **odds) {
     tw_type half = x->type;
     half.shape[axis] = (half.shape[axis] + 1) / 2;
     if (x->type.shape[axis] % 2) {
@@ -135,10 +135,8 @@ static void deal(tw_rewriter *r, tw_value *x, int axis, tw_values sides[2]) {
     }
     tw_value *memory = tw_spill(r, tw_reshape(r, x, pairs));
     pairs.shape[1] = 1;
-    for (int side = 0; side < 2; side++) {
-        tw_value *part = tw_load_along(r, memory, 1, tw_index(r, side), pairs);
-        TW_PUSH(r->context, &sides[side], tw_reshape(r, part, half));
-    }
+    *evens = tw_reshape(r, tw_load_along(r, memory, 1, tw_index(r, 0), pairs), half);
+    *odds = tw_reshape(r, tw_load_along(r, memory, 1, tw_index(r, 1), pairs), half);
 }
 
 // Neighbours are joined, so the combiner need not commute.
@@ -147,15 +145,16 @@ void tw_expand_reduce_with(tw_rewriter *r, const tw_op *op) {
     tw_values group = tw_mapped_spec(r, op).operands;
     TW_INVARIANT(group.count > 0);
     for (int32_t extent = group.items[0]->type.shape[axis]; extent > 1; extent -= extent / 2) {
-        tw_values sides[2] = {0};
-        for (int i = 0; i < group.count; i++) {
-            deal(r, group.items[i], axis, sides);
+        int count = group.count;
+        tw_value **halves = TW_NEW(r->context, tw_value *, 2 * count);
+        for (int i = 0; i < count; i++) {
+            deal(r, group.items[i], axis, &halves[i], &halves[count + i]);
         }
-        group = combine(r, op, sides[0], sides[1]);
+        group = combine(r, op, (tw_values){halves, count, 0}, (tw_values){halves + count, count, 0});
         for (int i = 0; extent % 2 && i < group.count; i++) {
             tw_value *places = tw_positions(r, TW_I32, group.items[i]->type, axis);
             group.items[i] = tw_select(r, tw_binary_with(r, TW_OP_LT, places, extent / 2),
-                                       group.items[i], sides[0].items[i]);
+                                       group.items[i], halves[i]);
         }
     }
     for (int i = 0; i < group.count; i++) {

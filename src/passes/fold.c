@@ -5,7 +5,6 @@
 
 static tw_value *fold_constants(tw_rewriter *r, const tw_op_spec *spec) {
     uint64_t bits[3] = {0};
-    TW_INVARIANT(spec->operands.count > 0 && spec->operands.count <= TW_COUNT(bits));
     for (int i = 0; i < spec->operands.count; i++) {
         if (!tw_is_const(spec->operands.items[i], &bits[i])) {
             return NULL;
@@ -55,9 +54,10 @@ static tw_value *fold_elementwise(tw_rewriter *r, const tw_op_spec *spec) {
         return x[0];
     }
     tw_value *folded = fold_constants(r, spec);
-    if (!folded && spec->operands.count == 2) {
-        folded = fold_identity(spec->opcode, x[0], x[1]);
+    if (folded || spec->operands.count != 2) {
+        return folded;
     }
+    folded = fold_identity(spec->opcode, x[0], x[1]);
     if (!folded && tw_has_trait(spec->opcode, TW_COMMUTES)) {
         folded = fold_identity(spec->opcode, x[1], x[0]);
     }

@@ -21,7 +21,8 @@ typedef struct {
 
     // Set by tw_begin_sort.
     int fan_out;
-    tw_value *keys, *order; // arrays with a row for each line
+    // Arrays with a row for each line. A key is one or two words, the higher first.
+    tw_value *keys[2], *order;
 } tw_sorter;
 
 // Call these in order. `start` is where a tile lies on the sorted axis, and its other axes number

@@ -84,7 +84,7 @@ static places complete(tw_rewriter *r, tw_values x, tw_type tile) {
 }
 
 static void address(tw_rewriter *r, const tw_op *op) {
-    bool is_indexed = op->opcode == TW_OP_GATHER || op->opcode == TW_OP_SCATTER;
+    bool is_indexed = tw_has_trait(op->opcode, TW_TAKES_INDICES);
     if (op->opcode == TW_OP_COPY) {
         expand_copy(r, tw_mapped_spec(r, op).operands);
         return;

@@ -206,7 +206,7 @@ static void leave_to_host(tw_rewriter *r, const tw_op *op) {
 }
 
 static bool defer(outliner *o, const tw_op *op) {
-    if (!tw_is_pure(op->opcode) || op->opcode == TW_OP_REDUCE || op->opcode == TW_OP_MMA ||
+    if (!tw_is_pure(op->opcode) || tw_has_trait(op->opcode, TW_REDUCES) ||
         (!tw_is_scalar_work(op) && tw_is_scalar(&tw_result(op)->type))) {
         return false;
     }

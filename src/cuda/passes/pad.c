@@ -64,19 +64,11 @@ static tw_value *reshape_in_memory(tw_rewriter *r, const tw_op *op) {
     const tw_type *to = &tw_result(op)->type;
     tw_value *memory = tw_alloc(r, tw_operand(op, 0)->type);
     tw_store_whole(r, memory, tw_mapped_operand(r, op, 0));
-    tw_value *dims[TW_MAX_RANK];
-    tw_value *strides[TW_MAX_RANK];
-    int64_t stride = tw_bytes(to->dtype);
-    for (int axis = to->rank - 1; axis >= 0; stride *= to->shape[axis--]) {
-        dims[axis] = tw_index(r, to->shape[axis]);
-        strides[axis] = tw_index(r, stride);
-    }
-    return tw_load_whole(r, tw_view_of(r, memory, tw_index(r, 0), to->rank, dims, strides),
-                         padded(*to));
+    return tw_load_whole(r, tw_dense_view(r, memory, *to), padded(*to));
 }
 
 static void mask_operands(tw_rewriter *r, const tw_op *op, tw_value **x) {
-    if (op->opcode == TW_OP_LOAD || op->opcode == TW_OP_STORE) {
+    if (tw_has_trait(op->opcode, TW_TAKES_ORIGIN)) {
         x[0] = clipped(r, x[0], x + 1, &tw_moved_value(op)->type);
     } else if (op->opcode == TW_OP_READ || op->opcode == TW_OP_WRITE ||
                op->opcode == TW_OP_ATOMIC) {
