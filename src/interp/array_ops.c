@@ -167,7 +167,7 @@ static bool access_at_offset(const target *t, int64_t e, slot element) {
 // gather, scatter, read and write.
 static void run_masked(const target *t) {
     const tw_op *op = t->op;
-    bool is_indexed = op->opcode == TW_OP_GATHER || op->opcode == TW_OP_SCATTER;
+    bool is_indexed = tw_has_trait(op->opcode, TW_TAKES_INDICES);
     const uint64_t *mask = is_indexed || op->operands.count == 4
                                ? tw_tile_of(t->machine, tw_operand(op, op->operands.count - 2))
                                : NULL;

@@ -150,7 +150,8 @@ void tw_expand_reduce_with(tw_rewriter *r, const tw_op *op) {
         for (int i = 0; i < count; i++) {
             deal(r, group.items[i], axis, &halves[i], &halves[count + i]);
         }
-        group = combine(r, op, (tw_values){halves, count, 0}, (tw_values){halves + count, count, 0});
+        group =
+            combine(r, op, (tw_values){halves, count, 0}, (tw_values){halves + count, count, 0});
         for (int i = 0; extent % 2 && i < group.count; i++) {
             tw_value *places = tw_positions(r, TW_I32, group.items[i]->type, axis);
             group.items[i] = tw_select(r, tw_binary_with(r, TW_OP_LT, places, extent / 2),

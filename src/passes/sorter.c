@@ -51,7 +51,8 @@ static void find_keys(const tw_sorter *s, tw_value *x, tw_value *words[2]) {
     if (is_float) {
         // A negative float falls as its bits rise.
         tw_value *is_positive = tw_binary_with(r, TW_OP_LT, words[0], sign);
-        words[0] = tw_select(r, is_positive, words[0], tw_binary_with(r, TW_OP_XOR, words[0], sign - 1));
+        words[0] =
+            tw_select(r, is_positive, words[0], tw_binary_with(r, TW_OP_XOR, words[0], sign - 1));
         words[1] = tw_select(r, is_positive, words[1], tw_unary(r, TW_OP_NOT, words[1]));
     }
     if (is_float || tw_dtype_in(dtype, TW_SIGNED)) {
@@ -102,7 +103,8 @@ static tw_value *room_for_entries(const tw_sorter *s) {
     tw_rewriter *r = s->r;
     tw_value *length = room_for(r, s->length);
     if (!tw_defined_by(length, TW_OP_CONST)) {
-        return tw_binary_with(r, TW_OP_MUL, tw_binary_with(r, TW_OP_MAX, length, 4L * s->fan_out), 2);
+        return tw_binary_with(r, TW_OP_MUL, tw_binary_with(r, TW_OP_MAX, length, 4L * s->fan_out),
+                              2);
     }
     tw_value *matches = tw_binary_with(r, TW_OP_ADD, count_matches(s, length), 1);
     return tw_binary_with(r, TW_OP_MUL, matches, s->fan_out);

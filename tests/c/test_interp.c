@@ -74,6 +74,32 @@ static const struct {
     const char *name, *body;
     int32_t expected[ROWS * COLUMNS];
 } programs[] = {
+    {"a scan runs backward",
+     "%r = scan %all [axis=1, combiner=mul, reverse] : tile<2x3xi32>\nstore %out, %0, %0, %r",
+     {6, 6, 3, 120, 30, 6}},
+    {"an extract is zero outside its tile",
+     "%r = extract %all, %back, %1 : tile<2x3xi32>\nstore %out, %0, %0, %r",
+     {0, 0, 0, 2, 3, 0}},
+    {"an insert drops what overhangs",
+     "%r = insert %all, %1, %back, %all : tile<2x3xi32>\nstore %out, %0, %0, %r",
+     {1, 2, 3, 2, 3, 6}},
+    {"parts of different widths are joined",
+     "%nines = broadcast %pad : tile<2x1xi32>\n"
+     "%r = concat %nines, %all [axis=1] : tile<2x4xi32>\nstore %out, %0, %0, %r",
+     {9, 1, 2, 9, 4, 5}},
+    {"equal elements keep their order in a descending sort",
+     "%two = const [value=2] : tile<2x3xi32>\n%odd = mod %all, %two : tile<2x3xi32>\n"
+     "%r = argsort %odd [axis=1, descending] : tile<2x2xi32>\nstore %out, %0, %0, %r",
+     {0, 2, -1, 1, 0, -1}},
+    {"a reduction joins neighbours first", // ((1 - 2) - (3 - 4)) - (5 - 6)
+     "%flat = reshape %all : tile<1x6xi32>\n"
+     "%r = reduce_with %flat [axis=1] (%a: i32, %b: i32) {\n%c = sub %a, %b : i32\nyield %c\n}\n"
+     "%s = reshape %r : tile<1x1xi32>\nstore %out, %0, %0, %s",
+     {1, -1, -1, -1, -1, -1}},
+    {"a scan joins elements one apart, then two", // 1, 1 - 2, 1 - (2 - 3)
+     "%r = scan_with %all [axis=1] (%a: i32, %b: i32) {\n%c = sub %a, %b : i32\nyield %c\n}\n"
+     "store %out, %0, %0, %r",
+     {1, -1, 2, 4, -1, 5}},
     {"a load pads",
      "%t = load %in, %back, %1, %pad : tile<2x3xi32>\nstore %out, %0, %0, %t",
      {9, 9, 9, 2, 3, 9}},

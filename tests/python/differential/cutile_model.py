@@ -6,7 +6,7 @@ It shares nothing with Tilewright, so it judges the front end and the interprete
 import itertools
 import math
 import operator
-from functools import partial, partialmethod, reduce
+from functools import partial, partialmethod
 from types import SimpleNamespace
 
 import numpy as np
@@ -145,10 +145,26 @@ def slices(x, axis):
     return [Tile(part) for part in np.moveaxis(x.data, axis, 0)]
 
 
+def running(x, axis, function, step=1):
+    """For a tile, or for each of a tuple of them, the total at each place along the axis."""
+    if not isinstance(x, tuple):
+        return running((x,), axis, lambda a, b: (function(a, b),), step)[0]
+    groups = list(zip(*(slices(tile, axis)[::step] for tile in x), strict=True))
+    totals = list(itertools.accumulate(groups, lambda a, b: function(*a, *b)))
+    return tuple(zip(*totals[::step], strict=True))
+
+
 def scan(x, axis, function, identity, reverse):
-    step = -1 if reverse else 1
-    running = [tile.data for tile in itertools.accumulate(slices(x, axis)[::step], function)]
-    return Tile(np.stack(running[::step], axis))
+    def stacked(totals):
+        return Tile(np.stack([total.data for total in totals], axis))
+
+    found = running(x, axis, function, -1 if reverse else 1)
+    return tuple(map(stacked, found)) if isinstance(x, tuple) else stacked(found)
+
+
+def custom_reduce(x, axis, function, identity):
+    found = running(x, axis, function)
+    return tuple(totals[-1] for totals in found) if isinstance(x, tuple) else found[-1]
 
 
 def extreme(x, axis=None, keepdims=False, *, greatest, propagate_nan=False):
@@ -264,7 +280,7 @@ def cutile(grid, block):
         cumsum=lambda x, axis, reverse=False: scan(x, axis, operator.add, 0, reverse),
         cumprod=lambda x, axis, reverse: scan(x, axis, operator.mul, 1, reverse),
         scan=scan,
-        reduce=lambda x, axis, function, identity: reduce(function, slices(x, axis)),
+        reduce=custom_reduce,
         min=partial(extreme, greatest=False),
         max=partial(extreme, greatest=True),
         argmin=partial(position_of_extreme, greatest=False),

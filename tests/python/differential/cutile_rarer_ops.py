@@ -29,6 +29,7 @@ class RarerOps(Generator):
             self.through_bytes: 1,
             self.any_scan: 2,
             self.custom_reduce: 1,
+            self.combiner_of_pairs: 1,
             self.tiled_view: 2,
             self.advanced_index: 2,
             self.ordered_access: unmodelled,
@@ -89,6 +90,17 @@ class RarerOps(Generator):
         function = self.rng.choice(["p ^ q", "p + q + p * q"])
         shape = x.shape[:axis] + x.shape[axis + 1 :]
         self.define(f"ct.reduce({x}, {axis}, lambda p, q: {function}, 0)", x.dtype, shape)
+
+    def combiner_of_pairs(self):
+        """Composes the maps t -> a t + b, which do not commute."""
+        x = self.some_tile(INTEGERS, min_rank=1)
+        axis = self.rng.randrange(len(x.shape))
+        operands = f"({x}, {self.tile_of(x.dtype, x.shape)}), {axis}"
+        operands += ", lambda a, b, c, d: (a * c, b * c + d), (1, 0)"
+        if self.chance(0.5):
+            self.define(f"ct.scan({operands}, reverse={self.chance(0.5)})[1]", x.dtype, x.shape)
+        else:
+            self.define(f"ct.reduce({operands})[1]", x.dtype, x.shape[:axis] + x.shape[axis + 1 :])
 
     def view_of(self, array):
         """A tiled view, the shape of its tiles and an index. Owned axes have no overlap or gap."""

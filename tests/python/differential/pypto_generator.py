@@ -168,7 +168,7 @@ class Writer:
             case 5:
                 return self.bounded(f"pypto.cumsum({x.text}, {a})", shape)
             case 6 if self.rng.random() < 0.5:
-                shape[a] = min(shape[a], 3)
+                shape[a] = min(shape[a], self.rng.choice([1, 3, max(LARGE_SIZES)]))
                 found = f"pypto.topk({x.text}, {shape[a]}, {a}, {self.rng.random() < 0.5})"
                 return self.bounded(
                     f"pypto.cast({found}[{self.rng.randrange(2)}], {self.type})", shape

@@ -200,6 +200,24 @@ def test_a_spin_lock_guards_a_tile(gpu):
     check_on(gpu, spin_lock())
 
 
+def test_sorts_and_scans_of_tensors(gpu):
+    text = """
+        function "ordered" (%x: array<?x?xf32> unit 1, %order: array<?x?xi64> alias 1 unit 1,
+                            %sums: array<?x?xf32> alias 2 unit 1) {
+          %0 = const [value=0] : i64
+          %rows = dim %x [axis=0] : i64
+          %length = dim %x [axis=1] : i64
+          %all = fetch %x, %0, %0, %rows, %length : tensor<?x?xf32>
+          %top = argsort %all [axis=1, descending] : tensor<?x5xi64>
+          assign %order, %0, %0, %top
+          %running = scan %all [axis=1, combiner=add, reverse] : tensor<?x?xf32>
+          assign %sums, %0, %0, %running
+        }
+    """
+    for form, length in (text, 1100), (text.replace("tensor<?x?x", "tensor<?x40x"), 37):
+        check_on(gpu, ir_program(form, (2, length), ("int64", 2, 5), (2, length)))
+
+
 def test_extents_that_are_not_powers_of_two(gpu):
     text = """
         function "odd" (%a: array<?x?xf16> unit 1, %c: array<?x?xf32> alias 1 unit 1) {

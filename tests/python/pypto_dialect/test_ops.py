@@ -121,6 +121,45 @@ def test_topk_orders_ties_zeros_and_nan():
     assert (top_at.tolist(), bottom_at.tolist()) == ([[1, 3, 4, 0, 2, 5]], [[6, 7, 2, 5]])
 
 
+def stable_order(x, k, dim, largest):
+    """NumPy puts NaN last, so the greatest come from a reversed sort of the reversed axis."""
+    if largest:
+        backward = np.argsort(np.flip(x, dim), dim, kind="stable")
+        return (x.shape[dim] - 1 - np.flip(backward, dim)).take(range(k), dim)
+    return np.argsort(x, dim, kind="stable").take(range(k), dim)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint32", "int64", "float16", "float64"])
+def test_topk_of_few_and_of_all(dtype):
+    rng = np.random.default_rng(0)
+    size = np.dtype(dtype).itemsize
+    # Random bits hold NaNs of either sign. Drawing from a few of them makes ties.
+    pool = rng.integers(0, 2 if dtype == "bool" else 256, 400 * size, np.uint8).view(dtype)
+    if dtype.startswith("float"):
+        pool[:6] = np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0
+    elif dtype != "bool":
+        pool[:2] = np.iinfo(dtype).min, np.iinfo(dtype).max
+    x = rng.choice(pool, (18, 1100))
+    cases = (40, 1, True), (1100, 1, False), (18, 0, True)
+    found = pypto.jit(lambda x: [x.topk(*case)[1] for case in cases])(x)
+    for indices, case in zip(found, cases, strict=True):
+        np.testing.assert_array_equal(indices, stable_order(x, *case))
+
+
+def test_topk_and_cumsum_along_an_axis_of_any_length():
+    @pypto.jit
+    def kernel(x: pypto.Tensor([2, pypto.DYNAMIC], pypto.DT_INT32), top, sums):
+        top[:] = x.topk(70, 1)[1]
+        sums[:] = x.cumsum(1)[:, -3:]
+
+    for length in (70, 1057, 9000):
+        x = np.random.default_rng(length).integers(-99, 99, (2, length), np.int32)
+        top, sums = np.zeros((2, 70), np.int64), np.zeros((2, 3), np.int64)
+        kernel(x, top, sums)
+        np.testing.assert_array_equal(top, stable_order(x, 70, 1, True))
+        np.testing.assert_array_equal(sums, x.cumsum(1)[:, -3:])
+
+
 def test_shapes_and_subscripts():
     def subscripts(x):
         return (

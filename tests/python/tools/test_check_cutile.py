@@ -89,6 +89,34 @@ def use_row(x, out, HOW: ct.Constant):
         ct.store(out, 2, ct.sum(row))
 
 
+@ct.kernel
+def combine_row(x, out, HOW: ct.Constant):
+    row = ct.load(x, 0, 8, padding_mode=UNDETERMINED)
+    if HOW == "first":
+        found = ct.reduce(row, 0, lambda a, b: a, 0)
+    elif HOW == "last":
+        found = ct.reduce(row, 0, lambda a, b: b, 0)
+    elif HOW == "backward":
+        found = ct.cumsum(row, 0, reverse=True)
+    elif HOW == "swapped":
+        found = ct.cat((ct.extract(row, 1, 4), ct.extract(row, 0, 4)), 0)
+    else:
+        found = ct.scan(ct.insert(row, 1, ct.extract(row, 0, 4)), 0, ct.maximum, 0, reverse=True)
+    ct.store(out, 0, found)
+
+
+def test_padding_is_followed_through_parts_scans_and_combiners():
+    def launch(how):
+        run(combine_row, 1, counting(5, dtype=np.int32), counting(5, dtype=np.int32), how)
+
+    with quiet():
+        launch("first")
+        launch("replaced")
+    for how, element in ("last", 0), ("backward", 0), ("swapped", 1):
+        with finds("padding", "row = ct.load", "ct.store", element=("out", element)):
+            launch(how)
+
+
 def test_undetermined_padding():
     def launch(how):
         run(use_row, 1, counting(5, dtype=np.int32), counting(5, dtype=np.int32), how)

@@ -116,3 +116,22 @@ def test_the_hook_sees_every_statement():
         ct.launch(None, (2,), double, (x,))
     assert seen == [(0, [[0, 2], [0, 4]]), (1, [[4, 6], [8, 12]])]
     assert x.tolist() == [-1, 4, -1, 12]
+
+
+def test_a_combiner_is_stepped_through_for_each_pair():
+    def difference(a, b):
+        return a - b
+
+    @ct.kernel
+    def kernel(x):
+        ct.store(x, 0, ct.reduce(ct.load(x, 0, 4), 0, difference, 0))
+
+    pairs = []
+
+    def hook(stop):
+        if stop.line == difference.__code__.co_firstlineno + 1:
+            pairs.append(stop["a, b"])
+
+    with tilewright.debug(hook):
+        ct.launch(None, (1,), kernel, (np.array([9, 2, 5, 4], np.int32),))
+    assert pairs == [(9, 2), (5, 4), (7, 1)]
