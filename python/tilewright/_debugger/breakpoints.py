@@ -6,8 +6,8 @@ import os
 import re
 from dataclasses import dataclass
 
-from tilewright._debugger.marks import Statement
 from tilewright._debugger.session import Session
+from tilewright._frontend.marks import Statement
 
 _FORM = re.compile(
     r"(?:(?:(?P<file>.+?):)?(?P<line>\d+))?\s*"

@@ -7,6 +7,7 @@ import os
 from tilewright._debugger import tools
 from tilewright._debugger.findings import Finding
 from tilewright._debugger.prompt import Prompt
+from tilewright._frontend import attached
 
 
 def start(settings: str) -> None:
@@ -14,7 +15,7 @@ def start(settings: str) -> None:
     given = json.loads(settings)
     if "tally" not in given:
         prompt = Prompt(tools.PROMPT, given["stops_first"])
-        tools.activate(tools.Tool(given["nan"], given["chip"], prompt, announce=tools.show))
+        attached.set_tool(tools.Tool(given["nan"], given["chip"], prompt, announce=tools.show))
         return
 
     @functools.cache
@@ -28,6 +29,6 @@ def start(settings: str) -> None:
         tally("finding", str(finding))
 
     note_launch = functools.partial(tally, "kernel")
-    tools.activate(
+    attached.set_tool(
         tools.Tool(given["nan"], given["chip"], announce=announce, note_launch=note_launch)
     )

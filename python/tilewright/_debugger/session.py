@@ -8,9 +8,9 @@ from typing import Any
 from tilewright import _native
 from tilewright._debugger import expressions
 from tilewright._debugger.findings import Block, Finding, Side
-from tilewright._debugger.marks import End, Pause, Printout, Program, Start, Statement, Violation
 from tilewright._debugger.memory import operands_of
 from tilewright._frontend.callers import position_of, user_frame
+from tilewright._frontend.marks import End, Pause, Printout, Program, Start, Statement, Violation
 
 _AT_FINDING = -1
 

@@ -3,16 +3,16 @@
 import sys
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
 from functools import partial
+from typing import cast
 
 from tilewright import _native
 from tilewright._chips import find_chip
 from tilewright._debugger.findings import Finding, Side
-from tilewright._debugger.marks import Program
 from tilewright._debugger.prompt import Prompt
 from tilewright._debugger.session import Hook, Session
-from tilewright._profiler import recording
+from tilewright._frontend import attached
+from tilewright._frontend.marks import Program
 
 PROMPT = "(tilewright) "
 _BUFFERS = ("UB", "L1", "L0A", "L0B", "L0C")
@@ -53,6 +53,9 @@ class Tool:
         self._announce(finding)
         return True
 
+    def executable(self, program: Program) -> _native.Executable:
+        return executable(program)
+
     def watch(self, program: Program, stepper: _native.Stepper) -> None:
         self._note_launch(program.name)
         capacities = [room * (program.usage is None) for room in self._capacities.values()]
@@ -68,35 +71,17 @@ class Tool:
                 )
 
 
-_active: Tool | None = None
-# What the front ends of this thread are told instead, if anything.
-_pretended: ContextVar[tuple[Tool | None] | None] = ContextVar("pretended", default=None)
-
-
 def active() -> Tool | None:
-    pretended = _pretended.get()
-    return pretended[0] if pretended else _active
+    return cast(Tool | None, attached.tool())
 
 
 def is_debugging() -> bool:
-    tool = active()
-    return tool is not None and tool.stops_at_statements
+    return attached.is_debugging()
 
 
-@contextmanager
-def marking(is_wanted: bool) -> Iterator[None]:
+def marking(is_wanted: bool) -> AbstractContextManager[None]:
     """Front ends add all that any tool needs to the IR, or nothing, whichever tool is on."""
-    token = _pretended.set((Tool(False, None, hook=lambda stop: None) if is_wanted else None,))
-    try:
-        yield
-    finally:
-        _pretended.reset(token)
-
-
-def activate(tool: Tool | None) -> None:
-    global _active
-    _active = tool
-    _native.set_variant((tool is not None) + is_debugging() or recording.variant())
+    return attached.pretending(Tool(False, None, hook=lambda stop: None) if is_wanted else None)
 
 
 def drive(
@@ -107,7 +92,7 @@ def drive(
     after: Hook | None = None,
 ) -> None:
     """Run one launch. A tool's own prompt takes the place of the one that is given."""
-    tool = _active
+    tool = active()
     if tool:
         tool.watch(program, stepper)
         prompt = tool.prompt or prompt
@@ -131,12 +116,11 @@ def show(finding: Finding) -> None:
 
 @contextmanager
 def _using(tool: Tool) -> Iterator[list[Finding]]:
-    outer, breakpoint_hook = _active, sys.breakpointhook
-    activate(tool)
+    outer, breakpoint_hook = attached.set_tool(tool), sys.breakpointhook
     try:
         yield tool.findings
     finally:
-        activate(outer)
+        attached.set_tool(outer)
         sys.breakpointhook = breakpoint_hook
 
 

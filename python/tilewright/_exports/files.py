@@ -11,10 +11,10 @@ from typing import Any
 
 from tilewright import _native
 from tilewright._debugger import tools
-from tilewright._debugger.marks import Program
 from tilewright._exports import marked, ownership
 from tilewright._exports.arguments import Argument
 from tilewright._frontend.callers import user_frame
+from tilewright._frontend.marks import Program
 
 FORMAT = 1
 # By their packed form: the kernels exported while a tool was on, with all their variables.

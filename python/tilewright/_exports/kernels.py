@@ -11,12 +11,13 @@ import numpy as np
 
 from tilewright import _native
 from tilewright._debugger import tools
-from tilewright._debugger.marks import Held, Operands, Program, Statement
 from tilewright._exports import files
 from tilewright._exports.arguments import Argument, Role
 from tilewright._exports.marked import Constant
 from tilewright._frontend import merging
 from tilewright._frontend.builder import Declared
+from tilewright._frontend.kernels import DialectKernel
+from tilewright._frontend.marks import Held, Operands, Program, Statement
 from tilewright._frontend.parameters import description_of
 from tilewright._numpy_types import numpy_type
 
@@ -36,7 +37,7 @@ def export(
     and by default the best that this processor runs. Raises FileExistsError rather than replace a
     file that it did not write.
     """
-    if not hasattr(kernel, "_built_for_export"):
+    if not isinstance(kernel, DialectKernel):
         raise TypeError(f"export() takes a cuTile or PyPTO kernel, not {kernel!r}")
     if not isinstance(example_args, tuple | list):
         raise TypeError(f"example_args must be a tuple, not {type(example_args).__name__}")

@@ -16,12 +16,13 @@ import numpy as np
 
 from tilewright import _native
 from tilewright._debugger import tools
-from tilewright._debugger.marks import Program
 from tilewright._exports import marked
 from tilewright._exports.arguments import Argument, checked
 from tilewright._exports.files import FORMAT, live_programs, shapes_of
 from tilewright._exports.ownership import digest_of, locked
+from tilewright._frontend import attached
 from tilewright._frontend.errors import as_mistake
+from tilewright._frontend.marks import Program
 from tilewright._frontend.parameters import Description
 from tilewright._numpy_types import numpy_type
 from tilewright._profiler import recording
@@ -92,7 +93,7 @@ class Kernel:
         if tools.active():
             return self._run_in_tool()
         # A profile compiles the IR afresh, and that may take the arrays to be apart.
-        return self._run_profiled() if recording.variant() and _are_apart(passed) else self._run
+        return self._run_profiled() if attached.profiler() and _are_apart(passed) else self._run
 
 
 def _are_apart(passed: list[Any]) -> bool:

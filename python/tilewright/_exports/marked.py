@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from tilewright import _native
-from tilewright._debugger.marks import (
+from tilewright._frontend.errors import Position
+from tilewright._frontend.marks import (
     End,
     Event,
     Held,
@@ -22,7 +23,6 @@ from tilewright._debugger.marks import (
     Statement,
     Violation,
 )
-from tilewright._frontend.errors import Position
 from tilewright._numpy_types import numpy_type
 
 Constant = bool | int | float | str | None

@@ -11,17 +11,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilewright import _native
-from tilewright._debugger import marks, tools
-from tilewright._frontend import merging, ops, regions
+from tilewright._frontend import attached, marks, merging, ops, regions
 from tilewright._frontend.builder import Value, current
 from tilewright._frontend.errors import Position
 from tilewright._frontend.language import Symbolic
 from tilewright._frontend.scope import Frame, Unusable
-from tilewright._profiler import recording
 
 
 def is_on() -> bool:
-    return tools.active() is not None
+    return attached.tool() is not None
 
 
 def executable(
@@ -31,14 +29,14 @@ def executable(
 
     `started` is when, by `time.perf_counter`, the front end began on it.
     """
-    if function.is_for_gpu and not is_on():
+    if tool := attached.tool():
+        return tool.executable(marks.Program(name, function, events))
+    if function.is_for_gpu:
         # Its first launch compiles it for the device, and nothing need be compiled for the host.
         return _native.compile(function, target="interp")[0]
-    if recording.variant() and not is_on():
-        return recording.executable(name, function, started, **options)
-    if not is_on():
-        return _native.compile(function, **options)[0]
-    return tools.executable(marks.Program(name, function, events))
+    if profiler := attached.profiler():
+        return profiler(name, function, started, **options)
+    return _native.compile(function, **options)[0]
 
 
 @contextmanager
@@ -71,7 +69,7 @@ def keep(value: Value) -> None:
 
 
 def pause() -> None:
-    if tools.is_debugging():
+    if attached.is_debugging():
         marks.add(marks.Pause(Position(current().file, current().line)))
 
 
@@ -144,5 +142,5 @@ def _is_written_by_user(node: ast.stmt, frame: Frame) -> bool:
 
 
 def before_statement(node: ast.stmt, frame: Frame) -> None:
-    if tools.is_debugging() and _is_written_by_user(node, frame):
+    if attached.is_debugging() and _is_written_by_user(node, frame):
         _Statement(node, frame).mark()

@@ -7,12 +7,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tilewright import _native
+from tilewright._frontend import attached
 
 if TYPE_CHECKING:
     from tilewright._profiler.results import Profile
-
-# Dispatchers keep the kernels that are compiled for a profile apart, under this number.
-_VARIANT = -1
 
 
 @dataclass
@@ -25,12 +23,6 @@ class Compiled:
 
 
 _compiled: list[Compiled] = []
-_is_on = False
-
-
-def variant() -> int:
-    """Zero unless a profile is being taken."""
-    return _VARIANT if _is_on else 0
 
 
 def executable(
@@ -48,19 +40,15 @@ def profile() -> Iterator["Profile"]:
 
     The result is filled in when the block ends. Print it for a report.
     """
-    from tilewright._debugger import tools
     from tilewright._profiler.results import Profile
 
-    global _is_on
-    if _is_on or tools.active():
+    if attached.profiler() or attached.tool():
         raise RuntimeError("a profile cannot be taken inside another, a check or the debugger")
     result = Profile()
-    _is_on = True
-    _native.set_variant(variant())
+    attached.set_profiler(executable)
     try:
         yield result
     finally:
-        _is_on = False
-        _native.set_variant(variant())
+        attached.set_profiler(None)
         for compiled in _compiled:
             result._take(compiled)

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from tilewright import _machine
-from tilewright._debugger import tools
+from tilewright._frontend import attached
+from tilewright._frontend.kernels import DialectKernel
 from tilewright._tuning import arrays, heat_map, memory
 from tilewright._tuning.memory import Outcome
 from tilewright._tuning.plan import Grid, Planner, Plans, Setting
@@ -123,7 +124,7 @@ def _adopted(question: memory.Question, plans: Plans, tolerance: float | None) -
 
 def _is_interpreting() -> bool:
     """If so, the times say nothing of compiled code."""
-    is_asked = tools.active() is not None or os.environ.get("TILEWRIGHT_TARGET") == "interp"
+    is_asked = attached.tool() is not None or os.environ.get("TILEWRIGHT_TARGET") == "interp"
     return is_asked or not _machine.settings().compiler
 
 
@@ -166,7 +167,7 @@ def autotune(
     build the same code, unless `again` asks for a new search. No setting is started after
     `budget_seconds`, by default a minute.
     """
-    if not hasattr(kernel, "_run_tuned"):
+    if not isinstance(kernel, DialectKernel):
         raise TypeError(f"autotune() needs a cuTile or PyPTO kernel, not {kernel!r}")
     args = tuple(args)
     settings = _settings(kernel._usual_space(args) if space is None else space)

@@ -16,7 +16,8 @@ _WRITES = {"store": 1, "scatter": 1, "assign": 1, "atomic": 2}
 _STEERING = {
     "for": slice(3),
     **dict.fromkeys(["parallel", "assert", "alloc", "count_up"], slice(None)),
-    **dict.fromkeys(["view", "slice", "expand", "read", "write"], slice(1, None)),
+    **dict.fromkeys(["view", "slice", "expand", "extract", "read", "write"], slice(1, None)),
+    "insert": slice(1, -1),
 }
 
 
@@ -63,11 +64,13 @@ class _Graph:
         self.ops.add(op)
         self.conditions += operands if op == "if" else []
         self.steering += operands[_STEERING.get(op, slice(0))]
-        self.compared += operands if op in ("eq", "ne", "lt", "le", "min", "max") else []
+        self.compared += operands if op in ("eq", "ne", "lt", "le", "min", "max", "argsort") else []
         if rest.endswith("{"):
             self._regions.append((op, results))
             self.forward(results, operands)
-            self.forward(_VALUE.findall(rest.rpartition("(")[2]), results)
+            # A combiner has two arguments for each result.
+            repeats = 2 if op in ("reduce_with", "scan_with") else 1
+            self.forward(_VALUE.findall(rest.rpartition("(")[2]), results * repeats)
         elif op == "yield":
             self.steering += operands[: self._regions[-1][0] == "while"]
             self.forward(self._regions[-1][1], operands)

@@ -5,11 +5,12 @@ import inspect
 import io
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from tilewright._debugger import tools
+from tilewright._frontend import attached
+from tilewright._frontend.kernels import DialectKernel
 from tilewright._tuning import arrays, dataflow
 
 Setting = dict[str, Any]
@@ -22,14 +23,14 @@ _LOCATION = re.compile(r' @ "[^"\n]*":\d+')
 @contextmanager
 def without_tool() -> Iterator[None]:
     """Turns off the checker or the debugger, for work that is the tuner's and not the user's."""
-    if not (tool := tools.active()):
+    if not (tool := attached.tool()):
         yield
         return
-    tools.activate(None)
+    attached.set_tool(None)
     try:
         yield
     finally:
-        tools.activate(tool)
+        attached.set_tool(tool)
 
 
 class _Built(NamedTuple):
@@ -42,7 +43,9 @@ class _Built(NamedTuple):
 class Plan:
     """One launch. Its IR is built when it is first needed, and no C compiler is started."""
 
-    def __init__(self, kernel: Any, arguments: dict[str, Any], options: Setting, grid: Any) -> None:
+    def __init__(
+        self, kernel: DialectKernel, arguments: dict[str, Any], options: Setting, grid: Any
+    ) -> None:
         self._kernel, self._options = kernel, options
         self.arguments, self.grid = arguments, grid
 
@@ -56,17 +59,11 @@ class Plan:
     def run(self) -> Any:
         return self._kernel._run_tuned(self.arguments, self._options, self.grid)
 
-    def _scope(self) -> AbstractContextManager[Any]:
-        if self.grid is not None or not self._options:
-            return nullcontext()
-        from tilewright.pypto._tuning import scope  # the dialect with options, and with no grid
-
-        return scope(**self._options)
-
     @cached_property
     def built(self) -> _Built:
         # What a kernel prints at compile time, it prints when it is compiled to run.
-        with without_tool(), self._scope(), redirect_stdout(io.StringIO()):
+        scope = self._kernel._tuning_scope(self._options)
+        with without_tool(), scope, redirect_stdout(io.StringIO()):
             built = self._kernel._built_for_export(tuple(self.arguments.values()))
         given = dict(arrays.leaves(self.arguments))
         declared = [x for x in built.declared if x.name in given and not x.is_grid]
@@ -90,7 +87,7 @@ class Plan:
 class Planner:
     """Makes the plans of one kernel."""
 
-    def __init__(self, kernel: Any, grid: Grid) -> None:
+    def __init__(self, kernel: DialectKernel, grid: Grid) -> None:
         self.kernel, self._grid = kernel, grid
         self._parameters = inspect.signature(kernel._pyfunc).parameters
         self._defaults = {

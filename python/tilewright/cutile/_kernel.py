@@ -12,8 +12,8 @@ from tilewright import _native
 from tilewright._frontend import calls, inspection, ops, source
 from tilewright._frontend.builder import Type, is_building
 from tilewright._frontend.callers import position_of, user_frame
-from tilewright._frontend.dispatch import Dispatcher
 from tilewright._frontend.errors import LaunchMistake, Mistake, Position, TypeMistake, as_mistake
+from tilewright._frontend.kernels import DialectKernel
 from tilewright._frontend.parameters import Parameters
 from tilewright.cutile._annotations import parameter_hints
 from tilewright.cutile._binding import Binding
@@ -36,7 +36,7 @@ def compiler_timeout(timeout_sec: float) -> Iterator[None]:
         _compiler_seconds.reset(token)
 
 
-class kernel(Dispatcher):
+class kernel(DialectKernel):
     """Decorates a function that each block of a grid runs. Start it with `launch`.
 
     It is compiled on first use, once for each combination of dtypes, ranks and constants. The hints
@@ -62,7 +62,7 @@ class kernel(Dispatcher):
         return f"<kernel {self._pyfunc.__qualname__}>"
 
     def __reduce__(self) -> str:
-        return self._pyfunc.__qualname__
+        return str(self._pyfunc.__qualname__)
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(
@@ -84,7 +84,7 @@ class kernel(Dispatcher):
         timeout = _compiler_seconds.get()
         return inspection.executable(name, built.function, built.marks, started, timeout=timeout)
 
-    def _usual_space(self, args: Any) -> NoReturn:
+    def _usual_space(self, arguments: tuple[Any, ...]) -> NoReturn:
         raise TypeError("autotune() needs the values to try for a cuTile kernel's constants")
 
     def _run_tuned(self, arguments: dict[str, Any], options: dict[str, Any], grid: Any) -> None:
@@ -171,7 +171,7 @@ def launch(
     has finished.
     `programmatic_dependent_launch` changes nothing: launches on one stream never overlap.
     """
-    if not isinstance(kernel, Dispatcher):
+    if not isinstance(kernel, DialectKernel):
         mistake = LaunchMistake(f"launch() needs a function decorated with kernel, not {kernel!r}")
         _raise_translated(mistake)
     launch(stream, grid, kernel, kernel_args)

@@ -5,15 +5,16 @@ import inspect
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from enum import Enum
 from types import FunctionType, MethodType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from tilewright import _native
 from tilewright._frontend import builder, calls, inspection, source
 from tilewright._frontend.callers import position_of, user_frame
-from tilewright._frontend.dispatch import Dispatcher
 from tilewright._frontend.errors import AssertionFailure, LaunchMistake, Mistake, Retry, as_mistake
+from tilewright._frontend.kernels import DialectKernel
 from tilewright.pypto import _aliases, _outputs, _tuning, config
 from tilewright.pypto._binding import Binding, Getter, Parameter
 from tilewright.pypto._context import KernelBuilder, Lessons, StartAgain, kernel_builder
@@ -69,7 +70,7 @@ def _signature_of(function: FunctionType) -> inspect.Signature:
     )
 
 
-class Kernel(Dispatcher):
+class Kernel(DialectKernel):
     """A function under `jit`."""
 
     def __init__(self, function: Any, run_mode: RunMode | None) -> None:
@@ -108,7 +109,7 @@ class Kernel(Dispatcher):
         return f"<kernel {self._pyfunc.__qualname__}>"
 
     def __reduce__(self) -> str:
-        return self._pyfunc.__qualname__
+        return str(self._pyfunc.__qualname__)
 
     def __get__(self, owner: Any, kind: type | None = None) -> Any:
         return self if owner is None else MethodType(self, owner)
@@ -152,10 +153,10 @@ class Kernel(Dispatcher):
                 args = [*args[:position], float(args[position]), *args[position + 1 :]]
         return *args, config._in_force()
 
-    def _built_for_export(self, args: tuple[Any, ...]) -> Any:
+    def _built_for_export(self, arguments: tuple[Any, ...]) -> _Built:
         try:
             build = functools.partial(self._build, is_exported=True)
-            return self._settled(build, self._arguments(args, {}))
+            return cast(_Built, self._settled(build, self._arguments(arguments, {})))
         except (Mistake, _native.Error) as error:
             raise translated(as_mistake(error)) from None
 
@@ -186,8 +187,11 @@ class Kernel(Dispatcher):
 
         return run
 
-    def _usual_space(self, args: Any) -> list[dict[str, Any]]:
+    def _usual_space(self, arguments: tuple[Any, ...]) -> list[dict[str, Any]]:
         return _tuning.USUAL_SPACE
+
+    def _tuning_scope(self, options: dict[str, Any]) -> AbstractContextManager[Any]:
+        return _tuning.scope(**options) if options else super()._tuning_scope(options)
 
     def _run_tuned(self, arguments: dict[str, Any], options: dict[str, Any], grid: Any) -> Any:
         if grid is not None:
