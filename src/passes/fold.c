@@ -57,11 +57,8 @@ static tw_value *fold_elementwise(tw_rewriter *r, const tw_op_spec *spec) {
     if (folded || spec->operands.count != 2) {
         return folded;
     }
-    folded = fold_identity(spec->opcode, x[0], x[1]);
-    if (!folded && tw_has_trait(spec->opcode, TW_COMMUTES)) {
-        folded = fold_identity(spec->opcode, x[1], x[0]);
-    }
-    return folded;
+    bool swaps = tw_has_trait(spec->opcode, TW_COMMUTES) && tw_is_const(x[0], &bits);
+    return fold_identity(spec->opcode, x[swaps], x[!swaps]);
 }
 
 static bool keeps_axis_order(const tw_op_spec *permute) {

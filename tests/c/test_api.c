@@ -66,6 +66,29 @@ static void test_control_flow_and_assertions(const char *target) {
     tilewright_kernel_free(kernel);
 }
 
+// The greatest square of 0 to 6 modulo 7 is 4, and it first comes from 2.
+static void test_a_combiner(const char *target) {
+    tilewright_builder *b = tilewright_builder_new("argmax");
+    tilewright_value out = tilewright_parameter(b, "out", "array<i32>");
+    tilewright_value roots = tilewright_op(b, "iota : tile<7xi32>", 0, NULL);
+    tilewright_value squares = tilewright_op(b, "mul", VALUES(roots, roots));
+    tilewright_value seven = tilewright_constant(b, "tile<7xi32>", 7);
+    tilewright_value residues = tilewright_op(b, "mod", VALUES(squares, seven));
+    tilewright_value first = tilewright_begin(b, "reduce_with [axis=0]", VALUES(residues, roots));
+    tilewright_value second = first + 2;
+    tilewright_value is_greater = tilewright_op(b, "lt : i1", VALUES(first, second));
+    tilewright_value best = tilewright_op(b, "max", VALUES(first, second));
+    tilewright_value root = tilewright_op(b, "select", VALUES(is_greater, second + 1, first + 1));
+    tilewright_value found = tilewright_end(b, VALUES(best, root));
+    tilewright_op(b, "store", VALUES(out, found + 1));
+    tilewright_kernel *kernel = NULL;
+    CHECK_OK(finish(b, target, &kernel));
+    int32_t result = 0;
+    CHECK_OK(tilewright_launch(kernel, 1, (tilewright_argument[]){{"i32", &result}}));
+    CHECK(result == 2);
+    tilewright_kernel_free(kernel);
+}
+
 static tilewright_error *mistake(const char *op, tilewright_value operand) {
     tilewright_builder *b = tilewright_builder_new("mistaken");
     tilewright_value x = tilewright_parameter(b, "x", "f32");
@@ -242,6 +265,7 @@ int main(void) {
     static const char *const targets[] = {"cpu", "interp"};
     for (int i = 0; i < TW_COUNT(targets); i++) {
         test_control_flow_and_assertions(targets[i]);
+        test_a_combiner(targets[i]);
         test_arguments(targets[i]);
         test_output_that_overlaps_itself(targets[i]);
     }

@@ -23,7 +23,8 @@ static int32_t step_along(int32_t bound) {
 
 // Gives the region of a block's lines, which lie `width` abreast on the axis `across`, or alone if
 // that is -1.
-static tw_region begin_lines(tw_tiler *t, const tw_op *op, int across, int32_t width) {
+static tw_region begin_lines(tw_tiler *t, const tw_op *root, const tw_op *op, int across,
+                             int32_t width) {
     const tw_value *x = tw_operand(op, 0);
     if (tw_fuses_product(t, x)) {
         t->lessons->is_kept[x->id] = t->lessons->has_changed = true;
@@ -42,7 +43,7 @@ static tw_region begin_lines(tw_tiler *t, const tw_op *op, int across, int32_t w
     TW_INVARIANT(along >= 0 && along < bounds.rank);
     extents[along] = tw_index(t->r, 1);
     bounds.shape[along] = TW_DYNAMIC;
-    return *tw_begin_nest(t, op, bounds, extents, sizes);
+    return *tw_begin_nest(t, root, bounds, extents, sizes);
 }
 
 // The last axis longer than 1, if it comes after the op's; or -1.
@@ -65,7 +66,7 @@ static tw_value *final_slice(tw_rewriter *r, const tw_op *scan, tw_value *tile, 
     return tw_make(r, &(tw_op_spec){TW_OP_EXTRACT, {operands, 1 + slice.rank, 0}, .type = slice});
 }
 
-void tw_scan_tensor(tw_tiler *t, const tw_op *op, const tw_place *result) {
+static void scan_tensor(tw_tiler *t, const tw_op *root, const tw_op *op, const tw_place *result) {
     tw_rewriter *r = t->r;
     const tw_value *x = tw_operand(op, 0);
     int axis = (int)op->attrs[TW_ATTR_AXIS];
@@ -73,8 +74,8 @@ void tw_scan_tensor(tw_tiler *t, const tw_op *op, const tw_place *result) {
     bool is_across = later_axis(op) >= 0;
     int32_t step = is_across ? 1 : step_along(bound);
     // Short lines along the last axis share a tile.
-    tw_region region = is_across ? begin_lines(t, op, later_axis(op), SCAN_WIDTH)
-                                 : begin_lines(t, op, axis - 1, LONGEST_STEP / step);
+    tw_region region = is_across ? begin_lines(t, root, op, later_axis(op), SCAN_WIDTH)
+                                 : begin_lines(t, root, op, axis - 1, LONGEST_STEP / step);
     tw_type slice = tw_tile_type(&x->type, &region);
     tw_op_spec join = {(tw_opcode)op->attrs[TW_ATTR_COMBINER],
                        .attrs = {[TW_ATTR_PROPAGATE_NAN] = op->attrs[TW_ATTR_PROPAGATE_NAN]}};
@@ -103,12 +104,12 @@ void tw_scan_tensor(tw_tiler *t, const tw_op *op, const tw_place *result) {
     tw_end_nest(t);
 }
 
-void tw_sort_tensor(tw_tiler *t, const tw_op *op, const tw_place *result) {
+static void sort_tensor(tw_tiler *t, const tw_op *root, const tw_op *op, const tw_place *result) {
     tw_rewriter *r = t->r;
     const tw_value *x = tw_operand(op, 0);
     int axis = (int)op->attrs[TW_ATTR_AXIS];
     int across = t->model->gpu_capability ? -1 : later_axis(op);
-    tw_region region = begin_lines(t, op, across, SORT_WIDTH);
+    tw_region region = begin_lines(t, root, op, across, SORT_WIDTH);
     tw_sorter s = {r,
                    t->model,
                    op,
@@ -141,4 +142,8 @@ void tw_sort_tensor(tw_tiler *t, const tw_op *op, const tw_place *result) {
     tw_store_region(t, result, &part, tile);
     tw_end_steps(t, &loop, TW_NO_VALUES);
     tw_end_nest(t);
+}
+
+void tw_write_lines(tw_tiler *t, const tw_op *root, const tw_op *op, const tw_place *result) {
+    (op->opcode == TW_OP_SCAN ? scan_tensor : sort_tensor)(t, root, op, result);
 }

@@ -101,7 +101,7 @@ static void define_tensor(tw_tiler *t, const tw_op *op) {
         facts->extents[axis] = find_extent(t, op, axis);
     }
     bool splits = op->opcode == TW_OP_MMA && old->type.rank < TW_MAX_RANK && tw_splits_depth(op);
-    bool needs_lines = op->opcode == TW_OP_SCAN || op->opcode == TW_OP_ARGSORT;
+    bool needs_lines = tw_needs_lines(op) && !facts->is_only_assigned;
     if (!splits && !needs_lines && !t->lessons->is_kept[old->id]) {
         return;
     }
@@ -109,14 +109,25 @@ static void define_tensor(tw_tiler *t, const tw_op *op) {
     tw_place place = {new_buffer(t->r, &old->type, facts->extents), NULL, facts->extents};
     if (splits) {
         split_product(t, op, &place);
-    } else if (needs_lines) {
-        (op->opcode == TW_OP_SCAN ? tw_scan_tensor : tw_sort_tensor)(t, op, &place);
+    } else if (tw_needs_lines(op)) {
+        tw_write_lines(t, op, op, &place);
     } else {
         const tw_region *region = begin_nest_over(t, op, old);
         t->nest->tiling = tw_is_elementwise(op->opcode) ? tw_tiling_of(op) : NULL;
         store_and_end(t, &place, tw_compute_tile(t, op, region));
     }
     facts->home = place.array;
+}
+
+static void assign_tensor(tw_tiler *t, const tw_op *op) {
+    const tw_value *old = tw_last_operand(op);
+    tw_value **x = tw_mapped_spec(t->r, op).operands.items;
+    tw_place place = {x[0], x + 1, tw_facts(t, old)->extents};
+    if (!tw_facts(t, old)->home && tw_needs_lines(old->op)) {
+        tw_write_lines(t, op, old->op, &place);
+    } else {
+        store_and_end(t, &place, tw_tile(t, old, begin_nest_over(t, op, old)));
+    }
 }
 
 static void scatter_tensor(tw_tiler *t, const tw_op *op) {
@@ -249,10 +260,7 @@ static void tile_op(tw_rewriter *r, const tw_op *op) {
     } else if (op->opcode == TW_OP_SCATTER) {
         scatter_tensor(t, op);
     } else if (op->opcode == TW_OP_ASSIGN) {
-        const tw_value *old = tw_last_operand(op);
-        tw_value **x = tw_mapped_spec(r, op).operands.items;
-        tw_value *tile = tw_tile(t, old, begin_nest_over(t, op, old));
-        store_and_end(t, &(tw_place){x[0], x + 1, tw_facts(t, old)->extents}, tile);
+        assign_tensor(t, op);
     } else if (tw_result(op)->type.is_tensor) {
         define_tensor(t, op);
     } else {
@@ -271,6 +279,16 @@ bool tw_has_tensors(const tw_function *function) {
     return found;
 }
 
+static void note_write(tw_tiler *t, const tw_op *op) {
+    if (tw_ops[op->opcode].op_class == TW_WRITES) {
+        TW_PUSH(t->r->context, &t->writes, op);
+    }
+    if (op->opcode == TW_OP_ASSIGN) {
+        const tw_value *x = tw_last_operand(op);
+        tw_facts(t, x)->is_only_assigned = t->r->live.uses[x->id] == 1 && x->block == op->block;
+    }
+}
+
 tw_function *tw_tile_tensors(const tw_function *function, const tw_machine_model *model) {
     tw_context *context = function->context;
     tw_lessons lessons = {TW_NEW(context, bool, function->value_count),
@@ -281,9 +299,7 @@ tw_function *tw_tile_tensors(const tw_function *function, const tw_machine_model
         t.r = tw_new_rewriter(function, tile_op, &t);
         t.timeline = tw_new_timeline(function, &t.r->live);
         for (int i = 0; i < t.timeline.ops.count; i++) {
-            if (tw_ops[t.timeline.ops.items[i]->opcode].op_class == TW_WRITES) {
-                TW_PUSH(context, &t.writes, t.timeline.ops.items[i]);
-            }
+            note_write(&t, t.timeline.ops.items[i]);
         }
         lessons.has_changed = false;
         tw_function *tiled = tw_rewrite(t.r);

@@ -43,7 +43,8 @@ typedef struct {
 // What this attempt knows of an old tensor.
 typedef struct {
     tw_value *extents[TW_MAX_RANK];
-    tw_value *home; // the array that holds it, if it is kept
+    tw_value *home;        // the array that holds it, if it is kept
+    bool is_only_assigned; // its one use is an assign in its own block
     bool was_computed;
     struct tw_known_tile *tiles;
     struct tw_wishes *wishes;
@@ -134,7 +135,11 @@ bool tw_reads_too_late(tw_tiler *t, const tw_op *read, const tw_region *region);
 bool tw_is_nest_region(const tw_tiler *t, const tw_type *type, const tw_region *region);
 
 // lines.c: ops whose results depend on whole lines along an axis, and so always go to memory.
-void tw_scan_tensor(tw_tiler *t, const tw_op *op, const tw_place *result);
-void tw_sort_tensor(tw_tiler *t, const tw_op *op, const tw_place *result);
+static inline bool tw_needs_lines(const tw_op *op) {
+    return op->opcode == TW_OP_SCAN || op->opcode == TW_OP_ARGSORT;
+}
+
+// Makes the whole nest. `root` is the op itself, or an assign of its result.
+void tw_write_lines(tw_tiler *t, const tw_op *root, const tw_op *op, const tw_place *result);
 
 #endif
