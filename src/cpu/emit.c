@@ -3,121 +3,111 @@
 
 #include <inttypes.h>
 
-#include "analysis/liveness.h"
+#include "codegen/outline.h"
+#include "codegen/walk.h"
 #include "cpu/emit_waits.h"
 #include "cpu/emitter.h"
 #include "cpu/polling.h"
-#include "passes/build.h"
 
 typedef struct {
-    tw_text *text;
-    tw_text *file; // where each task goes once it is complete
+    tw_text *file; // where each function goes once it is complete
     const tw_function *function;
-    const tw_liveness *live;
-    const tw_waits *waits;
-    const tw_polling *polling;
     const char *entry;
+    tw_liveness live;
+    tw_waits waits;
+    tw_polling polling;
+    const tw_idiom *idioms;
+    tw_outlining outlining;
+    tw_capturer *capturer;
+    bool *is_defined; // by the number of a routine
+    int *next_function;
+    int *next_message; // in the table of a routine that has one; or NULL
 } emitter;
 
-static void emit_ops(const emitter *e, const tw_block *block);
-
-static const char *type_of(const emitter *e, const tw_value *value) {
-    return tw_c_type(e->text->context, &value->type);
+static const char *type_of(const tw_walker *w, const tw_value *value) {
+    return tw_c_type(w->text->context, &value->type);
 }
 
-static void declare(const emitter *e, const tw_value *variable, const tw_value *value) {
-    tw_line(e->text, "%s v%d", type_of(e, variable), variable->id);
-    tw_write(e->text, "%s%s;", value ? " = " : "",
-             value ? tw_c_value(e->text->context, value) : "");
+static const char *name_of(const tw_walker *w, const tw_value *value) {
+    return tw_c_value(w->text->context, value);
 }
 
-static void emit_poll(const emitter *e, int cost) {
+static void declare(const tw_walker *w, const tw_value *variable, const tw_value *initial) {
+    tw_line(w->text, "%s v%d%s%s;", type_of(w, variable), variable->id, initial ? " = " : "",
+            initial ? name_of(w, initial) : "");
+}
+
+static void assign(const tw_walker *w, const tw_value *variable, const tw_value *value) {
+    tw_line(w->text, "v%d = %s;", variable->id, name_of(w, value));
+}
+
+static void emit_poll(const tw_walker *w, int cost) {
     if (cost > 0) {
-        tw_line(e->text, "TW_POLL(%d, %d);", cost, TW_POLL_INTERVAL);
+        tw_line(w->text, "TW_POLL(%d, %d);", cost, TW_POLL_INTERVAL);
     }
 }
 
-// A loop's results hold the carried values between trips, so `a, b = b, a` needs no more care.
-static void emit_region(const emitter *e, const tw_op *op, int region) {
-    for (int i = 0; tw_is_loop(op) && i < op->results.count; i++) {
-        if (tw_result_is_live(e->live, op, i)) {
-            declare(e, tw_carried(op, i), op->results.items[i]);
-        }
+static void begin_iteration(const tw_walker *w, const tw_op *loop) {
+    const emitter *e = w->state;
+    if (e->waits.ops[loop->id].may_wait) {
+        tw_emit_iteration_start(w->text, loop);
     }
-    if (e->waits->ops[op->id].may_wait) {
-        tw_emit_iteration_start(e->text, op);
-    }
-    emit_poll(e, e->polling->each_iteration[op->id]);
-    emit_ops(e, op->regions[region]);
-    for (int i = 0; i < op->results.count; i++) {
-        if (tw_result_is_live(e->live, op, i)) {
-            tw_line(e->text, "v%d = %s;", op->results.items[i]->id,
-                    tw_c_value(e->text->context, tw_yielded(op, region, i)));
-        }
+    emit_poll(w, e->polling.each_iteration[loop->id]);
+}
+
+static void end_iteration(const tw_walker *w, const tw_op *loop) {
+    const emitter *e = w->state;
+    if (e->waits.ops[loop->id].may_wait) {
+        tw_emit_iteration_end(w->text, &e->waits, w->live, loop);
     }
 }
 
-static void emit_braced_region(const emitter *e, const tw_op *op, int region) {
-    tw_open_brace(e->text);
-    emit_region(e, op, region);
-    if (op->opcode == TW_OP_WHILE) {
-        tw_line(e->text, "if (!%s) break;", tw_c_operand(e->text, op->regions[0]->last, 0));
-    }
-    if (e->waits->ops[op->id].may_wait) {
-        tw_emit_iteration_end(e->text, e->waits, e->live, op);
-    }
-    tw_close_brace(e->text);
-}
-
-static void emit_for(const emitter *e, const tw_op *op) {
+static void begin_for(const tw_walker *w, const tw_op *op) {
+    const emitter *e = w->state;
     const tw_value *index = op->regions[0]->arguments.items[0];
-    const char *start = tw_c_operand(e->text, op, TW_FOR_START);
-    const char *end = tw_c_operand(e->text, op, TW_FOR_END);
-    const char *step = tw_c_operand(e->text, op, TW_FOR_STEP);
-    int64_t known_step = 0;
-    int64_t known_end = TW_MAX_TILE_ELEMENTS;
-    bool is_bounded =
-        tw_most_iterations(op) >= 0 || tw_is_integer(tw_operand(op, TW_FOR_END), &known_end);
-    bool cannot_wrap = tw_is_integer(tw_operand(op, TW_FOR_STEP), &known_step) && known_step > 0 &&
-                       (known_step == 1 || (index->type.dtype == TW_I64 && is_bounded &&
-                                            known_end <= INT64_MAX - known_step));
+    const char *start = tw_c_operand(w->text, op, TW_FOR_START);
+    const char *end = tw_c_operand(w->text, op, TW_FOR_END);
+    const char *step = tw_c_operand(w->text, op, TW_FOR_STEP);
     int id = index->id;
-    if (cannot_wrap) {
-        tw_line(e->text, "for (%s v%d = %s; v%d < %s; v%d += %s)", type_of(e, index), id, start, id,
+    if (e->idioms[op->id] == TW_INDEX_CANNOT_WRAP) {
+        tw_line(w->text, "for (%s v%d = %s; v%d < %s; v%d += %s)", type_of(w, index), id, start, id,
                 end, id, step);
     } else {
-        tw_line(e->text, "u64 trips%d = TW_TRIPS(%s, %s, %s);", id, start, end, step);
-        tw_line(e->text, "for (%s v%d = %s; trips%d--; v%d += %s)", type_of(e, index), id, start,
+        tw_line(w->text, "u64 trips%d = TW_TRIPS(%s, %s, %s);", id, start, end, step);
+        tw_line(w->text, "for (%s v%d = %s; trips%d--; v%d += %s)", type_of(w, index), id, start,
                 id, id, step);
     }
-    emit_braced_region(e, op, 0);
 }
 
-typedef struct {
-    const emitter *emitter;
-    const tw_op *parallel;
-    bool *seen;
-    tw_values values;
-    bool has_inner, has_wait;
-} captures;
+// A walker for another function of the same file.
+static tw_walker begin_function(const tw_walker *w) {
+    tw_walker inner = *w;
+    inner.text = TW_NEW(w->text->context, tw_text, 1);
+    inner.text->context = w->text->context;
+    return inner;
+}
 
-static void capture_operands(tw_op *op, void *state) {
-    captures *c = state;
-    c->has_inner |= op->opcode == TW_OP_PARALLEL && op != c->parallel;
-    c->has_wait |= c->emitter->waits->ops[op->id].may_wait;
-    for (int i = 0; c->emitter->live->ops[op->id] && i < op->operands.count; i++) {
-        tw_value *x = tw_operand(op, i);
-        if (!c->seen[x->id] && tw_operand_is_live(c->emitter->live, op, i) &&
-            !tw_defined_by(x, TW_OP_CONST) && !tw_defined_inside(x, c->parallel)) {
-            c->seen[x->id] = true;
-            TW_PUSH(c->emitter->text->context, &c->values, x);
-        }
-    }
+// Follows the function's head.
+static void open_body(const tw_walker *w, const char *spent) {
+    const emitter *e = w->state;
+    tw_text *text = w->text;
+    tw_write(text, "\n#if TW_DEFINES(%d)\n", (*e->next_function)++);
+    tw_open_brace(text);
+    tw_line(text, "char *scratch = worker->scratch;");
+    tw_line(text, "unsigned spent = %s;", spent);
+}
+
+static void end_function(const tw_walker *w) {
+    const emitter *e = w->state;
+    tw_line(w->text, "return 0;");
+    tw_close_brace(w->text);
+    tw_write(e->file, "%s\n#else\n;\n#endif\n", w->text->chars);
 }
 
 // The indices count like the digits of a number, so that a block costs no division.
-static void emit_block_loop(const emitter *task, const tw_op *op) {
-    tw_text *text = task->text;
+static void emit_block_loop(const tw_walker *w, const tw_op *op) {
+    const emitter *e = w->state;
+    tw_text *text = w->text;
     tw_value **indices = op->regions[0]->arguments.items;
     tw_line(text, "i64 rest = begin;");
     for (int axis = op->operands.count - 1; axis >= 0; axis--) {
@@ -126,10 +116,10 @@ static void emit_block_loop(const emitter *task, const tw_op *op) {
         tw_line(text, "rest /= %s;", extent);
     }
     tw_line(text, "for (i64 block = begin; %s; block++)",
-            task->waits->ops[op->id].may_wait ? "(worker->block = block) < worker->end"
-                                              : "block < end");
+            e->waits.ops[op->id].may_wait ? "(worker->block = block) < worker->end"
+                                          : "block < end");
     tw_open_brace(text);
-    emit_ops(task, op->regions[0]);
+    tw_emit_block(w, op->regions[0]);
     for (int axis = op->operands.count - 1; axis > 0; axis--) {
         tw_line(text, "if (++v%d < %s) continue;", indices[axis]->id, tw_c_operand(text, op, axis));
         tw_line(text, "v%d = 0;", indices[axis]->id);
@@ -138,43 +128,42 @@ static void emit_block_loop(const emitter *task, const tw_op *op) {
     tw_close_brace(text);
 }
 
-static void open_function(tw_text *text) {
-    tw_open_brace(text);
-    tw_line(text, "char *scratch = worker->scratch;");
-    tw_line(text, "unsigned spent = 0;");
+typedef struct {
+    const tw_waits *waits;
+    bool has_parallel, has_wait;
+} contents;
+
+static void note_contents(tw_op *op, void *state) {
+    contents *c = state;
+    c->has_parallel |= op->opcode == TW_OP_PARALLEL;
+    c->has_wait |= c->waits->ops[op->id].may_wait;
 }
 
-static void close_function(tw_text *text) {
-    tw_line(text, "return 0;");
-    tw_close_brace(text);
-    tw_write(text, "\n");
-}
-
-static void define_task(const emitter *e, const tw_op *op, const char *name, const captures *c) {
-    tw_values captured = c->values;
-    emitter task = *e;
-    tw_text *text = task.text = &(tw_text){.context = e->text->context};
-    tw_line(text, "struct %s", name);
-    tw_open_brace(text);
+static void define_task(const tw_walker *outer, const tw_op *op, const char *name,
+                        tw_values captured, bool has_wait) {
+    const emitter *e = outer->state;
+    tw_walker w = begin_function(outer);
+    tw_line(w.text, "struct %s", name);
+    tw_open_brace(w.text);
     for (int i = 0; i < captured.count; i++) {
-        declare(&task, captured.items[i], NULL);
+        declare(&w, captured.items[i], NULL);
     }
-    tw_close_brace(text);
-    tw_write(text, ";\n");
-    tw_line(text, "static int %s(tw_worker *worker, const void *captured, i64 begin, i64 end)",
-            name);
-    open_function(text);
-    tw_line(text, "const struct %s *outer = captured;", name);
+    tw_close_brace(w.text);
+    tw_write(w.text, ";\n");
+    tw_line(w.text,
+            "%sTW_LOCAL int %s(tw_worker *worker, const void *captured, i64 begin, i64 end)",
+            e->outlining.is_long[op->id] ? "TW_UNOPTIMIZED " : "", name);
+    open_body(&w, "0");
+    tw_line(w.text, "const struct %s *outer = captured;", name);
     for (int i = 0; i < captured.count; i++) {
         const tw_value *x = captured.items[i];
-        tw_line(text, "%s v%d = outer->v%d;", type_of(e, x), x->id, x->id);
+        tw_line(w.text, "%s v%d = outer->v%d;", type_of(&w, x), x->id, x->id);
     }
-    if (c->has_wait || e->waits->ops[op->id].is_in_wait) {
-        tw_emit_wait_variables(text);
+    if (has_wait || e->waits.ops[op->id].is_in_wait) {
+        tw_emit_wait_variables(w.text);
     }
-    emit_block_loop(&task, op);
-    close_function(text);
-    tw_write(e->file, "%s", text->chars);
+    emit_block_loop(&w, op);
+    end_function(&w);
 }
 
 // For a profile: the author's name for the loop or one around it.
@@ -187,22 +176,23 @@ static const char *loop_label(const tw_op *loop) {
     return "";
 }
 
-static void emit_parallel(const emitter *e, tw_op *op) {
-    tw_text *text = e->text;
-    captures c = {e, op, TW_NEW(text->context, bool, e->function->value_count)};
-    capture_operands(op, &c);
-    tw_walk(op->regions[0], capture_operands, &c);
+static void emit_parallel(const tw_walker *w, const tw_op *op) {
+    const emitter *e = w->state;
+    tw_text *text = w->text;
+    tw_values captured = tw_find_captures(e->capturer, op, op).inputs;
+    contents inner = {&e->waits};
+    tw_walk(op->regions[0], note_contents, &inner);
     const char *name = tw_format(text->context, "%s_task%d", e->entry, op->id);
-    define_task(e, op, name, &c);
+    define_task(w, op, name, captured, inner.has_wait);
     tw_line(text,
             "static const tw_parallel_loop loop%d = {%s, %" PRId64 ", %d, %d, %s, %d, %d, %d};",
-            op->id, name, op->attrs[TW_ATTR_WORK], c.has_inner,
+            op->id, name, op->attrs[TW_ATTR_WORK], inner.has_parallel,
             (int)op->attrs[TW_ATTR_PRODUCT_FIRST], tw_c_string(text->context, loop_label(op)),
-            (int)tw_max(TW_POLL_INTERVAL / e->polling->each_iteration[op->id], 1),
-            e->waits->ops[op->id].may_wait, e->function->op_count);
+            (int)tw_max(TW_POLL_INTERVAL / e->polling.each_iteration[op->id], 1),
+            e->waits.ops[op->id].may_wait, e->function->op_count);
     tw_line(text, "if (worker->parallel(worker, &loop%d, &(struct %s){", op->id, name);
-    for (int i = 0; i < c.values.count; i++) {
-        tw_write(text, "%sv%d", i ? ", " : "", c.values.items[i]->id);
+    for (int i = 0; i < captured.count; i++) {
+        tw_write(text, "%sv%d", i ? ", " : "", captured.items[i]->id);
     }
     tw_write(text, "}, ");
     for (int axis = 0; axis < op->operands.count; axis++) {
@@ -211,32 +201,31 @@ static void emit_parallel(const emitter *e, tw_op *op) {
     tw_write(text, ")) return 1;");
 }
 
-static void emit_control(const emitter *e, tw_op *op) {
-    for (int i = 0; i < op->results.count; i++) {
-        if (tw_result_is_live(e->live, op, i)) {
-            declare(e, op->results.items[i], tw_is_loop(op) ? tw_initial(op, i) : NULL);
-        }
+// An op's text, and for an assertion its file and line too.
+static const char *literal_message(tw_context *context, const tw_op *op) {
+    const char *text = tw_c_string(context, tw_text_of(op));
+    if (op->opcode != TW_OP_ASSERT) {
+        return text;
     }
-    if (e->waits->ops[op->id].may_wait && op->opcode != TW_OP_PARALLEL) {
-        tw_emit_wait_start(e->text, e->waits, op);
-    }
-    if (op->opcode == TW_OP_IF) {
-        tw_line(e->text, "if (%s)", tw_c_operand(e->text, op, 0));
-        emit_braced_region(e, op, 0);
-        tw_write(e->text, " else");
-        emit_braced_region(e, op, 1);
-    } else if (op->opcode == TW_OP_FOR) {
-        emit_for(e, op);
-    } else if (op->opcode == TW_OP_WHILE) {
-        tw_line(e->text, "for (;;)");
-        emit_braced_region(e, op, 0);
-    } else {
-        emit_parallel(e, op);
-    }
+    return tw_format(context, "%s, %s, %d", text,
+                     tw_c_string(context, op->location.file ? op->location.file : ""),
+                     op->location.line);
 }
 
-static void emit_effect(tw_text *text, const tw_op *op) {
-    const char *message = tw_c_string(text->context, tw_text_of(op));
+static const char *message_of(const tw_walker *w, const tw_op *op) {
+    const emitter *e = w->state;
+    tw_context *context = w->text->context;
+    if (!e->next_message) {
+        return literal_message(context, op);
+    }
+    const char *site = tw_format(context, "messages[%d]", (*e->next_message)++);
+    return op->opcode == TW_OP_ASSERT
+               ? tw_format(context, "%s.text, %s.file, %s.line", site, site, site)
+               : tw_format(context, "%s.text", site);
+}
+
+static void emit_effect(const tw_walker *w, const tw_op *op) {
+    tw_text *text = w->text;
     if (op->opcode == TW_OP_FENCE) {
         tw_line(text, "__atomic_thread_fence(__ATOMIC_ACQ_REL);");
     } else if (op->opcode == TW_OP_PREFETCH) {
@@ -249,54 +238,163 @@ static void emit_effect(tw_text *text, const tw_op *op) {
         tw_line(text, "worker->tallies[%d] += %s;", (int)op->attrs[TW_ATTR_NUMBER],
                 tw_c_operand(text, op, 0));
     } else if (op->opcode == TW_OP_ASSERT) {
-        tw_line(text, "if (!%s) return worker->fail(worker, %s, %s, %d);",
-                tw_c_operand(text, op, 0), message,
-                tw_c_string(text->context, op->location.file ? op->location.file : ""),
-                op->location.line);
+        tw_line(text, "if (__builtin_expect(!%s, 0)) return worker->fail(worker, %s);",
+                tw_c_operand(text, op, 0), message_of(w, op));
     } else if (op->opcode == TW_OP_PRINT) {
         const char *value = op->operands.count == 0
                                 ? "0"
                                 : tw_format(text->context, "(u64 *)&(%s){%s}",
                                             tw_dtypes[tw_operand(op, 0)->type.dtype].name,
                                             tw_c_operand(text, op, 0));
-        tw_line(text, "if (worker->print(worker, %s, %s, %d)) return 1;", message, value,
+        tw_line(text, "if (worker->print(worker, %s, %s, %d)) return 1;", message_of(w, op), value,
                 (int)op->attrs[TW_ATTR_FINISH]);
     }
 }
 
-static void emit_ops(const emitter *e, const tw_block *block) {
-    TW_FOR_EACH_OP (op, block) {
-        if (!e->live->ops[op->id] || op->opcode == TW_OP_CONST || op->opcode == TW_OP_YIELD) {
-            continue;
+static void emit_in_place(const tw_walker *w, const tw_op *op) {
+    const emitter *e = w->state;
+    tw_op cached;
+    if (e->idioms[op->id] == TW_NEVER_STREAMS) {
+        cached = *op;
+        cached.attrs[TW_ATTR_STREAM] = 0;
+        op = &cached;
+    }
+    emit_poll(w, e->polling.before[op->id]);
+    if (op->opcode == TW_OP_PARALLEL) {
+        emit_parallel(w, op);
+    } else if (op->region_count > 0) {
+        if (e->waits.ops[op->id].may_wait) {
+            tw_emit_wait_start(w->text, &e->waits, op);
         }
-        emit_poll(e, e->polling->before[op->id]);
-        if (op->region_count > 0) {
-            emit_control(e, op);
-        } else if (tw_ops[op->opcode].op_class == TW_EFFECT) {
-            emit_effect(e->text, op);
-        } else if (op->opcode == TW_OP_ALLOC ||
-                   (op->operands.count > 0 && tw_operand(op, 0)->type.is_array)) {
-            tw_emit_array_op(e->text, op);
-        } else {
-            tw_emit_arithmetic(e->text, op);
-        }
-        if (e->waits->ops[op->id].steers) {
-            tw_emit_steering_access(e->text, e->waits, op);
-        }
+        tw_emit_control(w, op);
+    } else if (tw_ops[op->opcode].op_class == TW_EFFECT) {
+        emit_effect(w, op);
+    } else if (op->opcode == TW_OP_ALLOC ||
+               (op->operands.count > 0 && tw_operand(op, 0)->type.is_array)) {
+        tw_emit_array_op(w->text, op);
+    } else {
+        tw_emit_arithmetic(w->text, op, e->idioms[op->id]);
+    }
+    if (e->waits.ops[op->id].steers) {
+        tw_emit_steering_access(w->text, &e->waits, op);
     }
 }
 
-static void emit_parameter(const emitter *e, const tw_value *parameter) {
-    const char *type = type_of(e, parameter);
+static void write_parameters(const tw_walker *w, tw_values values, const char *declarator) {
+    for (int i = 0; i < values.count; i++) {
+        tw_write(w->text, ", %s %s%d", type_of(w, values.items[i]), declarator,
+                 values.items[i]->id);
+    }
+}
+
+static const tw_op *emit_or_call(const tw_walker *w, const tw_op *op, const tw_call *call);
+
+// Inputs come by address, which costs the unoptimised caller least.
+static void define_routine(const tw_walker *caller, const tw_routine *routine, const char *name) {
+    tw_walker w = begin_function(caller);
+    emitter e = *(const emitter *)caller->state;
+    e.next_message = routine->literals.messages.count > 0 ? &(int){0} : NULL;
+    w.state = &e;
+    tw_values inputs = routine->captures.inputs;
+    tw_values outputs = routine->captures.outputs;
+    tw_line(w.text, "%sTW_LOCAL int %s(tw_worker *worker, unsigned *all_spent",
+            routine->only_calls ? "TW_UNOPTIMIZED " : "", name);
+    write_parameters(&w, inputs, "const *in");
+    write_parameters(&w, outputs, "*out");
+    write_parameters(&w, routine->literals.constants, "v");
+    tw_write(w.text, "%s)", e.next_message ? ", const tw_message_site *messages" : "");
+    open_body(&w, "*all_spent");
+    for (int i = 0; i < inputs.count; i++) {
+        const tw_value *x = inputs.items[i];
+        tw_line(w.text, "%s v%d = *in%d;", type_of(&w, x), x->id, x->id);
+    }
+    const tw_op *done = emit_or_call(&w, routine->first, routine->call_at_top);
+    if (done != routine->last) {
+        tw_emit_run(&w, done->next, routine->last);
+    }
+    for (int i = 0; i < outputs.count; i++) {
+        tw_line(w.text, "*out%d = v%d;", outputs.items[i]->id, outputs.items[i]->id);
+    }
+    tw_line(w.text, "*all_spent = spent;");
+    end_function(&w);
+}
+
+// Gives the argument that passes their table, if there are any.
+static const char *emit_messages(const tw_walker *w, tw_op_list messages) {
+    if (messages.count == 0) {
+        return "";
+    }
+    tw_line(w->text, "static const tw_message_site messages%d[] = {", messages.items[0]->id);
+    for (int i = 0; i < messages.count; i++) {
+        tw_write(w->text, "{%s}, ", literal_message(w->text->context, messages.items[i]));
+    }
+    tw_write(w->text, "};");
+    return tw_format(w->text->context, ", messages%d", messages.items[0]->id);
+}
+
+static void write_arguments(const tw_walker *w, tw_values values, const char *prefix) {
+    for (int i = 0; i < values.count; i++) {
+        tw_write(w->text, ", %s%s", prefix, name_of(w, values.items[i]));
+    }
+}
+
+static const tw_op *emit_or_call(const tw_walker *w, const tw_op *op, const tw_call *call) {
+    const emitter *e = w->state;
+    if (!call) {
+        emit_in_place(w, op);
+        return op;
+    }
+    int number = call->routine->number;
+    const char *name = tw_format(w->text->context, "%s_routine%d", e->entry, number);
+    if (!e->is_defined[number]) {
+        e->is_defined[number] = true;
+        define_routine(w, call->routine, name);
+    }
+    for (int i = 0; i < call->captures.outputs.count; i++) {
+        declare(w, call->captures.outputs.items[i], NULL);
+    }
+    const char *table = emit_messages(w, call->literals.messages);
+    tw_line(w->text, "if (%s(worker, &spent", name);
+    write_arguments(w, call->captures.inputs, "&");
+    write_arguments(w, call->captures.outputs, "&");
+    write_arguments(w, call->literals.constants, "");
+    tw_write(w->text, "%s)) return 1;", table);
+    return call->last;
+}
+
+static const tw_op *emit_op(const tw_walker *w, const tw_op *op) {
+    const emitter *e = w->state;
+    return op->opcode == TW_OP_YIELD ? op : emit_or_call(w, op, e->outlining.calls[op->id]);
+}
+
+static const tw_syntax syntax = {name_of,         declare,       assign, begin_for,
+                                 begin_iteration, end_iteration, emit_op};
+
+static void emit_parameter(const tw_walker *w, const tw_value *parameter) {
+    const char *type = type_of(w, parameter);
     int index = parameter->index;
-    tw_line(e->text, "%s v%d = ", type, parameter->id);
+    tw_line(w->text, "%s v%d = ", type, parameter->id);
     if (parameter->type.is_array) {
-        tw_write(e->text, "%s_of(&arguments[%d].array);", type, index);
-        tw_line(e->text, "v%d.streaming = tw_streaming_of(worker, &arguments[%d].array, %d, %d);",
+        tw_write(w->text, "%s_of(&arguments[%d].array);", type, index);
+        tw_line(w->text, "v%d.streaming = tw_streaming_of(worker, &arguments[%d].array, %d, %d);",
                 parameter->id, index, parameter->type.rank, tw_bytes(parameter->type.dtype));
     } else {
-        tw_write(e->text, "TW_UNALIGNED(%s, &arguments[%d].bits);", type, index);
+        tw_write(w->text, "TW_UNALIGNED(%s, &arguments[%d].bits);", type, index);
     }
+}
+
+// A wait's hashes are variables of its task.
+static bool is_pinned(const void *state, const tw_op *op) {
+    const emitter *e = state;
+    const tw_wait_role *role = &e->waits.ops[op->id];
+    return (role->may_wait && op->opcode != TW_OP_PARALLEL) ||
+           (role->steers && tw_is_hashed_access(op));
+}
+
+static int64_t variant_of(const void *state, const tw_op *op) {
+    const emitter *e = state;
+    return (int64_t)e->polling.before[op->id] << 36 |
+           (int64_t)e->polling.each_iteration[op->id] << 4 | e->idioms[op->id];
 }
 
 const char *tw_entry_name(tw_context *context, int number) {
@@ -304,18 +402,25 @@ const char *tw_entry_name(tw_context *context, int number) {
 }
 
 void tw_emit_c(tw_text *source, const tw_function *function, int number) {
-    tw_text entry = {.context = source->context};
-    tw_liveness live = tw_find_liveness(function);
-    tw_waits waits = tw_find_waits(function);
-    tw_polling polling = tw_plan_polling(function, &live);
-    emitter e = {
-        &entry, source, function, &live, &waits, &polling, tw_entry_name(source->context, number)};
-    tw_line(&entry, "int %s(tw_worker *worker, const tw_argument *arguments)", e.entry);
-    open_function(&entry);
+    tw_context *context = source->context;
+    emitter e = {source, function, tw_entry_name(context, number), tw_find_liveness(function),
+                 tw_find_waits(function)};
+    e.polling = tw_plan_polling(function, &e.live);
+    e.idioms = tw_find_idioms(function, tw_needs_outlining(function, &e.live));
+    e.outlining =
+        tw_plan_outlining(function, &e.live, (tw_outline_rules){is_pinned, variant_of, &e});
+    e.is_defined = TW_NEW(context, bool, e.outlining.routine_count);
+    tw_capturer capturer = tw_new_capturer(function, &e.live);
+    e.capturer = &capturer;
+    e.next_function = &(int){number};
+
+    tw_walker w = {&syntax, &(tw_text){.context = context}, &e.live, &e};
+    tw_line(w.text, "%sint %s(tw_worker *worker, const tw_argument *arguments)",
+            e.outlining.is_entry_long ? "TW_UNOPTIMIZED " : "", e.entry);
+    open_body(&w, "0");
     for (int i = 0; i < function->body->arguments.count; i++) {
-        emit_parameter(&e, function->body->arguments.items[i]);
+        emit_parameter(&w, function->body->arguments.items[i]);
     }
-    emit_ops(&e, function->body);
-    close_function(&entry);
-    tw_write(source, "%s", entry.chars);
+    tw_emit_block(&w, function->body);
+    end_function(&w);
 }

@@ -135,7 +135,7 @@ static const form directed_forms[] = {
 };
 
 static const form round_to_bf16 = {.vector = "tw_round_vbf16($0)"};
-static const form safe_division = OPERATOR(DIV, "$0 / $1");
+static const form plain_division = OPERATOR(DIV, "$0 / $1");
 
 typedef struct {
     tw_text *text;
@@ -148,10 +148,6 @@ typedef struct {
 } call;
 
 static const form *find_form(const call *c, const tw_op *op) {
-    int64_t divisor = 0;
-    if (c->opcode == TW_OP_DIV && tw_is_integer(tw_operand(op, 1), &divisor) && divisor > 0) {
-        return &safe_division;
-    }
     bool is_directed = c->rounding > TW_ROUND_NEAREST;
     const form *table = is_directed ? directed_forms : forms;
     int count = is_directed ? TW_COUNT(directed_forms) : TW_COUNT(forms);
@@ -267,14 +263,7 @@ static void emit_shuffle(const call *c, const tw_op *op) {
     tw_write(c->text, ");");
 }
 
-// The cast to bf16 whose result this op widens again, if any. Together they only round.
-static const tw_op *narrowing_undone_by(const tw_op *op) {
-    bool widens = op->opcode == TW_OP_CAST && tw_operand(op, 0)->type.dtype == TW_BF16;
-    const tw_op *narrowing = widens ? tw_defined_by(tw_operand(op, 0), TW_OP_CAST) : NULL;
-    return narrowing && narrowing->block == op->block ? narrowing : NULL;
-}
-
-void tw_emit_arithmetic(tw_text *text, const tw_op *op) {
+void tw_emit_arithmetic(tw_text *text, const tw_op *op, tw_idiom idiom) {
     const tw_type *type = &tw_result(op)->type;
     call c = {text,
               op->opcode,
@@ -295,11 +284,10 @@ void tw_emit_arithmetic(tw_text *text, const tw_op *op) {
         emit_shuffle(&c, op);
         return;
     }
-    const form *f = find_form(&c, op);
-    const tw_op *narrowing = narrowing_undone_by(op);
-    if (narrowing) {
+    const form *f = idiom == TW_DIVIDES_BY_POSITIVE ? &plain_division : find_form(&c, op);
+    if (idiom == TW_ROUNDS_TO_BF16) {
         f = &round_to_bf16;
-        c.operands[0] = tw_c_operand(text, narrowing, 0);
+        c.operands[0] = tw_c_operand(text, tw_operand(op, 0)->op, 0);
         c.from = TW_F32;
     }
     tw_c_define(text, op);

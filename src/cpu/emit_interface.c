@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "analysis/alias.h"
-#include "cpu/emitter.h"
+#include "codegen/names.h"
 
 bool tw_is_identifier(const char *name) {
     static const char allowed[] = "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";

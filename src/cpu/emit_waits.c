@@ -1,7 +1,7 @@
 #include "cpu/emit_waits.h"
 
 #include "analysis/alias.h"
-#include "cpu/emitter.h"
+#include "codegen/names.h"
 
 void tw_emit_wait_variables(tw_text *text) {
     tw_line(text, "u64 seen_hash = 0, count_hash = 0;");
@@ -37,10 +37,15 @@ static bool hides_state(const tw_op *op) {
     return op->opcode == TW_OP_GEMM || (op->opcode == TW_OP_ATOMIC && tw_result(op)->type.rank > 0);
 }
 
+bool tw_is_hashed_access(const tw_op *op) {
+    return hides_state(op) || op->opcode == TW_OP_PARALLEL || op->opcode == TW_OP_READ ||
+           op->opcode == TW_OP_ATOMIC;
+}
+
 void tw_emit_steering_access(tw_text *text, const tw_waits *waits, const tw_op *op) {
     if (hides_state(op) || op->opcode == TW_OP_PARALLEL) {
         tw_line(text, "has_advanced = 1;");
-    } else if (op->opcode == TW_OP_READ || op->opcode == TW_OP_ATOMIC) {
+    } else if (tw_is_hashed_access(op)) {
         const char *hash = waits->ops[op->id].is_tally ? "count_hash" : "seen_hash";
         tw_line(text, "TW_HASH(%s, %s);", hash, tw_c_operand(text, op, 1));
         tw_line(text, "TW_HASH(%s, v%d);", hash, tw_result(op)->id);

@@ -12,6 +12,8 @@ void tw_emit_wait_variables(tw_text *text);
 // Ahead of the loop.
 void tw_emit_wait_start(tw_text *text, const tw_waits *waits, const tw_op *loop);
 void tw_emit_iteration_start(tw_text *text, const tw_op *loop);
+// Whether the next function prints anything for this op.
+bool tw_is_hashed_access(const tw_op *op);
 // After any op that steers.
 void tw_emit_steering_access(tw_text *text, const tw_waits *waits, const tw_op *op);
 // Where the loop is known to go on, and its results hold the next carried values.

@@ -51,6 +51,13 @@ static void find_written(void *argument) {
     }
 }
 
+// A piece costs a process and a parse of the prelude, which are little beside so much code.
+static int piece_count(const compilation *c, const tw_text *source) {
+    enum { LEAST_PIECE_BYTES = 32 << 10 };
+    int64_t code_bytes = source->length - (int64_t)strlen(c->isa->prelude);
+    return (int)tw_min(code_bytes / LEAST_PIECE_BYTES, tw_min(c->threads, TW_MAX_PIECES));
+}
+
 static void compile_for_cpu(void *argument) {
     compilation *c = argument;
     tw_program *program = c->program;
@@ -70,6 +77,7 @@ static void compile_for_cpu(void *argument) {
         program->kernels[i].code =
             (tw_machine_code){NULL, &c->isa->support, tw_scratch_bytes(lowered), c->threads};
     }
+    compiler.pieces = piece_count(c, &source);
     program->library = tw_load_library(&c->context, &compiler, source.chars);
     for (int i = 0; i < program->count; i++) {
         void *entry = dlsym(program->library, tw_entry_name(&c->context, i));

@@ -77,15 +77,23 @@ typedef struct {
 } words;
 
 typedef struct {
+    words command;
+    const char *output;
+    pid_t child; // 0 unless it is running
+} job;
+
+// Jobs that run at the same time.
+typedef struct {
     tw_context *context;
     const tw_compiler *compiler;
-    words command, environment;
-    const char *output;
+    job *jobs;
+    int count;
+    words environment;
     int log; // in memory, so that the compiler can say that a disk is full
 } run;
 
 // In a process group of its own, so that its children can be killed with it.
-static pid_t start(const run *r) {
+static pid_t start(const run *r, words command) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, r->log, STDOUT_FILENO);
@@ -96,7 +104,7 @@ static pid_t start(const run *r) {
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
     pid_t child = 0;
     int failure = posix_spawn(&child, r->compiler->path, &actions, &attributes,
-                              (char *const *)r->command.items, (char *const *)r->environment.items);
+                              (char *const *)command.items, (char *const *)r->environment.items);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     if (failure) {
@@ -106,35 +114,46 @@ static pid_t start(const run *r) {
     return child;
 }
 
-// Gives its status as waitpid does.
-static int finish(tw_context *context, const tw_compiler *compiler, pid_t child) {
-    const struct timespec millisecond = {.tv_nsec = 1000000};
-    tw_watch watch = {compiler->interrupt};
-    int status = 0;
-    for (int64_t waited = 0; waitpid(child, &status, WNOHANG) == 0; waited++) {
-        bool is_late = (double)waited > 1000 * compiler->timeout_seconds;
-        if (is_late || tw_is_interrupted(&watch)) {
-            kill(-child, SIGKILL);
-            waitpid(child, &status, 0);
-            tw_fail(context, is_late ? TW_ERROR_TIMEOUT : TW_ERROR_INTERRUPTED, TW_NOWHERE,
-                    "the C compiler %s was stopped after %.3g seconds", compiler->path,
-                    (double)waited / 1000);
-        }
-        nanosleep(&millisecond, NULL);
-    }
-    return status;
-}
-
-static void run_to_end(void *argument) {
-    const run *r = argument;
-    int status = finish(r->context, r->compiler, start(r));
-    if (status != 0 || access(r->output, R_OK) != 0) {
+static void check_result(const run *r, const job *j, int status) {
+    if (status != 0 || access(j->output, R_OK) != 0) {
         char said[LONGEST_QUOTE];
         int length = (int)tw_max(pread(r->log, said, sizeof said, 0), 0);
         tw_fail(r->context, TW_ERROR_TOOLCHAIN, TW_NOWHERE, "the C compiler %s %s %d:\n%.*s",
                 r->compiler->path,
                 WIFSIGNALED(status) ? "was killed by signal" : "failed with status",
                 WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status), length, said);
+    }
+}
+
+// Gives whether any job is still running.
+static bool reap(const run *r) {
+    bool is_running = false;
+    for (job *j = r->jobs; j < r->jobs + r->count; j++) {
+        int status = 0;
+        if (j->child && waitpid(j->child, &status, WNOHANG) != 0) {
+            j->child = 0;
+            check_result(r, j, status);
+        }
+        is_running |= j->child != 0;
+    }
+    return is_running;
+}
+
+static void run_to_end(void *argument) {
+    const run *r = argument;
+    for (int i = 0; i < r->count; i++) {
+        r->jobs[i].child = start(r, r->jobs[i].command);
+    }
+    const struct timespec millisecond = {.tv_nsec = 1000000};
+    tw_watch watch = {r->compiler->interrupt};
+    for (int64_t waited = 0; reap(r); waited++) {
+        bool is_late = (double)waited > 1000 * r->compiler->timeout_seconds;
+        if (is_late || tw_is_interrupted(&watch)) {
+            tw_fail(r->context, is_late ? TW_ERROR_TIMEOUT : TW_ERROR_INTERRUPTED, TW_NOWHERE,
+                    "the C compiler %s was stopped after %.3g seconds", r->compiler->path,
+                    (double)waited / 1000);
+        }
+        nanosleep(&millisecond, NULL);
     }
 }
 
@@ -153,8 +172,8 @@ static words environment_for(tw_context *context, const char *output) {
     return environment;
 }
 
-static words command_for(tw_context *context, const tw_compiler *compiler,
-                         const char *const *arguments, const char *output) {
+static job job_for(tw_context *context, const tw_compiler *compiler, const char *const *arguments,
+                   const char *output) {
     words command = {0};
     TW_PUSH(context, &command, compiler->path);
     char *flags = tw_copy_string(context, compiler->flags, strlen(compiler->flags));
@@ -169,13 +188,11 @@ static words command_for(tw_context *context, const tw_compiler *compiler,
     for (int i = 0; i < TW_COUNT(last); i++) {
         TW_PUSH(context, &command, last[i]);
     }
-    return command;
+    return (job){command, output};
 }
 
-void tw_run_compiler(tw_context *context, const tw_compiler *compiler, const char *const *arguments,
-                     const char *output) {
-    run r = {context, compiler, command_for(context, compiler, arguments, output),
-             environment_for(context, output), output};
+static void run_jobs(tw_context *context, const tw_compiler *compiler, job *jobs, int count) {
+    run r = {context, compiler, jobs, count, environment_for(context, jobs[0].output)};
     r.log = memfd_create("log", MFD_CLOEXEC);
     if (r.log < 0) {
         tw_fail(context, TW_ERROR_TOOLCHAIN, TW_NOWHERE, "cannot run the C compiler %s: %s",
@@ -183,10 +200,35 @@ void tw_run_compiler(tw_context *context, const tw_compiler *compiler, const cha
     }
     tw_error error;
     tw_status status = tw_try(context, &error, run_to_end, &r);
+    for (int i = 0; i < count; i++) {
+        if (jobs[i].child) {
+            kill(-jobs[i].child, SIGKILL);
+            waitpid(jobs[i].child, NULL, 0);
+        }
+    }
     close(r.log);
     if (status != TW_OK) {
         tw_fail(context, status, TW_NOWHERE, "%s", error.message);
     }
+}
+
+void tw_run_compiler(tw_context *context, const tw_compiler *compiler, const char *const *arguments,
+                     const char *output) {
+    job only = job_for(context, compiler, arguments, output);
+    run_jobs(context, compiler, &only, 1);
+}
+
+// Appends the paths of the objects.
+static void compile_pieces(tw_context *context, const tw_compiler *compiler, const char *input,
+                           words *objects) {
+    job *jobs = TW_NEW(context, job, compiler->pieces);
+    for (int i = 0; i < compiler->pieces; i++) {
+        const char *arguments[] = {"-c", tw_format(context, "-DTW_PIECES=%d", compiler->pieces),
+                                   tw_format(context, "-DTW_PIECE=%d", i), input, NULL};
+        jobs[i] = job_for(context, compiler, arguments, tw_format(context, "%s.%d.o", input, i));
+        TW_PUSH(context, objects, jobs[i].output);
+    }
+    run_jobs(context, compiler, jobs, compiler->pieces);
 }
 
 const char *tw_build_library(tw_context *context, const tw_compiler *compiler, const char *source,
@@ -197,6 +239,15 @@ const char *tw_build_library(tw_context *context, const tw_compiler *compiler, c
         tw_fail(context, TW_ERROR_TOOLCHAIN, TW_NOWHERE, "cannot write %s: %s", input,
                 strerror(errno));
     }
-    tw_run_compiler(context, compiler, (const char *[]){"-shared", input, "-lm", NULL}, output);
+    words arguments = {0};
+    TW_PUSH(context, &arguments, "-shared");
+    if (compiler->pieces > 1) {
+        compile_pieces(context, compiler, input, &arguments);
+    } else {
+        TW_PUSH(context, &arguments, input);
+    }
+    TW_PUSH(context, &arguments, "-lm");
+    TW_PUSH(context, &arguments, NULL);
+    tw_run_compiler(context, compiler, arguments.items, output);
     return output;
 }

@@ -5,12 +5,15 @@
 #include "base/context.h"
 #include "base/interrupt.h"
 
+enum { TW_MAX_PIECES = 8 };
+
 typedef struct {
     const char *path;
     const char *flags;    // separated by spaces
     const char *identity; // changes whenever the compiler or the flags do
     double timeout_seconds;
     const tw_interrupt *interrupt;
+    int pieces; // in how many to compile a library at once, if more than 1: see prelude/kernel.h
 } tw_compiler;
 
 // TILEWRIGHT_CC, or else the first of cc, gcc and clang on the PATH. Fails with

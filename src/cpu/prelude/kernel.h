@@ -47,6 +47,28 @@ TW_ARRAY_TYPE(12)
 #define TW_COPY_AXIS(to, from, axis, origin) \
     {(to).dim[axis], (to).stride[axis], (from).dim[axis], (from).stride[axis], origin}
 
+// A long file is compiled several times at once, and each piece defines some of its functions.
+#ifdef TW_PIECES
+#define TW_DEFINES(function) ((function) % TW_PIECES == TW_PIECE)
+#define TW_LOCAL __attribute__((noinline, visibility("hidden")))
+#else
+#define TW_DEFINES(function) 1
+#define TW_LOCAL static __attribute__((noinline))
+#endif
+
+// A long body is mostly calls, and takes far longer to optimise than to run.
+#if defined(__clang__)
+#define TW_UNOPTIMIZED __attribute__((noinline, optnone))
+#else
+#define TW_UNOPTIMIZED __attribute__((noinline, optimize("O0")))
+#endif
+
+// Of a print or an assertion, in a routine that serves several.
+typedef struct {
+    const char *text, *file;
+    int line;
+} tw_message_site;
+
 // Lets a failed assertion or the host end work that may be long, once in so many instructions.
 #define TW_POLL(cost, interval)                                                                    \
     if (__builtin_expect((spent += (cost)) >= (interval), 0) && (spent = 0, worker->poll(worker))) \

@@ -5,7 +5,8 @@
 #include <string.h>
 
 #include "base/printer.h"
-#include "cpu/emitter.h"
+#include "codegen/names.h"
+#include "codegen/walk.h"
 #include "cuda/emit/emitter.h"
 #include "passes/build.h"
 
@@ -13,9 +14,7 @@ static const char prelude[] = {
 #include "cuda_prelude.inc"
 };
 
-static void emit_ops(const tw_emitter *e, const tw_block *block);
-
-static void assign(const tw_emitter *e, const tw_value *variable, const char *element) {
+static void fill(const tw_emitter *e, const tw_value *variable, const char *element) {
     if (!tw_is_tile(&variable->type)) {
         tw_line(e->text, "v%d = %s;", variable->id, element);
         return;
@@ -25,26 +24,23 @@ static void assign(const tw_emitter *e, const tw_value *variable, const char *el
     tw_close_brace(e->text);
 }
 
-// A loop's results hold the carried values between trips, so `a, b = b, a` needs no more care.
-static void emit_region(const tw_emitter *e, const tw_op *op, int region) {
-    for (int i = 0; tw_is_loop(op) && i < op->results.count; i++) {
-        if (tw_result_is_live(&e->plan->live, op, i)) {
-            tw_declare(e, tw_carried(op, i));
-            assign(e, tw_carried(op, i), tw_element(e, op->results.items[i], "r"));
-        }
-    }
-    emit_ops(e, op->regions[region]);
-    for (int i = 0; i < op->results.count; i++) {
-        if (tw_result_is_live(&e->plan->live, op, i)) {
-            assign(e, op->results.items[i], tw_element(e, tw_yielded(op, region, i), "r"));
-        }
-    }
-    if (op->opcode == TW_OP_WHILE) {
-        tw_line(e->text, "if (!%s) break;", tw_scalar(e, tw_operand(op->regions[0]->last, 0)));
+static const char *scalar(const tw_walker *w, const tw_value *value) {
+    return tw_scalar(w->state, value);
+}
+
+static void assign(const tw_walker *w, const tw_value *variable, const tw_value *value) {
+    fill(w->state, variable, tw_element(w->state, value, "r"));
+}
+
+static void declare(const tw_walker *w, const tw_value *variable, const tw_value *initial) {
+    tw_declare(w->state, variable);
+    if (initial) {
+        assign(w, variable, initial);
     }
 }
 
-static void begin_for(const tw_emitter *e, const tw_op *op) {
+static void begin_for(const tw_walker *w, const tw_op *op) {
+    const tw_emitter *e = w->state;
     const tw_value *index = op->regions[0]->arguments.items[0];
     const char *start = tw_scalar(e, tw_operand(op, TW_FOR_START));
     const char *step = tw_scalar(e, tw_operand(op, TW_FOR_STEP));
@@ -54,32 +50,6 @@ static void begin_for(const tw_emitter *e, const tw_op *op) {
     tw_line(e->text, "#pragma unroll 1");
     tw_line(e->text, "for (%s v%d = %s; trips%d > 0; trips%d--, v%d = tw_add(v%d, %s))",
             tw_dtype_of(index), id, start, id, id, id, id, step);
-}
-
-static void emit_control(const tw_emitter *e, const tw_op *op) {
-    for (int i = 0; i < op->results.count; i++) {
-        if (tw_result_is_live(&e->plan->live, op, i)) {
-            tw_declare(e, op->results.items[i]);
-            if (tw_is_loop(op)) {
-                assign(e, op->results.items[i], tw_element(e, tw_initial(op, i), "r"));
-            }
-        }
-    }
-    if (op->opcode == TW_OP_IF) {
-        tw_line(e->text, "if (%s)", tw_scalar(e, tw_operand(op, 0)));
-    } else if (op->opcode == TW_OP_FOR) {
-        begin_for(e, op);
-    } else {
-        tw_line(e->text, "for (;;)");
-    }
-    const tw_block *other = op->regions[1];
-    bool has_idle_else = other && op->results.count == 0 && other->first == other->last;
-    for (int i = 0; i < op->region_count - has_idle_else; i++) {
-        tw_write(e->text, "%s", i > 0 ? " else" : "");
-        tw_open_brace(e->text);
-        emit_region(e, op, i);
-        tw_close_brace(e->text);
-    }
 }
 
 // A GPU's printf has no %F, and needs to be told that an integer is long.
@@ -169,7 +139,7 @@ static void emit_computation(const tw_emitter *e, const tw_op *op) {
                 tw_computed_element(e, op, "0"));
     } else {
         tw_declare(e, result);
-        assign(e, result, tw_computed_element(e, op, "r"));
+        fill(e, result, tw_computed_element(e, op, "r"));
     }
 }
 
@@ -178,7 +148,7 @@ static void emit_fence(const tw_emitter *e, const tw_op *op) {
     tw_line(e->text, "tw_fence();");
 }
 
-static void emit_op(const tw_emitter *e, const tw_op *op) {
+static void emit_plain_op(const tw_emitter *e, const tw_op *op) {
     static void (*const special[TW_OP_COUNT])(const tw_emitter *, const tw_op *) = {
         [TW_OP_ALLOC] = emit_alloc,         [TW_OP_VIEW] = emit_view,
         [TW_OP_REDUCE] = tw_emit_reduction, [TW_OP_MMA] = tw_emit_product,
@@ -188,8 +158,6 @@ static void emit_op(const tw_emitter *e, const tw_op *op) {
     tw_op_class op_class = tw_ops[op->opcode].op_class;
     if (special[op->opcode]) {
         special[op->opcode](e, op);
-    } else if (op->region_count > 0) {
-        emit_control(e, op);
     } else if (op_class == TW_READS || op_class == TW_WRITES) {
         tw_emit_access(e, op);
     } else if (tw_is_pure(op->opcode)) {
@@ -197,33 +165,39 @@ static void emit_op(const tw_emitter *e, const tw_op *op) {
     }
 }
 
-static void emit_ops(const tw_emitter *e, const tw_block *block) {
-    int line = 0;
-    TW_FOR_EACH_OP (op, block) {
-        const tw_op_plan *own = tw_op_plan_of(e->plan, op);
-        if (!e->plan->live.ops[op->id] || op->opcode == TW_OP_CONST ||
-            (op->results.count > 0 &&
-             tw_plan_of(e->plan, tw_result(op))->storage.home == TW_INLINED)) {
-            continue;
-        }
-        if (op->location.line != line && op->opcode != TW_OP_YIELD) {
-            line = op->location.line;
-            tw_line(e->text, "// line %d", line);
-        }
-        if (own->waits) {
-            tw_line(e->text, "tw_wait_for_copies<%d>();", own->groups_left);
-        }
-        if (own->needs_barrier) {
-            tw_line(e->text, "__syncthreads();");
-        }
-        if (own->is_copy_group) {
-            emit_ops(e, op->regions[0]);
-            tw_line(e->text, "tw_commit_copies();");
-        } else {
-            emit_op(e, op);
-        }
+static void emit_barriers(const tw_emitter *e, const tw_op *op) {
+    const tw_op_plan *own = tw_op_plan_of(e->plan, op);
+    if (own->waits) {
+        tw_line(e->text, "tw_wait_for_copies<%d>();", own->groups_left);
+    }
+    if (own->needs_barrier) {
+        tw_line(e->text, "__syncthreads();");
     }
 }
+
+static const tw_op *emit_op(const tw_walker *w, const tw_op *op) {
+    const tw_emitter *e = w->state;
+    const tw_op_plan *own = tw_op_plan_of(e->plan, op);
+    if (op->results.count > 0 && tw_plan_of(e->plan, tw_result(op))->storage.home == TW_INLINED) {
+        return op;
+    }
+    if (op->location.line != *e->line && op->opcode != TW_OP_YIELD) {
+        *e->line = op->location.line;
+        tw_line(e->text, "// line %d", *e->line);
+    }
+    emit_barriers(e, op);
+    if (own->is_copy_group) {
+        tw_emit_block(w, op->regions[0]);
+        tw_line(e->text, "tw_commit_copies();");
+    } else if (op->region_count > 0) {
+        tw_emit_control(w, op);
+    } else {
+        emit_plain_op(e, op);
+    }
+    return op;
+}
+
+static const tw_syntax syntax = {scalar, declare, assign, begin_for, .emit_op = emit_op};
 
 static const char *type_of(const tw_emitter *e, const tw_value *value) {
     return value->type.is_array ? tw_format(e->context, "tw_array<%d>", value->type.rank)
@@ -291,7 +265,7 @@ static void emit_kernel(const tw_emitter *e, const char *name) {
     if (prints) {
         tw_line(e->text, "tw_message message;");
     }
-    emit_ops(e, kernel->parallel->regions[0]);
+    tw_emit_block(&(tw_walker){&syntax, e->text, &e->plan->live, e}, kernel->parallel->regions[0]);
     if (prints) {
         tw_line(e->text, "message.finish();");
     }
@@ -314,7 +288,7 @@ const char *tw_emit_cuda(const tw_plan *plan) {
     tw_text text = {.context = plan->context};
     tw_write(&text, "%s", prelude);
     for (int i = 0; i < plan->kernels.count; i++) {
-        emit_kernel(&(tw_emitter){plan->context, &text, plan, &plan->kernels.items[i]},
+        emit_kernel(&(tw_emitter){plan->context, &text, plan, &plan->kernels.items[i], &(int){0}},
                     tw_kernel_name(plan, i));
     }
     return text.chars;

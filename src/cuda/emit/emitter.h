@@ -11,6 +11,7 @@ typedef struct {
     tw_text *text;
     const tw_plan *plan;
     const tw_kernel_plan *kernel;
+    int *line; // of the source, that the last comment named
 } tw_emitter;
 
 static inline const char *tw_dtype_of(const tw_value *value) {

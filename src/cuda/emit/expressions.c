@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "cpu/emitter.h"
+#include "codegen/names.h"
 #include "cuda/emit/emitter.h"
 
 const char *tw_combined(const tw_emitter *e, const char *a, const char *b) {

@@ -1,9 +1,9 @@
-// How types and values are spelt in C.
+#include "codegen/names.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-#include "cpu/emitter.h"
 #include "ir/element.h"
 
 const char *tw_c_type(tw_context *context, const tw_type *type) {
