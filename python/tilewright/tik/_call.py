@@ -7,7 +7,7 @@ the debugger otherwise.
 import warnings
 from collections import ChainMap
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from tilewright._chips import Generation
 from tilewright._frontend import elements
@@ -45,8 +45,15 @@ from tilewright.tik._program import (
 )
 from tilewright.tik._recorder import ALIGNMENTS, Recorder
 
-if TYPE_CHECKING:
-    from tilewright.tik._tensor import Tensor
+# An axis, an index on it that is known only at run time, and its extent.
+LateIndex = tuple[int, Int, Int]
+
+
+class Indexed(Protocol):
+    """What an instruction needs to know of a tensor that is its operand."""
+
+    _place: Place
+    _late_indices: tuple[LateIndex, ...]
 
 
 class Family:
@@ -158,7 +165,7 @@ class Call:
     def operand(
         self,
         role: str,
-        tensor: "Tensor",
+        tensor: Indexed,
         dtypes: Dtypes | str = _dtypes.ALL,
         scopes: Collection[str] = (UB,),
         alignment: int | None = None,

@@ -8,7 +8,7 @@ from typing import Any
 from tilewright._chips import Chip
 from tilewright._frontend.builder import MAX_STATEMENTS
 from tilewright._frontend.errors import Position
-from tilewright.tik import platform
+from tilewright.tik import _target
 from tilewright.tik._dtypes import size_of
 from tilewright.tik._errors import TikError
 from tilewright.tik._expr import READ, Expr, Int, Operand, Variable, converted, round_up
@@ -84,7 +84,7 @@ class Recorder:
 
     @property
     def chip(self) -> Chip:
-        return self._chip or platform._current_chip()
+        return self._chip or _target.current.chip
 
     @property
     def block(self) -> Block:

@@ -7,7 +7,7 @@ from typing import Any
 from tilewright._chips import Generation
 from tilewright._frontend import elements
 from tilewright.tik import _dtypes
-from tilewright.tik._call import Call, whole
+from tilewright.tik._call import Call, LateIndex, whole
 from tilewright.tik._dtypes import NAMES, size_of
 from tilewright.tik._errors import TikError
 from tilewright.tik._expr import LEAVES, Expr, Int, Operand, all_of, converted, is_known
@@ -15,8 +15,6 @@ from tilewright.tik._program import GM, UB, Assign, Place
 from tilewright.tik._recorder import Recorder, read
 
 Shape = tuple[Int, ...]
-# An axis, an index on it that is known only at run time, and its extent.
-LateIndex = tuple[int, Int, Int]
 
 
 def product(shape: Sequence[Int]) -> Int:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tilewright._chips import CHIPS, Chip
-from tilewright.tik import platform
+from tilewright.tik import _target
 from tilewright.tik._build import Building
 from tilewright.tik._conversion import Conversions
 from tilewright.tik._cube import Cube
@@ -35,7 +35,7 @@ class Dprofile:
 
     @property
     def _chip(self) -> Chip:
-        return self._named or platform._current_chip()
+        return self._named or _target.current.chip
 
     def get_unified_buffer_size(self) -> int:
         """The bytes of one core's UB."""

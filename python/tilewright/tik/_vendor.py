@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 import tilewright.tik
 from tilewright._chips import Generation
-from tilewright.tik import _dtypes, para_check
+from tilewright.tik import _dtypes, _target, para_check
 from tilewright.tik import platform as _platform
 from tilewright.tik._errors import TikError
 
@@ -36,7 +36,7 @@ def _register_operator(name: str, pattern: str | None = None) -> Callable[[Any],
 
 
 def _product_version() -> str:
-    is_mini = _platform._current_chip().generation is Generation.ASCEND_310
+    is_mini = _target.current.chip.generation is Generation.ASCEND_310
     return "mini" if is_mini else "cloud"
 
 

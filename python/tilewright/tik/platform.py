@@ -1,12 +1,13 @@
 """The chip that operators are written for. This is `tbe.common.platform` and `te.platform`."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
-from tilewright._chips import Chip, find_chip
+from tilewright._chips import find_chip
 from tilewright.tik import _program
 from tilewright.tik._errors import TikError
+from tilewright.tik._support import is_supported as _is_supported
+from tilewright.tik._target import current as _target
 
 SOC_VERSION, AICORE_TYPE, CORE_NUM = "SOC_VERSION", "AICORE_TYPE", "CORE_NUM"
 UB_SIZE, L1_SIZE, L2_SIZE = "UB_SIZE", "L1_SIZE", "L2_SIZE"
@@ -14,21 +15,6 @@ L0A_SIZE, L0B_SIZE, L0C_SIZE = "L0A_SIZE", "L0B_SIZE", "L0C_SIZE"
 
 scope_gm, scope_ubuf, scope_cbuf = _program.GM, _program.UB, _program.L1
 scope_ca, scope_cb, scope_cc = _program.L0A, _program.L0B, _program.L0C
-
-
-@dataclass
-class _Target:
-    # It has the largest buffers and nearly every instruction, so it suits programs that name none.
-    soc_version: str = "Ascend310P"
-    core_type: str = "AiCore"
-    chip: Chip = find_chip(soc_version)  # noqa: RUF009
-
-
-_target = _Target()
-
-
-def _current_chip() -> Chip:
-    return _target.chip
 
 
 def set_current_compile_soc_info(soc_version: str, core_type: str | None = "AiCore") -> None:
@@ -79,6 +65,4 @@ def get_bit_len(dtype: str) -> int:
 
 def api_check_support(name: str, dtype: str = "") -> bool:
     """Whether the chip has an instruction, such as "tik.vdiv", for a type, such as "float32"."""
-    from tilewright.tik._support import is_supported  # which needs this module itself
-
-    return is_supported(name.removeprefix("tik."), dtype, _target.chip)
+    return _is_supported(name.removeprefix("tik."), dtype, _target.chip)
