@@ -39,11 +39,25 @@ const tw_function *tw_run_pass(const char *name, tw_pass *pass, const tw_functio
     return l.function;
 }
 
+static void note_buffer(tw_op *op, void *found) {
+    *(bool *)found |= op->opcode == TW_OP_ALLOC && op->operands.count == 0;
+}
+
+static bool has_buffers(const tw_function *function) {
+    bool found = false;
+    tw_walk(function->body, note_buffer, &found);
+    return found;
+}
+
 const tw_function *tw_lower_to_tiles(const tw_function *function, const tw_machine_model *model,
                                      const tw_observer *observer) {
     lowering l = {.function = function, .model = model, .observer = observer};
     run(&l, "simplify", tw_simplify);
-    if (!model->gpu_capability) {
+    if (has_buffers(l.function)) {
+        // Drops the copies that only discard a buffer's contents, which the others take for uses.
+        run(&l, "privatize_buffers", tw_privatize_buffers);
+        run(&l, "promote_buffers", tw_promote_buffers);
+        // Compares origins, which may have been kept in promoted buffers.
         run(&l, "forward_stores", tw_forward_stores);
     }
     // Sees whole tensors, whose accesses say more plainly what each trip touches.
@@ -55,5 +69,7 @@ const tw_function *tw_lower_to_tiles(const tw_function *function, const tw_machi
         run(&l, "tile_tensors", tw_tile_tensors);
         run(&l, "simplify_tiles", tw_simplify);
     }
+    // Last, since the others make more of constants than of a loop's index.
+    run(&l, "reroll", tw_reroll);
     return l.function;
 }

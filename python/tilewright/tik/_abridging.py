@@ -5,7 +5,6 @@ It is rolled up as compiled code is, but only statements from the same line shar
 
 from collections import ChainMap
 from collections.abc import Sequence
-from typing import Any
 
 from tilewright._debugger import marks
 from tilewright._frontend import regions
@@ -13,8 +12,8 @@ from tilewright._frontend.builder import Value
 from tilewright._frontend.errors import Position
 from tilewright.tik._expr import negate
 from tilewright.tik._lowering import violation_of
-from tilewright.tik._program import Body, Form, Instruction, Site, Statement
-from tilewright.tik._rolling import compacted, is_long
+from tilewright.tik._program import Body, Form, Instruction, Site, Statement, with_bodies
+from tilewright.tik._rolling import Patterns, compacted, is_long
 
 
 def _test(violation: marks.Violation, is_broken: Value, numbers: Sequence[Value]) -> None:
@@ -40,16 +39,15 @@ class _Lines:
     def body(self, body: Body) -> Body:
         statements: list[Statement] = []
         for statement in body.statements:
-            parts: list[Any] = [self.body(x) if isinstance(x, Body) else x for x in statement]
             if site := statement.site:
-                parts[0] = self._shared(site)
+                statement = statement._replace(site=self._shared(site))
                 for check in site.checks:
                     form = Form(_test, (violation_of(site, check, is_strict=True),))
                     numbers = negate(check.holds), check.numbers
                     statements.append(Instruction(None, form, numbers))
-            statements.append(type(statement)(*parts))
+            statements.append(with_bodies(statement, self.body))
         return Body(body.buffers, statements)
 
 
-def abridged(root: Body) -> Body:
-    return compacted(_Lines().body(root)) if is_long(root) else root
+def abridged(root: Body, patterns: Patterns) -> Body:
+    return compacted(_Lines().body(root), patterns) if is_long(root) else root

@@ -143,6 +143,11 @@ def clear(dst: Memory) -> None:
     current().effect("copy", [dst.array, nothing, ops.index(0), ops.constant(dst.dtype, 0)])
 
 
+def discard(array: Value) -> None:
+    """Makes the contents undefined, which costs nothing and tells the passes that they are dead."""
+    current().effect("copy", [array, ops.alloc(array.dtype, array.shape), ops.index(0)])
+
+
 def _move_within(dst: Memory, src: Memory, count: Value) -> None:
     """Starts at the end that dst is nearer to, so that nothing is overwritten before it is read."""
     width = 1 if dst.owner is TRACED else _PIECE  # such code seldom runs, and had better be short

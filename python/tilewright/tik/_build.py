@@ -38,9 +38,8 @@ from tilewright.tik._program import (
     places_in,
 )
 from tilewright.tik._recorder import Recorder
-from tilewright.tik._rolling import compacted
+from tilewright.tik._rolling import Patterns, compacted
 from tilewright.tik._scalar import InputScalar, Scalar
-from tilewright.tik._sinking import sink_buffers
 from tilewright.tik._tensor import Tensor
 
 _MOST_ARGUMENTS = 64
@@ -60,6 +59,7 @@ class Kernel:
     outputs: list[Buffer]
     workspaces: list[Buffer]
     flowtable: list[Parameter]
+    were_read: set[Buffer]
 
     @property
     def parameters(self) -> list[Parameter]:
@@ -159,6 +159,7 @@ def _parameters(call: Call, role: str, given: Any) -> list[Any]:
 
 def _interface(call: Call, name: str, inputs: Any, outputs: Any, flowtable: Any) -> Kernel:
     root = call.recorder.root
+    places = places_in(root)
     kernel = Kernel(
         name,
         Body(list(root.buffers), list(root.statements)),
@@ -166,6 +167,7 @@ def _interface(call: Call, name: str, inputs: Any, outputs: Any, flowtable: Any)
         _parameters(call, "outputs", outputs),
         [],
         _parameters(call, "flowtable", flowtable),
+        {place.buffer for place in places if place.use is Use.READ},
     )
     if max(len(kernel.inputs) + len(kernel.flowtable), len(kernel.outputs)) > _MOST_ARGUMENTS:
         call.refuse(
@@ -178,7 +180,7 @@ def _interface(call: Call, name: str, inputs: Any, outputs: Any, flowtable: Any)
         if isinstance(parameter, Buffer) and parameter.is_workspace:
             call.refuse(f"{parameter.name} is a workspace, so it cannot be an input or an output")
         listed.add(parameter)
-    for buffer in dict.fromkeys(place.buffer for place in places_in(root)):
+    for buffer in dict.fromkeys(place.buffer for place in places):
         if (buffer.is_workspace or buffer.has_initial_value) and buffer not in listed:
             if not buffer.room:
                 call.refuse(f"the workspace {buffer.name} needs a fixed shape, or a max_mem_size")
@@ -246,17 +248,18 @@ def _write(call: Call, kernel: Kernel, workplace: Path, extras: dict[str, Any]) 
         **({"workspace": {"num": len(sizes), "size": sizes}} if sizes else {}),
         **extras,
     }
-    plain_body = sink_buffers(kernel.body)
-    body = guarded(plain_body)
-    may_overrun = body is not plain_body
-    body = with_cleared(body, read_first(plain_body))
+    body = guarded(kernel.body)
+    may_overrun = body is not kernel.body
+    body = with_cleared(body, read_first(kernel.body))
     body = Body(body.buffers, [*_length_tests(call, kernel), *body.statements])
     is_watched = tools.active() is not None
+    patterns = Patterns()
     with tools.marking(False):
-        function, written = Lowering(kernel.name).function(kernel.parameters, compacted(body))
+        body = compacted(body, patterns)
+        function, written = Lowering(kernel.name).function(kernel.parameters, body)
     with tools.marking(True):
         # Under a tool this very form will run, so it keeps every variable.
-        marked = kernel if is_watched else replace(kernel, body=abridged(kernel.body))
+        marked = kernel if is_watched else replace(kernel, body=abridged(kernel.body, patterns))
         for_tools = marked.for_tools(call.recorder)
     arguments = list(map(kernel.describe, kernel.parameters, written))
     path = files.write(
@@ -273,11 +276,10 @@ def _require_length(name: str, count: int, array: _access.Memory) -> None:
 
 def _length_tests(call: Call, kernel: Kernel) -> list[Instruction]:
     """Reads are proved inside a tensor by its shape, which a caller in C could fall short of."""
-    were_read = {place.buffer for place in places_in(kernel.body) if place.use is Use.READ}
     return [
         Instruction(call.site, Form(_require_length, (x.name, x.room)), (Place(x, x.dtype),))
         for x in kernel.parameters
-        if isinstance(x, Buffer) and x in were_read and x.has_fixed_size
+        if isinstance(x, Buffer) and x in kernel.were_read and x.has_fixed_size
     ]
 
 

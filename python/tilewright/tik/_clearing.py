@@ -3,21 +3,21 @@
 Zeroing every tensor would cost more than the work of many operators.
 """
 
+from functools import partial
+
 from tilewright.tik import _access
 from tilewright.tik._program import (
     CONTROL,
     GM,
     REGISTER,
     Body,
-    Branch,
     Buffer,
     Form,
     Instruction,
-    Loop,
     Place,
-    Statement,
     Use,
     places_in,
+    with_bodies,
 )
 
 
@@ -26,12 +26,15 @@ def read_first(root: Body) -> set[Buffer]:
 
     def visit(body: Body) -> None:
         for statement in body.statements:
-            places = places_in([part for part in statement if not isinstance(part, Body)])
-            for place in sorted(places, key=lambda place: place.use is not Use.READ):
-                is_read.setdefault(place.buffer, place.use is Use.READ)
-            for part in statement:
-                if isinstance(part, Body):
-                    visit(part)
+            bodies = [part for part in statement if isinstance(part, Body)]
+            head = [x for x in statement if not isinstance(x, Body)] if bodies else statement
+            places = places_in(head)
+            for place in places:
+                if place.buffer not in is_read:
+                    uses = (x.use for x in places if x.buffer is place.buffer)
+                    is_read[place.buffer] = Use.READ in uses
+            for inner in bodies:
+                visit(inner)
 
     visit(root)
     on_chip = (x for x in is_read if x.scope not in (GM, REGISTER, CONTROL) and not x.contents)
@@ -43,17 +46,8 @@ def clearing(buffer: Buffer) -> Instruction:
 
 
 def with_cleared(body: Body, buffers: set[Buffer]) -> Body:
-    def visited(statement: Statement) -> Statement:
-        if isinstance(statement, Branch):
-            then, otherwise = (
-                with_cleared(x, buffers) for x in (statement.then, statement.otherwise)
-            )
-            return statement._replace(then=then, otherwise=otherwise)
-        if isinstance(statement, Loop):
-            return statement._replace(body=with_cleared(statement.body, buffers))
-        return statement
-
     if not buffers:
         return body
     first = [clearing(buffer) for buffer in body.buffers if buffer in buffers]
-    return Body(body.buffers, [*first, *map(visited, body.statements)])
+    inside = partial(with_cleared, buffers=buffers)
+    return Body(body.buffers, [*first, *(with_bodies(x, inside) for x in body.statements)])

@@ -93,7 +93,7 @@ class Definitions(Family):
         first = array[0]._accepted(call, 0 if values[0] is None else values[0])
         place = Place(buffer, buffer.dtype, use=Use.FILL)
         if len(values) > _MOST_ASSIGNED and all(isinstance(x, numbers.Real) for x in values):
-            table = constant_table(buffer.dtype, [_number(call, x) for x in values])
+            table = _constant_table(buffer.dtype, [_number(call, x) for x in values])
             self._recorder.declare(table)
             call.record(_access.move, place, Place(table, table.dtype), length)
         else:
@@ -143,7 +143,7 @@ def _define_global(call: Call, buffer: Buffer, max_mem_size: int | None, init_va
                 f"init_value has {len(init_value)} values, but needs one for each element of a "
                 f"fixed shape, and at most {MAX_INITIAL_VALUES}"
             )
-        table = constant_table(buffer.dtype, [_number(call, x) for x in init_value])
+        table = _constant_table(buffer.dtype, [_number(call, x) for x in init_value])
         call.recorder.root.buffers.append(table)
         filling = Instruction(None, Form(_access.move), (place, Place(table, table.dtype), count))
     else:
@@ -160,7 +160,7 @@ def _number(call: Call, value: Any) -> int | float:
     return number
 
 
-def constant_table(dtype: str, entries: list[int | float]) -> Buffer:
+def _constant_table(dtype: str, entries: list[int | float]) -> Buffer:
     contents = b"".join(
         elements.encode(dtype, number).to_bytes(size_of(dtype), "little") for number in entries
     )

@@ -1,7 +1,7 @@
 """Turns the recorded statements into IR."""
 
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -32,6 +32,8 @@ from tilewright.tik._program import (
     Site,
     Statement,
     Use,
+    filled_by,
+    places_in,
     rewrite,
     written_in,
 )
@@ -44,8 +46,9 @@ class Lowering:
     def __init__(self, name: str) -> None:
         self._builder = TracingBuilder(name)
         self._values: ChainMap[Parameter, Value] = ChainMap()
-        # What registers are known to hold. Reading from here lets the passes see through them.
-        self._known: dict[Buffer, Value] = {}
+        # The registers that hold constants, which decide the shapes of instructions' tiles.
+        self._constants: dict[Buffer, Value] = {}
+        self._outside_loops: Container[Parameter] | None = None  # inside one: what came before
         self._written: set[Buffer] = set()
 
     def function(
@@ -86,7 +89,7 @@ class Lowering:
         attrs = {"text": buffer.contents.hex()} if buffer.contents else {}
         array = Type(buffer.dtype, (buffer.room,), True)
         self._bind(buffer, self._builder.emit("alloc", [], array, **attrs))
-        self._known.pop(buffer, None)
+        self._constants.pop(buffer, None)
 
     def _body(self, body: Body) -> None:
         with self._scope():
@@ -101,37 +104,50 @@ class Lowering:
 
     def _statement(self, statement: Statement) -> None:
         match statement:
-            case Instruction(_, form, arguments) if form:
-                form.emit(*form.settings, *rewrite(arguments, self._argument))
+            case Instruction(_, form, arguments):
+                values = rewrite(arguments, self._argument)
+                self._discard_filled(arguments)
+                if form:
+                    form.emit(*form.settings, *values)
             case Assign(_, place, operand):
                 value = self._value(operand)
                 self._memory(place).set(value)
-                if place.buffer.room == 1 and place.buffer.scope in (REGISTER, CONTROL):
-                    self._known[place.buffer] = value
+                is_register = place.buffer.room == 1 and place.buffer.scope in (REGISTER, CONTROL)
+                if is_register and value.bits is not None:
+                    self._constants[place.buffer] = value
             case Branch():
                 self._branch(statement)
             case Loop():
                 self._loop(statement)
 
-    def _known_despite(self, statement: Statement) -> dict[Buffer, Value]:
+    def _discard_filled(self, arguments: tuple[Any, ...]) -> None:
+        """Lets the passes give each iteration of a loop its own copy of such a buffer."""
+        if self._outside_loops is not None:
+            for buffer in filled_by(places_in(arguments)):
+                if buffer in self._outside_loops:
+                    _access.discard(self._bound(buffer))
+
+    def _constants_despite(self, statement: Statement) -> dict[Buffer, Value]:
         changed = written_in(statement)
-        return {buffer: value for buffer, value in self._known.items() if buffer not in changed}
+        return {x: value for x, value in self._constants.items() if x not in changed}
 
     def _branch(self, branch: Branch) -> None:
-        before, after = self._known, self._known_despite(branch)
+        before, after = self._constants, self._constants_despite(branch)
 
         def arm(body: Body) -> None:
-            self._known = dict(before)
+            self._constants = dict(before)
             self._body(body)
 
         condition = self._value(branch.condition)
         regions.branch(condition, partial(arm, branch.then), partial(arm, branch.otherwise))
-        self._known = after
+        self._constants = after
 
     def _loop(self, loop: Loop) -> None:
         start, end = self._value(loop.start), self._value(loop.end)
-        after = self._known_despite(loop)
-        self._known = dict(after)
+        after = self._constants_despite(loop)
+        self._constants = dict(after)
+        outside = self._outside_loops
+        self._outside_loops = self._values if outside is None else outside
 
         def trip(index: Value) -> Value:
             with self._scope():
@@ -147,7 +163,7 @@ class Lowering:
             serial = regions.loop(end, start, is_ordered=False)
             with regions.parallel(end) if loop.is_parallel else serial as index:
                 trip(index)
-        self._known = after
+        self._constants, self._outside_loops = after, outside
 
     def _make_private(self, loop: Loop) -> None:
         """Cores share only GM, so each gets its own copy of whatever else it writes."""
@@ -157,7 +173,10 @@ class Lowering:
                 self._allocate(buffer)
                 if buffer in self._written:
                     private = self._memory(Place(buffer, buffer.dtype))
-                    _access.move(private, shared, ops.index(buffer.room))
+                    if buffer.room == 1:
+                        private.set(shared.get())
+                    else:
+                        _access.move(private, shared, ops.index(buffer.room))
 
     def _argument(self, node: Any) -> Any:
         if isinstance(node, Place):
@@ -172,7 +191,7 @@ class Lowering:
             place: Place = leaf._operands[0]
             # No rule of an instruction covers the index of a ScalarArray that is read.
             with inspection.noting(in_bounds=place.buffer.scope == REGISTER):
-                return self._known.get(place.buffer) or self._memory(place).get()
+                return self._constants.get(place.buffer) or self._memory(place).get()
         if leaf._op == BYTES:
             array = self._bound(leaf._operands[0])
             return _access.mul(ops.dim(array, 0), size_of(array.dtype))
@@ -199,7 +218,7 @@ class Lowering:
             array = ops.view(array, 0, [ops.apply("floordiv", length, size)], [size], place.dtype)
         if place.use is not Use.READ:
             self._written.add(place.buffer)
-            self._known.pop(place.buffer, None)
+            self._constants.pop(place.buffer, None)
         return Memory(array, self._value(place.offset), place.buffer)
 
 
@@ -249,6 +268,9 @@ class MarkedLowering(Lowering):
                 marks.add(marks.Pause(site.position))
             yield
             marks.add(marks.End(statement))
+
+    def _discard_filled(self, arguments: tuple[Any, ...]) -> None:
+        """No pass runs on this form."""
 
     def _report(self, violation: marks.Violation, numbers: Sequence[Operand]) -> None:
         marks.add(violation, [self._value(number) for number in numbers])

@@ -179,8 +179,28 @@ def rewrite(tree: Any, replacement: Callable[[Any], Any]) -> Any:
     return tree
 
 
+def with_bodies(statement: Statement, change: Callable[[Body], Body]) -> Statement:
+    if isinstance(statement, Branch):
+        then, otherwise = change(statement.then), change(statement.otherwise)
+        return statement._replace(then=then, otherwise=otherwise)
+    if isinstance(statement, Loop):
+        return statement._replace(body=change(statement.body))
+    return statement
+
+
 def places_in(tree: Any) -> list[Place]:
     return [node for node in walk(tree) if type(node) is Place]
+
+
+def filled_by(places: list[Place]) -> list[Buffer]:
+    """The buffers whose old contents are of no use to a statement with these operands."""
+    others = {place.buffer for place in places if place.use is not Use.FILL or place.part}
+    return [place.buffer for place in places if place.buffer not in others]
+
+
+def discarding(buffer: Buffer) -> Instruction:
+    """Does nothing but say that what the buffer holds will not be used."""
+    return Instruction(None, None, (Place(buffer, buffer.dtype, use=Use.FILL),))
 
 
 def written_in(tree: Any) -> dict[Buffer, None]:

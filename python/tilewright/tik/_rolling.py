@@ -1,21 +1,25 @@
-"""Rolls up the statements that a Python loop unrolled, since C compilers choke on long functions.
+"""Rolls up the statements that a Python loop unrolled, before any IR is built for them.
 
 Statements that differ only in their numbers share one copy of their code. A run of them becomes a
 loop over a table, with a row for each statement: which copy, and then its numbers.
+
+The `reroll` pass would come too late: lowering a statement takes longer than recording it, and
+turns its numbers into the shapes of tiles, which no loop can vary.
 """
 
 import itertools
-from collections.abc import Hashable, Sequence
-from typing import Any
+import struct
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
 
 from tilewright._frontend import elements, ops
 from tilewright._frontend.builder import Value
 from tilewright._frontend.elements import INDEX
-from tilewright.tik._definitions import constant_table
-from tilewright.tik._expr import Expr, Int, Variable
+from tilewright.tik._expr import Expr, Int, Variable, converted
 from tilewright.tik._program import (
     CONTROL,
     REGISTER,
+    Assign,
     Body,
     Branch,
     Buffer,
@@ -24,8 +28,12 @@ from tilewright.tik._program import (
     Place,
     Site,
     Statement,
+    discarding,
+    filled_by,
+    places_in,
     rewrite,
     walk,
+    with_bodies,
 )
 from tilewright.tik._recorder import read
 
@@ -33,17 +41,110 @@ from tilewright.tik._recorder import read
 # that two tensors do not overlap.
 _SHORT = 96
 _LONG = 256
-_NUMBER_TYPES = (int, float)
 
 
-def compacted(root: Body) -> Body:
+class _Pattern(NamedTuple):
+    shape: Hashable  # all but the buffers and the numbers
+    buffers: tuple[Buffer, ...]
+    numbers: list[int]  # their bits
+
+
+class Patterns:
+    """Takes statements apart. An instruction's arguments are walked once, however often asked."""
+
+    def __init__(self) -> None:
+        self._shapes: dict[Hashable, int] = {}
+        # By id. Each entry keeps its arguments alive.
+        self._known: dict[int, tuple[object, _Pattern]] = {}
+
+    def of(self, statement: Statement) -> _Pattern:
+        if not isinstance(statement, Instruction):
+            return self._taken_apart(statement)
+        site, form, arguments = statement
+        if id(arguments) not in self._known:
+            self._known[id(arguments)] = arguments, self._taken_apart(arguments)
+        shape, buffers, numbers = self._known[id(arguments)][1]
+        return _Pattern((site if site and site.is_shared else None, form, shape), buffers, numbers)
+
+    def _taken_apart(self, tree: Any) -> _Pattern:
+        tokens: list[object] = []
+        buffers, numbers = [], []
+        for node in walk(tree):
+            kind = type(node)
+            if kind is int or kind is float:
+                tokens.append(kind)
+                numbers.append(node if kind is int else elements.encode("f64", node))
+            elif kind is Buffer:
+                tokens.append(kind)
+                buffers.append(node)
+            elif isinstance(node, (tuple, list)):
+                tokens.append((kind, len(node)))
+            elif not isinstance(node, Expr):
+                tokens.append(None if kind is Site and not node.is_shared else node)
+            elif isinstance(node, Variable):
+                depth = node._depth
+                tokens.append(("argument", id(node)) if depth is None else ("loop", depth))
+            else:
+                tokens.append((node._op, node._element, len(node._operands)))
+        shape = self._shapes.setdefault(tuple(tokens), len(self._shapes))
+        return _Pattern(shape, tuple(buffers), numbers)
+
+
+class _Pools:
+    """Puts tensors and Scalars side by side, so that which one a statement uses is just a number.
+
+    Those inside an outermost loop have a pool of their own, which each iteration makes afresh.
+    """
+
+    def __init__(self) -> None:
+        self._outer, self._inner = (Buffer("pool", REGISTER, INDEX, (), 2) for _ in range(2))
+        self.owners: dict[Buffer, Buffer] = {}
+        self.parts: dict[Buffer, tuple[int, int]] = {}
+
+    def declared(self, root: Body) -> Body:
+        """With the pools in place of their buffers. Places still name those, until `applied`."""
+        return self._body(root, self._outer, 0, [self._outer])
+
+    def _body(self, body: Body, pool: Buffer, top: int, kept: list[Buffer]) -> Body:
+        for buffer in body.buffers:
+            if buffer.scope == CONTROL:
+                kept.append(buffer)
+            else:
+                self.owners[buffer], self.parts[buffer] = pool, (top, buffer.room_bytes)
+                top += -(-buffer.room_bytes // 64) * 64
+        pool.room = max(pool.room, top // 8)
+
+        def visited(statement: Statement) -> Statement:
+            if isinstance(statement, Loop) and pool is self._outer:
+                inner = self._body(statement.body, self._inner, 0, [self._inner])
+                return statement._replace(body=inner)
+            return with_bodies(statement, lambda inner: self._body(inner, pool, top, []))
+
+        return Body(kept, list(map(visited, body.statements)))
+
+    def applied(self, tree: Any, number: Callable[[Any], Any] = lambda _: None) -> Any:
+        """`number` may replace each start and length."""
+
+        def replacement(node: Any) -> Any:
+            if not isinstance(node, Place) or node.buffer not in self.parts:
+                return None
+            part = rewrite(self.parts[node.buffer], number)
+            offset = rewrite(node.offset, replacement)
+            return Place(self.owners[node.buffer], node.dtype, offset, node.use, part)
+
+        return rewrite(tree, replacement) if self.parts else tree
+
+
+def compacted(root: Body, patterns: Patterns) -> Body:
     if _length(root) <= _SHORT:
         return root
-    rolled = _rolled(root)
-    if _length(rolled) <= _LONG:
+    pools = _Pools()
+    roller = _Roller(patterns, pools)
+    rolled = roller.body(root)
+    if (length := _length(rolled)) <= _LONG:
         return rolled
-    pooled = _rolled(_Pools().root(root))
-    return pooled if 2 * _length(pooled) <= _length(rolled) else rolled
+    pooled = roller.body(pools.declared(root))
+    return pools.applied(pooled) if 2 * _length(pooled) <= length else rolled
 
 
 def is_long(root: Body) -> bool:
@@ -53,74 +154,96 @@ def is_long(root: Body) -> bool:
 def _length(tree: Body | Sequence[Statement]) -> int:
     total = 0
     for statement in tree.statements if isinstance(tree, Body) else tree:
-        total += not isinstance(statement, Instruction) or statement.form is not None
-        total += sum(_length(part) for part in statement if isinstance(part, Body))
+        if isinstance(statement, Instruction):
+            total += statement.form is not None
+        else:
+            total += 1 + sum(_length(part) for part in statement if isinstance(part, Body))
     return total
 
 
 def _has_blocks(statement: Statement) -> bool:
-    if isinstance(statement, Loop):
-        return statement.is_parallel
-    bodies = (part for part in statement if isinstance(part, Body))
-    return any(_has_blocks(inner) for body in bodies for inner in body.statements)
+    if not isinstance(statement, Branch):
+        return isinstance(statement, Loop) and statement.is_parallel
+    return any(map(_has_blocks, statement.then.statements + statement.otherwise.statements))
 
 
-def _rolled(body: Body) -> Body:
-    statements: list[Statement] = []
-    for has_blocks, group in itertools.groupby(body.statements, _has_blocks):
-        run = list(group)
-        if not has_blocks and len(run) > 1 and _length(run) > _SHORT:
-            run = _as_loop(run)
-        statements += map(_with_rolled_bodies, run)
-    return Body(body.buffers, statements)
+class _Roller(NamedTuple):
+    patterns: Patterns
+    pools: _Pools
+
+    def body(self, body: Body, is_in_loop: bool = False) -> Body:
+        statements: list[Statement] = []
+        for has_blocks, group in itertools.groupby(body.statements, _has_blocks):
+            run = list(group)
+            is_worth_it = not has_blocks and len(run) > 1 and _length(run) > _SHORT
+            if is_worth_it and (loop := self._as_loop(run)):
+                run = [*map(discarding, _filled_first(run) if is_in_loop else ()), loop]
+            statements += (self._with_rolled_bodies(statement, is_in_loop) for statement in run)
+        return Body(body.buffers, statements)
+
+    def _with_rolled_bodies(self, statement: Statement, is_in_loop: bool) -> Statement:
+        is_in_loop |= isinstance(statement, Loop)
+        return with_bodies(statement, lambda body: self.body(body, is_in_loop))
+
+    def _as_loop(self, run: list[Statement]) -> Statement | None:
+        """None if too little of the run repeats."""
+        owners, parts = self.pools.owners, self.pools.parts
+        kinds: dict[Hashable, int] = {}
+        firsts: list[Statement] = []
+        rows: list[tuple[int, list[int]]] = []
+        for statement in run:
+            shape, buffers, numbers = self.patterns.of(statement)
+            kind = kinds.setdefault((shape, *map(owners.get, buffers, buffers)), len(kinds))
+            if kind == len(firsts):
+                firsts.append(statement)
+            rows.append((kind, numbers + [n for x in buffers if x in parts for n in parts[x]]))
+        if 2 * _length(firsts) > _length(run):
+            return None
+        table, varying = _tabulated(rows, len(firsts))
+        number = Variable(INDEX, "row")
+        row = _entry(table, number)
+        copies = [self._reading(*each, table, row) for each in zip(firsts, varying, strict=True)]
+        loop = Loop(None, number, 0, len(rows), _chosen(_entry(table, row), 0, copies))
+        return Branch(None, True, Body([table], [loop]), Body([], []))
+
+    def _reading(self, statement: Statement, varies: list[bool], table: Buffer, row: Int) -> Any:
+        """The statement, with the numbers that vary read from the row."""
+        verdicts, columns = iter(varies), itertools.count(1)
+
+        def replacement(node: Any) -> Any:
+            if type(node) not in (int, float) or not next(verdicts):
+                return None
+            entry = _entry(table, row + next(columns))
+            return entry if isinstance(node, int) else Expr(_as_float, "f64", entry)
+
+        return self.pools.applied(rewrite(statement, replacement), replacement)
 
 
-def _with_rolled_bodies(statement: Statement) -> Statement:
-    if isinstance(statement, Branch):
-        then, otherwise = _rolled(statement.then), _rolled(statement.otherwise)
-        return statement._replace(then=then, otherwise=otherwise)
-    if isinstance(statement, Loop):
-        return statement._replace(body=_rolled(statement.body))
-    return statement
+def _tabulated(rows: list[tuple[int, list[int]]], kinds: int) -> tuple[Buffer, list[list[bool]]]:
+    """The table, and for each kind of row, whether it holds each of the numbers."""
+    by_kind: list[list[list[int]]] = [[] for _ in range(kinds)]
+    for kind, numbers in rows:
+        by_kind[kind].append(numbers)
+    varying = [[len(set(x)) > 1 for x in zip(*group, strict=True)] for group in by_kind]
+    # The rows differ in length, so the table begins with where each one starts.
+    entries = [0] * len(rows)
+    for index, (kind, numbers) in enumerate(rows):
+        entries[index] = len(entries)
+        entries += kind, *itertools.compress(numbers, varying[kind])
+    count = len(entries)
+    if min(entries) >= -(2**31) and max(entries) < 2**31:
+        dtype, contents = "i32", struct.pack(f"<{count}i", *entries)
+    else:
+        dtype, contents = INDEX, struct.pack(f"<{count}Q", *(x % 2**64 for x in entries))
+    return Buffer("table", CONTROL, dtype, (count,), count, contents=contents), varying
 
 
-def _pattern(statement: Statement) -> tuple[Hashable, list[int]]:
-    """All of a statement but its numbers, and the bits of those."""
-    tokens: list[object] = []
-    numbers = []
-    for node in walk(statement):
-        kind = type(node)
-        if kind in _NUMBER_TYPES:
-            tokens.append(kind)
-            numbers.append(node if kind is int else elements.encode("f64", node))
-        elif isinstance(node, (tuple, list)):
-            tokens.append((kind, len(node)))
-        elif not isinstance(node, Expr):
-            tokens.append(None if kind is Site and not node.is_shared else node)
-        elif isinstance(node, Variable):
-            tokens.append(("argument", id(node)) if node._depth is None else ("loop", node._depth))
-        else:
-            tokens.append((node._op, node._element, len(node._operands)))
-    return tuple(tokens), numbers
+def _entry(table: Buffer, index: Int) -> Any:
+    return converted(read(Place(table, table.dtype, index)), INDEX)
 
 
 def _as_float(bits: Value) -> Value:
     return ops.bitcast(bits, "f64")
-
-
-def _reading(statement: Statement, varying: list[int], table: Buffer, row: Int) -> Statement:
-    """The statement, with the numbers at these positions read from the row."""
-    columns = {position: column for column, position in enumerate(varying, 1)}
-    positions = itertools.count()
-
-    def replacement(node: Any) -> Any:
-        if type(node) not in _NUMBER_TYPES or (column := columns.get(next(positions))) is None:
-            return None
-        entry = read(Place(table, INDEX, row + column))
-        return entry if isinstance(node, int) else Expr(_as_float, "f64", entry)
-
-    copy: Statement = rewrite(statement, replacement)
-    return copy
 
 
 def _chosen(kind: Expr, first: int, copies: list[Statement]) -> Body:
@@ -131,76 +254,12 @@ def _chosen(kind: Expr, first: int, copies: list[Statement]) -> Body:
     return Body([], [Branch(None, kind < first + half, low, high)])
 
 
-def _as_loop(run: list[Statement]) -> list[Statement]:
-    """The run itself, if too little of it repeats."""
-    kinds: dict[Hashable, int] = {}
-    firsts: list[Statement] = []
-    rows: list[tuple[int, list[int]]] = []
+def _filled_first(run: list[Statement]) -> list[Buffer]:
+    """The buffers whose contents the run has no use for, which its table would hide."""
+    is_filled: dict[Buffer, bool] = {}
     for statement in run:
-        pattern, numbers = _pattern(statement)
-        if kinds.setdefault(pattern, len(kinds)) == len(firsts):
-            firsts.append(statement)
-        rows.append((kinds[pattern], numbers))
-    if 2 * _length(firsts) > _length(run):
-        return run
-    by_kind: list[list[list[int]]] = [[] for _ in firsts]
-    for kind, numbers in rows:
-        by_kind[kind].append(numbers)
-    varying = [
-        [
-            position
-            for position, values in enumerate(zip(*group, strict=True))
-            if len(set(values)) > 1
-        ]
-        for group in by_kind
-    ]
-    entries: list[int | float] = []
-    starts: list[int | float] = []
-    for kind, numbers in rows:
-        starts.append(len(rows) + len(entries))
-        entries += [kind, *(numbers[position] for position in varying[kind])]
-    # The rows differ in length, so the table begins with where each one starts.
-    table, number = constant_table(INDEX, starts + entries), Variable(INDEX, "row")
-    row = read(Place(table, INDEX, number))
-    copies = [_reading(*each, table, row) for each in zip(firsts, varying, strict=True)]
-    loop = Loop(None, number, 0, len(rows), _chosen(read(Place(table, INDEX, row)), 0, copies))
-    return [Branch(None, True, Body([table], [loop]), Body([], []))]
-
-
-class _Pools:
-    """Puts tensors and Scalars side by side, so that which one a statement uses is just a number.
-
-    Those inside an outermost loop have a pool of their own, which each trip makes afresh.
-    """
-
-    def __init__(self) -> None:
-        self._outer, self._inner = (Buffer("pool", REGISTER, INDEX, (), 2) for _ in range(2))
-        self._parts: dict[Buffer, tuple[Buffer, int]] = {}
-
-    def root(self, body: Body) -> Body:
-        return self._body(body, self._outer, 0, [self._outer])
-
-    def _body(self, body: Body, pool: Buffer, top: int, kept: list[Buffer]) -> Body:
-        shadowed = {buffer: self._parts[buffer] for buffer in body.buffers if buffer in self._parts}
-        for buffer in body.buffers:
-            if buffer.scope == CONTROL:
-                kept = [*kept, buffer]
-            else:
-                self._parts[buffer] = pool, top
-                top += -(-buffer.room_bytes // 64) * 64
-        pool.room = max(pool.room, top // 8)
-
-        def replacement(node: Any) -> Any:
-            if isinstance(node, Place) and node.buffer in self._parts:
-                owner, start = self._parts[node.buffer]
-                offset = rewrite(node.offset, replacement)
-                return Place(owner, node.dtype, offset, node.use, (start, node.buffer.room_bytes))
-            if isinstance(node, Loop) and pool is self._outer:
-                inner = self._body(node.body, self._inner, 0, [self._inner])
-                start, end = rewrite((node.start, node.end), replacement)
-                return node._replace(start=start, end=end, body=inner)
-            return self._body(node, pool, top, []) if isinstance(node, Body) else None
-
-        statements = rewrite(body.statements, replacement)
-        self._parts |= shadowed
-        return Body(kept, statements)
+        places = places_in(statement)
+        filled = filled_by(places) if isinstance(statement, Instruction | Assign) else []
+        for place in places:
+            is_filled.setdefault(place.buffer, place.buffer in filled)
+    return [buffer for buffer in is_filled if is_filled[buffer]]
