@@ -4,6 +4,7 @@ Every access is clipped to its tensor: what lies outside reads as zero and is no
 `_overruns.py` sees to it that no result depends on that.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
@@ -16,8 +17,6 @@ from tilewright._frontend.elements import BOOL, INDEX
 # The most elements in one tile, and those taken at a time where the count is not known.
 _LARGEST_PIECE = 1 << 20
 _PIECE = 64
-# The owner of every memory while taints are followed: see _taint.py.
-TRACED = object()
 
 
 def combine(opcode: str, *operands: ops.Index) -> Value:
@@ -52,6 +51,11 @@ def known(x: Value, low: int, high: int) -> int | None:
     """The value, if it is a constant in this range."""
     number = x.constant
     return int(number) if number is not None and low <= number <= high else None
+
+
+def are_equal(a: Value, b: Value) -> bool:
+    """Whether that is certain, of two scalars of one type."""
+    return a is b or (a.bits is not None and a.bits == b.bits)
 
 
 class Memory(NamedTuple):
@@ -104,6 +108,13 @@ class Memory(NamedTuple):
         return ops.broadcast(add(offsets, self.origin), offsets.shape)
 
 
+class Tracing(ABC):
+    """The owner of every operand while taints are followed: see _tracer.py."""
+
+    @abstractmethod
+    def move(self, dst: Memory, src: Memory, count: Value) -> None: ...
+
+
 def _all_on(shape: Shape) -> Value:
     return ops.constant(BOOL, True, shape)
 
@@ -150,26 +161,25 @@ def discard(array: Value) -> None:
 
 def _move_within(dst: Memory, src: Memory, count: Value) -> None:
     """Starts at the end that dst is nearer to, so that nothing is overwritten before it is read."""
-    width = 1 if dst.owner is TRACED else _PIECE  # such code seldom runs, and had better be short
     is_upward = combine("gt", dst.origin, src.origin)
     # Only what lands in dst is moved, so that a wild count takes no longer than a sound one.
     room = ops.dim(dst.array, 0)
     first = tiles.clamp(dst.origin, 0, room)
     count = combine("sub", tiles.clamp(add(dst.origin, count), first, room), first)
     dst, src = dst._replace(origin=first), src.at(combine("sub", first, dst.origin))
-    last = mul(combine("floordiv", add(count, -1), width), width)
-    with regions.loop(count, step=width) as done:
+    last = mul(combine("floordiv", add(count, -1), _PIECE), _PIECE)
+    with regions.loop(count, step=_PIECE) as done:
         start = ops.select(is_upward, combine("sub", last, done), done)
-        if width == 1:
-            dst.at(start).set(src.at(start).get())
-        else:
-            piece = Piece(start, width, combine("lt", add(lane_numbers(width), start), count))
-            piece.store(dst, piece.load(src))
+        piece = Piece(start, _PIECE, combine("lt", add(lane_numbers(_PIECE), start), count))
+        piece.store(dst, piece.load(src))
 
 
 @inspection.noting(undetermined=True)
 def move(dst: Memory, src: Memory, count: Value) -> None:
     """As memmove: where the two overlap, dst gets what src held before."""
+    if isinstance(dst.owner, Tracing) and dst.owner is src.owner:
+        dst.owner.move(dst, src, count)
+        return
     if width := known(count, 1, _LARGEST_PIECE):
         dst.store(src.load(width))
         return

@@ -201,13 +201,39 @@ def bit_length(word: Value) -> Value:
     return ops.reduce("add", ops.cast(ops.apply("ne", shifted, 0), INDEX), 0)
 
 
-def evaluate(x: Operand, leaf: Callable[[Expr], Value]) -> Value:
-    """Adds ops for whatever is not constant."""
-    if not isinstance(x, Expr):
-        return ops.constant(element_of(x), x)
-    if x._op in LEAVES:
-        return leaf(x)
-    operands = [evaluate(operand, leaf) for operand in x._operands]
-    if callable(x._op):
-        return x._op(*operands)
-    return ops.cast(operands[0], x._element) if x._op == "cast" else ops.apply(x._op, *operands)
+class Evaluator:
+    """Adds ops for whatever is not constant, and only once for equal parts of its expressions.
+
+    So memory must not change while it is in use.
+    """
+
+    def __init__(self, leaf: Callable[[Expr], Value]) -> None:
+        self._leaf = leaf
+        self._by_id: dict[int, tuple[Expr, Value]] = {}
+        self._by_parts: dict[tuple[object, ...], Value] = {}
+
+    def __call__(self, x: Operand) -> Value:
+        if not isinstance(x, Expr):
+            return ops.constant(element_of(x), x)
+        if id(x) not in self._by_id:
+            self._by_id[id(x)] = x, self._leaf(x) if x._op in LEAVES else self._computed(x)
+        return self._by_id[id(x)][1]
+
+    def _computed(self, x: Expr) -> Value:
+        operands = [self(operand) for operand in x._operands]
+        if x._element == INDEX and x._op in ("add", "sub", "mul"):
+            a, b = operands
+            neutral = int(x._op == "mul")
+            if b.bits == neutral or (a.bits == 0 and x._op == "mul"):
+                return a
+            if (a.bits == neutral and x._op != "sub") or (b.bits == 0 and x._op == "mul"):
+                return b
+        key = x._op, x._element, *(v if v.bits is None else (v.dtype, v.bits) for v in operands)
+        if key not in self._by_parts:
+            if callable(x._op):
+                self._by_parts[key] = x._op(*operands)
+            elif x._op == "cast":
+                self._by_parts[key] = ops.cast(operands[0], x._element)
+            else:
+                self._by_parts[key] = ops.apply(x._op, *operands)
+        return self._by_parts[key]

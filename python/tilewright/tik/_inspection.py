@@ -13,7 +13,7 @@ from tilewright._frontend.builder import Value
 from tilewright._frontend.recursion import more_frames
 from tilewright._numpy_types import numpy_type
 from tilewright.tik._dtypes import size_of
-from tilewright.tik._expr import BYTES, READ, WALK_FRAMES, Expr, Operand, Variable, evaluate
+from tilewright.tik._expr import BYTES, READ, WALK_FRAMES, Evaluator, Expr, Operand, Variable
 from tilewright.tik._program import Buffer, Place, Site
 from tilewright.tik._scalar import Scalar, ScalarArray
 from tilewright.tik._tensor import Shape, Tensor
@@ -106,4 +106,4 @@ class Inspector:
                 number = self._held(x, operands).item()
             return ops.constant(x._element, number)
 
-        return evaluate(operand, leaf).constant
+        return Evaluator(leaf)(operand).constant

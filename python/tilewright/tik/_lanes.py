@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from tilewright._frontend import ops, regions
 from tilewright._frontend.builder import Value
-from tilewright.tik._access import Memory, add, combine, known, lane_numbers, mul
+from tilewright.tik._access import Memory, add, are_equal, combine, known, lane_numbers, mul
 from tilewright.tik._dtypes import per_block
 
 # These hold Places and Exprs when they are recorded, and Memories and Values when they are lowered.
@@ -56,46 +56,51 @@ class Repeat(NamedTuple):
         if isinstance(operand, Value):
             return ops.broadcast(operand, (self.width,))
         if operand.block_stride.constant == 1:
-            return self._start(operand).load(self.width)
-        return self._start(operand).gather(self._offsets(operand))
+            return start_of(operand, self.number).load(self.width)
+        return start_of(operand, self.number).gather(offsets_of(operand, lane_numbers(self.width)))
 
     def store(self, operand: Vector, tile: Value) -> None:
         if operand.block_stride.constant == 1:
-            self._start(operand).store(tile, self.mask)
+            start_of(operand, self.number).store(tile, self.mask)
         else:
-            self._start(operand).scatter(self._offsets(operand), tile, self.mask)
+            start_of(operand, self.number).scatter(
+                offsets_of(operand, lane_numbers(self.width)), tile, self.mask
+            )
 
     def masked(self, tile: Value, elsewhere: float) -> Value:
         return ops.select(self.mask, tile, ops.like(tile, elsewhere)) if self.mask else tile
 
-    def _start(self, operand: Vector) -> Memory:
-        step = mul(operand.repeat_stride, per_block(operand.start.dtype))
-        return operand.start.at(mul(self.number, step))
 
-    def _offsets(self, operand: Vector) -> Value:
-        size = per_block(operand.start.dtype)
-        lanes = lane_numbers(self.width)
-        block_starts = combine("and", lanes, -size)
-        return add(
-            combine("mul", block_starts, operand.block_stride), combine("and", lanes, size - 1)
-        )
+def start_of(operand: Vector, repeat: Value) -> Memory:
+    return operand.start.at(mul(repeat, mul(operand.repeat_stride, per_block(operand.start.dtype))))
+
+
+def offsets_of(operand: Vector, lanes: Value) -> Value:
+    """From the start of a repeat, for one lane or a tile of them."""
+    if operand.block_stride.constant == 1:
+        return lanes
+    size = per_block(operand.start.dtype)
+    block_starts = combine("mul", combine("and", lanes, -size), operand.block_stride)
+    return add(block_starts, combine("and", lanes, size - 1))
 
 
 @contextmanager
-def each_repeat(repeats: Repeats[Value], lanes: int, may_narrow: bool = True) -> Iterator[Repeat]:
+def each_repeat(
+    repeats: Repeats[Value], lanes: int, may_narrow: bool = True, first: ops.Index = 0
+) -> Iterator[Repeat]:
     """With `may_narrow`, a known count of lanes becomes the width and needs no mask."""
     width = known(repeats.extent, 1 if may_narrow else lanes, lanes)
-    with regions.loop(repeats.times) as number:
+    with regions.loop(repeats.times, first) as number:
         if repeats.kind is MaskKind.FIRST and width:
             yield Repeat(number, width, None)
         else:
-            yield Repeat(number, lanes, _mask(repeats, lanes, number))
+            yield Repeat(number, lanes, mask_of(repeats, lanes, number, lane_numbers(lanes)))
 
 
-def _mask(repeats: Repeats[Value], lanes: int, number: Value) -> Value:
-    lane = lane_numbers(lanes)
+def mask_of(repeats: Repeats[Value], lanes: int, number: Value, lane: Value) -> Value:
+    """For one lane or a tile of them."""
     if repeats.kind is MaskKind.BITS:
-        low, high = (ops.broadcast(word, (lanes,)) for word in (repeats.low, repeats.high))
+        low, high = (ops.broadcast(word, lane.shape) for word in (repeats.low, repeats.high))
         words = ops.select(combine("lt", lane, 64), low, high)
         return combine("ne", combine("and", combine("shr", words, combine("and", lane, 63)), 1), 0)
     done = mul(number, lanes) if repeats.kind is MaskKind.TOTAL else 0
@@ -126,10 +131,7 @@ def _merges(operand: Vector | Value, dst: Vector, lanes: int) -> bool:
     if isinstance(operand, Value):
         return True
     memory = operand.start
-    is_in_place = memory.dtype == dst.start.dtype and (
-        memory.origin is dst.start.origin
-        or (memory.origin.bits is not None and memory.origin.bits == dst.start.origin.bits)
-    )
+    is_in_place = memory.dtype == dst.start.dtype and are_equal(memory.origin, dst.start.origin)
     return (
         operand.block_stride.constant == 1
         and operand.repeat_stride.constant == lanes // per_block(memory.dtype)

@@ -14,7 +14,7 @@ from tilewright.tik import _access
 from tilewright.tik._access import Memory
 from tilewright.tik._dtypes import size_of
 from tilewright.tik._errors import TikError
-from tilewright.tik._expr import BYTES, READ, Expr, Operand, Variable, evaluate, negate
+from tilewright.tik._expr import BYTES, READ, Evaluator, Expr, Operand, Variable, negate
 from tilewright.tik._inspection import Inspector
 from tilewright.tik._program import (
     CONTROL,
@@ -37,7 +37,7 @@ from tilewright.tik._program import (
     rewrite,
     written_in,
 )
-from tilewright.tik._taint import TracingBuilder
+from tilewright.tik._tracer import TracingBuilder
 
 Parameter = Buffer | Variable
 
@@ -50,6 +50,7 @@ class Lowering:
         self._constants: dict[Buffer, Value] = {}
         self._outside_loops: Container[Parameter] | None = None  # inside one: what came before
         self._written: set[Buffer] = set()
+        self._shared: Evaluator | None = None  # by the operands of the current instruction
 
     def function(
         self, parameters: Sequence[Parameter], body: Body
@@ -105,7 +106,8 @@ class Lowering:
     def _statement(self, statement: Statement) -> None:
         match statement:
             case Instruction(_, form, arguments):
-                values = rewrite(arguments, self._argument)
+                self._shared = Evaluator(self._leaf)
+                values, self._shared = rewrite(arguments, self._argument), None
                 self._discard_filled(arguments)
                 if form:
                     form.emit(*form.settings, *values)
@@ -184,7 +186,7 @@ class Lowering:
         return self._value(node) if isinstance(node, Expr | int | float) else None
 
     def _value(self, operand: Operand) -> Value:
-        return evaluate(operand, self._leaf)
+        return (self._shared or Evaluator(self._leaf))(operand)
 
     def _leaf(self, leaf: Expr) -> Value:
         if leaf._op == READ:

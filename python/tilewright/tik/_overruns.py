@@ -19,7 +19,7 @@ from tilewright._frontend.recursion import more_frames
 from tilewright.tik import _taint
 from tilewright.tik._access import Memory
 from tilewright.tik._dtypes import size_of
-from tilewright.tik._expr import READ, WALK_FRAMES, Expr, Truth, any_of, choose, maximum, round_up
+from tilewright.tik._expr import READ, WALK_FRAMES, Expr, Truth, any_of, choose, maximum
 from tilewright.tik._program import (
     CONTROL,
     GM,
@@ -34,13 +34,16 @@ from tilewright.tik._program import (
     Place,
     Statement,
     Use,
+    discarding,
+    filled_by,
     rewrite,
     walk,
     written_in,
 )
 from tilewright.tik._ranges import Ranges
 from tilewright.tik._recorder import assign, read
-from tilewright.tik._taint import MAX_TAINT, Derived, Shadowed
+from tilewright.tik._shadows import MAX_TAINT, WORD_BYTES, Layout, Shadowed
+from tilewright.tik._tracer import Derived
 
 
 class _Overrun(NamedTuple):
@@ -56,6 +59,30 @@ class _Flow(NamedTuple):
     sources: list[Place]
     targets: list[Place]
     steering: list[Place]  # elements that decide an address, a count or a branch
+
+    @property
+    def places(self) -> list[Place]:
+        return [*self.sources, *self.targets, *self.steering]
+
+
+class _Shadow(NamedTuple):
+    """The buffers of a `Shadowed`."""
+
+    taints: Buffer
+    watermark: Buffer | None
+    layout: Layout
+
+    @property
+    def may_be_tainted(self) -> Expr:
+        if self.watermark:
+            return read(Place(self.watermark, INDEX)) < self.taints.room_bytes
+        return read(Place(self.taints, self.taints.dtype)) != 0
+
+    def cleared(self) -> list[Statement]:
+        if self.watermark:
+            level = assign(Place(self.watermark, INDEX), self.taints.room_bytes)
+            return [level, discarding(self.taints)]
+        return [assign(Place(self.taints, self.taints.dtype), 0)]
 
 
 def _elements_in(tree: Any) -> list[Place]:
@@ -140,23 +167,28 @@ class _Guarding:
         self._writes: dict[int, tuple[Truth, int]] = {}
         self._flows: dict[int, _Flow] = {}
         self._origins: dict[Buffer, set[int]] = {}  # the overruns that can taint each
+        self._certain: set[int] = set()  # those that happen whenever their statement runs
         self._possible: set[int] = set()  # those that the current scope can fail of
         self._fault = Place(Buffer("fault", CONTROL, INDEX, (1,), 1), INDEX, use=Use.WRITE)
         reached = []
         for statement, ranges in Ranges({}).through(root):
             reached.append(statement)
             for use, by_buffer in _possible_overruns(statement, ranges, has_scalar_arrays).items():
-                self._note(statement, use, by_buffer)
+                self._note(statement, use, by_buffer, ranges)
         if self._reads:
             self._flows = {id(statement): _flow_of(statement) for statement in reached}
             self._spread()
-        self._shadows = {buffer: _shadow_for(buffer) for buffer in self._origins}
+        places = (x for flow in self._flows.values() for x in flow.places)
+        mixed = {x.buffer for x in places if size_of(x.dtype) != size_of(x.buffer.dtype)}
+        self._shadows = {buffer: _shadow_for(buffer, buffer in mixed) for buffer in self._origins}
 
     @property
     def is_needed(self) -> bool:
         return bool(self._numbers)
 
-    def _note(self, statement: Statement, use: Use, by_buffer: dict[Buffer, Truth]) -> None:
+    def _note(
+        self, statement: Statement, use: Use, by_buffer: dict[Buffer, Truth], ranges: Ranges
+    ) -> None:
         if not statement.site:
             return
         names = " or ".join(dict.fromkeys(buffer.name for buffer in by_buffer))
@@ -169,6 +201,8 @@ class _Guarding:
         number = self._numbers.setdefault(overrun, len(self._numbers))
         noted = self._reads if use is Use.READ else self._writes
         noted[id(statement)] = any_of(*by_buffer.values()), number
+        if any(map(ranges.must_hold, by_buffer.values())):
+            self._certain.add(number)
 
     def _reaching(self, key: int, places: Sequence[Place]) -> set[int]:
         own = {self._reads[key][1]} if key in self._reads else set()
@@ -207,9 +241,9 @@ class _Guarding:
     def _body(self, body: Body, is_in_loop: bool) -> Body:
         buffers: list[Buffer] = list(body.buffers)
         statements: list[Statement] = []
-        for shadow, is_kept in (self._shadows[x] for x in body.buffers if x in self._shadows):
-            buffers += [shadow, is_kept.buffer]
-            statements.append(assign(is_kept, 0))
+        for shadow in (self._shadows[x] for x in body.buffers if x in self._shadows):
+            buffers += filter(None, (shadow.taints, shadow.watermark))
+            statements += shadow.cleared()
         for statement in body.statements:
             guards = list(self._guards_for(statement))
             if isinstance(statement, Branch):
@@ -233,9 +267,12 @@ class _Guarding:
             return
         happens, number = self._reads.get(id(statement), (False, -1))
         taint = 0 if happens is False else _taint_for(number)
-        touched = dict.fromkeys(x.buffer for x in (*flow.sources, *flow.targets, *flow.steering))
-        are_kept = [read(self._shadows[x][1]) != 0 for x in touched if x in self._shadows]
-        if not taint and not are_kept:
+        filled = [x for x in filled_by(flow.places) if x in self._shadows]
+        for buffer in filled:
+            yield from self._shadows[buffer].cleared()
+        touched = dict.fromkeys(x.buffer for x in flow.places if x.buffer not in filled)
+        doubts = [self._shadows[x].may_be_tainted for x in touched if x in self._shadows]
+        if not taint and not doubts:
             return
         steering = [
             place
@@ -247,34 +284,36 @@ class _Guarding:
         if steering:
             self._possible |= self._reaching(id(statement), steering)
         operands = rewrite((steering, flow.arguments), self._shadowed)
-        arguments = (any_of(happens, *are_kept), taint, self._fault, *operands)
-        yield Instruction(None, Form(_taint.propagate, (flow.form,)), arguments)
+        arguments = (any_of(happens, *doubts), taint, self._fault, *operands)
+        is_rare = self._certain.isdisjoint(self._reaching(id(statement), flow.sources))
+        yield Instruction(None, Form(_taint.propagate, (flow.form, is_rare)), arguments)
 
     def _shadowed(self, node: Any) -> Any:
         if not isinstance(node, Place):
             return node if isinstance(node, Expr) else None
-        is_written = node.use is not Use.READ
         # The data is only read here, and a write to GM would keep a loop from its threads.
         data, limit = node._replace(use=Use.READ), node.buffer.readable_bytes
         if node.buffer not in self._shadows:
-            return Shadowed(data, limit, None, None, is_written)
-        shadow, is_kept = self._shadows[node.buffer]
-        use = Use.WRITE if is_written else Use.READ
-        words = Place(shadow, f"u{8 * size_of(node.dtype)}", use=use)
-        return Shadowed(data, limit, words, is_kept._replace(use=use), is_written)
+            return Shadowed(data, limit)
+        taints, watermark, layout = self._shadows[node.buffer]
+        use = Use.READ if node.use is Use.READ else Use.WRITE
+        words = Place(taints, f"u{8 * size_of(node.dtype)}", use=use)
+        level = watermark and Place(watermark, INDEX, use=use)
+        return Shadowed(data, limit, words, level, layout)
 
 
 def _taint_for(number: int) -> int:
     return number % MAX_TAINT + 1
 
 
-def _shadow_for(buffer: Buffer) -> tuple[Buffer, Place]:
-    """The buffer of its taints, and the register that says whether they are being kept."""
+def _shadow_for(buffer: Buffer, is_bytewise: bool) -> _Shadow:
     dtype = f"u{8 * size_of(buffer.dtype)}"
-    room = round_up(buffer.room_bytes, _taint.CLEARED_BYTES) // size_of(dtype)
-    assert isinstance(room, int)
-    is_kept = Buffer("is_kept", REGISTER, INDEX, (1,), 1)
-    return Buffer("shadow", REGISTER, dtype, (room,), room), Place(is_kept, INDEX)
+    if buffer.room == 1 and buffer.scope in (REGISTER, CONTROL) and not is_bytewise:
+        return _Shadow(Buffer("shadow", REGISTER, dtype, (1,), 1), None, Layout.ELEMENTS)
+    room = -(-buffer.room_bytes // WORD_BYTES) * WORD_BYTES // size_of(dtype)
+    watermark = Buffer("watermark", REGISTER, INDEX, (1,), 1)
+    layout = Layout.BYTES if is_bytewise else Layout.ELEMENTS
+    return _Shadow(Buffer("shadow", REGISTER, dtype, (room,), room), watermark, layout)
 
 
 @more_frames(WALK_FRAMES)

@@ -109,6 +109,9 @@ class Ranges:
     def may_hold(self, condition: Truth) -> bool:
         return self.of(condition) != _FALSE
 
+    def must_hold(self, condition: Truth) -> bool:
+        return self.of(condition) == _TRUE
+
     def of(self, x: Operand) -> Interval:
         if not isinstance(x, Expr):
             return Interval(int(x), int(x)) if isinstance(x, int) else _any_value(INDEX)

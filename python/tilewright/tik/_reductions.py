@@ -7,7 +7,7 @@ from tilewright._chips import Generation
 from tilewright._frontend import ops, regions, tiles
 from tilewright._frontend.builder import Value
 from tilewright._frontend.elements import INDEX
-from tilewright.tik._access import Memory, add, combine, known, lane_numbers, mul
+from tilewright.tik._access import Memory, Tracing, add, combine, known, lane_numbers, mul
 from tilewright.tik._call import Family, define_method
 from tilewright.tik._dtypes import FLOATS, everywhere, per_block, per_repeat, since, size_of
 from tilewright.tik._lanes import (
@@ -45,7 +45,12 @@ def _fold_neighbours(
     """
     lanes = repeat.width
     tile = repeat.masked(widened(repeat.load(src)), IDENTITIES[combiner])
-    for level in range(group.bit_length() - 1):
+    levels = range(group.bit_length() - 1)
+    if isinstance(src.start.owner, Tracing):  # Only which lanes meet matters, so keep it short.
+        groups = ops.reduce(combiner, ops.reshape(tile, (lanes // group, group)), 1)
+        groups = ops.broadcast(ops.reshape(groups, (lanes // group, 1)), (lanes // group, group))
+        tile, levels = ops.reshape(groups, (lanes,)), range(0)
+    for level in levels:
         held = Memory.temporary("f32", lanes + 2**level)
         held.store(tile)
         held.at(lanes).store(ops.constant("f32", 0, (2**level,)))
@@ -56,7 +61,7 @@ def _fold_neighbours(
     return folded
 
 
-def _emit_sum(saturates: bool, run: int, repeats: Repeats[Value], dst: Memory, src: Vector) -> None:
+def emit_sum(saturates: bool, run: int, repeats: Repeats[Value], dst: Memory, src: Vector) -> None:
     dtype, lanes = dst.dtype, per_repeat(dst.dtype)
     sums = Memory.temporary("f32", known(repeats.times, 1, _MOST_REPEATS) or _MOST_REPEATS)
     with each_repeat(repeats, lanes, may_narrow=False) as repeat:
@@ -94,7 +99,7 @@ def _store_pair(dst: Memory, value: Value, index: Value | None) -> None:
         dst.at(1).set(ops.bitcast(ops.cast(index, f"u{8 * size_of(dst.dtype)}"), dst.dtype))
 
 
-def _emit_extreme(
+def emit_extreme(
     combiner: str, has_index: bool, repeats: Repeats[Value], dst: Memory, src: Vector
 ) -> None:
     lanes = per_repeat(dst.dtype)
@@ -161,12 +166,12 @@ def _reduce_all(
     dst = call.writes("dst", dst, size_of(dtype) * (1 + has_index))
     if is_sum:
         run = _SEQUENTIAL_RUN if call.chip.generation >= Generation.ASCEND_910B else 1
-        call.record(_emit_sum, repeats, dst, src, settings=(call.saturates, run))
+        call.record(emit_sum, repeats, dst, src, settings=(call.saturates, run))
         return
     if has_index and dtype == "f16":
         message = "with cal_index, repeat_times is at most 511 for float16, not {}"
         call.require(call.times <= 511, message, call.times)
-    call.record(_emit_extreme, repeats, dst, src, settings=(combiner, has_index))
+    call.record(emit_extreme, repeats, dst, src, settings=(combiner, has_index))
 
 
 class Reductions(Family):

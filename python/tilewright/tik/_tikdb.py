@@ -20,7 +20,7 @@ from tilewright._numpy_types import numpy_type
 from tilewright.tik._build import Building, Kernel, translated
 from tilewright.tik._call import Call
 from tilewright.tik._clearing import read_first, with_cleared
-from tilewright.tik._expr import Expr, Variable, evaluate
+from tilewright.tik._expr import Evaluator, Expr, Variable
 from tilewright.tik._lowering import Parameter
 from tilewright.tik._overruns import guarded
 from tilewright.tik._program import ANY_LENGTH, Buffer, Instruction
@@ -138,7 +138,7 @@ def _shape_of(call: Call, buffer: Buffer, values: Mapping[Parameter, Any]) -> tu
             call.refuse(f"the shape of {buffer.name} may depend only on InputScalars that are fed")
         return ops.constant(x._element, values[x])
 
-    return tuple(int(evaluate(extent, leaf).constant or 0) for extent in buffer.shape)
+    return tuple(int(Evaluator(leaf)(extent).constant or 0) for extent in buffer.shape)
 
 
 def _zeros(call: Call, buffer: Buffer, shape: tuple[int, ...]) -> NDArray[Any]:

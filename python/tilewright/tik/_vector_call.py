@@ -118,9 +118,11 @@ class VectorCall(Call):
         size = per_block(dtype)
 
         def through(repeat: Int, top: Int) -> Int:
-            last = top - 1
-            farthest = (last // size * operand.block_stride) * size + last % size + 1
-            within: Int = maximum(farthest, minimum(top, size))  # for a block stride of 0
+            within = top
+            if not is_known(operand.block_stride, 1):
+                last = top - 1
+                farthest = (last // size * operand.block_stride) * size + last % size + 1
+                within = maximum(farthest, minimum(top, size))  # for a block stride of 0
             return repeat * operand.repeat_stride * BLOCK_BYTES + within * size_of(dtype)
 
         reach: Int = through(self.times - 1, self._last_top)

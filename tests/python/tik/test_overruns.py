@@ -1,6 +1,7 @@
 """An overrun is an error at its line if it reaches a result, and otherwise changes nothing."""
 
 import inspect
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -90,6 +91,49 @@ def summed(t, n):
     t.vcgadd(128, t.long, t.short, 1, 1, 1, 8)  # overruns
     t.h_data_move(t.out[:n], t.long[:n])
     return GIVEN[:48].reshape(3, 16).sum(1)
+
+
+def summed_whole(t, n):
+    t.vec_reduce_add(16, t.long, t.short, t.long[256], tik.min(n, 4), 1)  # overruns
+    t.h_data_move(t.out[:1], t.long[:1])
+    return [GIVEN[:48].sum()]
+
+
+def as_the_index_of_an_extreme(t, n):
+    t.vec_reduce_max(16, t.long, t.short, t.long[256], tik.min(n, 4), 1, cal_index=True)  # overruns
+    t.h_data_move(t.out[:1], t.long[1:2])
+    repeat, lane = divmod(GIVEN[:48].argmax(), 16)
+    return np.array([128 * repeat + lane], np.uint16).view(np.float16)
+
+
+def under_a_bit_mask(t, n):
+    low = t.Scalar("uint64", init_value=(1 << 16 * n - 1) | 0xFF)
+    t.vec_abs([0, low], t.long, t.short, 1, 8, 8)  # overruns
+    t.data_move(t.out, t.long, 0, 1, 8, 0, 0)
+    return GIVEN[:128]
+
+
+def in_a_later_repeat(t, n):
+    t.vec_abs(16, t.long, t.short, n + 1, 4, 1)  # overruns
+    t.vec_muls(128, t.long, t.long, 2, n, 8, 8)
+    t.data_move(t.out, t.long, 0, n, 1, 3, 0)
+    return 2 * GIVEN[:48]
+
+
+def below_an_earlier_one(t, n):
+    for start in (448, 256, 0):
+        t.data_move(t.long[start], t.short, 0, 1, 4 if start else n, 0, 0)  # overruns
+    t.vec_abs(16, t.long[304], t.long[64], n - 2, 1, 1)
+    t.data_move(t.out, t.long, 0, 1, 31, 0, 0)
+    return GIVEN[:256]
+
+
+def after_a_refill(t, n):
+    with t.for_range(0, 2) as i:
+        t.data_move(t.long, t.x, 0, 1, 32, 0, 0)
+        t.data_move(t.long[256 * (1 - i)], t.short, 0, 1, n + 1 - i, 0, 0)  # overruns
+    t.data_move(t.out, t.long, 0, 1, 32, 0, 0)
+    return GIVEN
 
 
 def converted(t, n):
@@ -190,7 +234,8 @@ CASES = [
     *(added, moved_twice, written_and_read_back, partly_overwritten, compared, selected, summed),
     *(converted, transposed, multiplied, through_scalars, from_a_scalar_array, gathered),
     *(as_an_address, as_a_condition, on_several_cores, added_atomically, of_variable_size),
-    in_a_rolled_operator,
+    *(summed_whole, as_the_index_of_an_extreme, under_a_bit_mask, in_a_later_repeat),
+    *(below_an_earlier_one, after_a_refill, in_a_rolled_operator),
 ]
 
 
@@ -223,6 +268,26 @@ def test_bounds_that_are_known_at_build_time(case, tmp_path):
     t = Operator()
     expected = case(t, 3)
     np.testing.assert_array_equal(run(t.build(), 0)[: len(expected)], expected)
+
+
+def test_sizes_known_at_run_time_add_no_vector_code():
+    """The C compiler spends most of its time on that."""
+
+    def vector_lines(tensor_size):
+        t = tik.Tik()
+        x, n = t.Tensor("float32", (2**31 - 1,), GM, "x"), t.InputScalar("uint8", "n")
+        a, b = (t.Tensor("float32", (tensor_size,), UB, name) for name in "ab")
+        t.data_move(a, b, 0, 1, n, 0, 0)
+        t.vec_exp(64, b, a, n, 8, 8)
+        t.vec_add(64, a, a, b, n, 8, 8, 8)
+        t.vec_reduce_add(64, b, a, b, n, 8)
+        t.data_move(x, b, 0, 1, n, 0, 0)
+        t.BuildCCE("sizes", [n], [x])
+        text = Path("kernel_meta/sizes.tw").read_text()
+        return text.count("tile<"), "assert" in text
+
+    (safe, is_safe_tested), (doubtful, is_doubtful_tested) = map(vector_lines, (256 * 64, 64))
+    assert (doubtful, is_safe_tested, is_doubtful_tested) == (safe, False, True)
 
 
 def test_a_build_does_not_judge_by_data_that_it_lacks():

@@ -125,15 +125,23 @@ def test_cores_add_atomically(rig):
     rig.check()
 
 
-@pytest.mark.parametrize("loop", ["cores", "independent", "buffer outside", "running sum"])
+@pytest.mark.filterwarnings("ignore::tilewright.tik.TikWarning")
+@pytest.mark.parametrize(
+    "loop", ["cores", "independent", "buffer outside", "overrun", "rolled", "running sum"]
+)
 def test_which_loops_are_shared_among_threads(loop):
     t = tik.Tik()
     x, out = (t.Tensor("int32", (512, 1024), tik.scope_gm, name) for name in ("x", "out"))
     total, outer = (t.Tensor("int32", (1024,), tik.scope_ubuf, name) for name in ("total", "row"))
     t.vec_dup(64, total, 1, 16, 8)
     with t.for_range(0, 512, block_num=512 if loop == "cores" else 1) as i:
-        row = outer if loop == "buffer outside" else t.Tensor("int32", (1024,), tik.scope_ubuf, "r")
+        row = t.Tensor("int32", (1024,), tik.scope_ubuf, "r") if loop == "independent" else outer
         t.data_move(row, x[i, 0], 0, 1, 128, 0, 0)
+        if loop == "overrun":
+            t.vec_adds(64, row[960], row[1016], 0, 1, 8, 8)
+            t.data_move(row[960], x[i, 960], 0, 1, 8, 0, 0)
+        for step in range(-60, 61) if loop == "rolled" else ():
+            t.vec_adds(8, row, row, step, 1, 8, 8)
         sums = total if loop == "running sum" else row
         t.vec_add(64, sums, total, row, 16, 8, 8, 8)
         t.data_move(out[i, 0], sums, 0, 1, 128, 0, 0)
