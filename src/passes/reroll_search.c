@@ -36,12 +36,17 @@ static int size_of(const finder *f, const tw_value *value) {
     return value->op ? f->size[value->op->id] : 0;
 }
 
+// The rewriter copies a combiner's yield itself, so there that can only take fixed, local values.
+static bool is_in_combiner(const tw_op *op) {
+    return op->block->owner && tw_has_combiner(op->block->owner);
+}
+
 static void classify(const finder *f, const tw_op *op) {
     if (!tw_is_pure(op->opcode) || op->region_count > 0 || op->results.count != 1) {
         return;
     }
     int size = 1;
-    bool floats = true;
+    bool floats = !is_in_combiner(op);
     for (int i = 0; i < op->operands.count; i++) {
         const tw_value *x = tw_operand(op, i);
         size += (int)tw_max(size_of(f, x), 1);
@@ -58,7 +63,10 @@ static int own_weight(const tw_op *op) {
     }
     bool writes_tile = op_class == TW_WRITES &&
                        (op->opcode == TW_OP_COPY || !tw_is_scalar(&tw_last_operand(op)->type));
-    return writes_tile || op->opcode == TW_OP_REDUCE || op->opcode == TW_OP_MMA ? LOOP_WEIGHT : 1;
+    return writes_tile || tw_has_trait(op->opcode, TW_REDUCES) ||
+                   tw_has_trait(op->opcode, TW_COMPOSITE)
+               ? LOOP_WEIGHT
+               : 1;
 }
 
 static void note_uses(const finder *f, const tw_op *op) {
@@ -259,6 +267,9 @@ static bool ops_match(comparison *c, const tw_op *a, const tw_op *b) {
     // A back end gives each parallel loop a launch or a schedule of its own.
     bool matches = a->opcode != TW_OP_PARALLEL && are_alike(a, b);
     c->f->runs.first_slot[a->id] = c->next_slot;
+    for (int i = 0; a->opcode == TW_OP_YIELD && is_in_combiner(a) && i < a->operands.count; i++) {
+        matches &= is_local(c, tw_operand(a, i));
+    }
     for (int i = 0; matches && i < a->operands.count; i++) {
         bool is_live = tw_operand_is_live(live, a, i);
         matches = is_live == tw_operand_is_live(live, b, i) &&
