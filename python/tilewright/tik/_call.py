@@ -210,12 +210,12 @@ class Call:
         start = place.offset * size_of(place.dtype)
         end = start + size
         fits = end <= buffer.limit
+        if fits is True and (start >= 0) is True:
+            return
         if use is Use.READ:
             self._note_overrun(use, buffer, start, end > buffer.readable_bytes)
         elif buffer.scope != GM:
             self._note_overrun(use, buffer, start, end > self.recorder.capacity(buffer.scope))
-        if fits is True and (start >= 0) is True:
-            return
         where = "in GM" if buffer.scope == GM else f"at address {{}} of {scope_name(buffer.scope)}"
         message = f"{role} {use.value} bytes {{}} to {{}} of {buffer.name}, which has {{}} {where}"
         numbers = (start, end, buffer.limit, buffer.address)

@@ -158,9 +158,12 @@ def walk(tree: Any) -> list[Any]:
     parts, pending = [], [tree]
     while pending:
         parts.append(node := pending.pop())
-        if type(node) is int:
+        kind = type(node)
+        if kind is int:
             continue
-        if isinstance(node, _SEQUENCES):
+        if kind is Place and type(node.offset) is int and not node.part:  # by far the commonest
+            parts += node
+        elif isinstance(node, _SEQUENCES):
             pending += node[::-1]
         elif isinstance(node, Expr):
             pending += node._operands[::-1]

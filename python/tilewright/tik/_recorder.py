@@ -34,6 +34,7 @@ from tilewright.tik._program import (
 ALIGNMENTS = {UB: 32, L1: 512, L0A: 512, L0B: 512, L0C: 1024}
 MAX_NESTING = 48
 _LISTED_TENSORS = 32
+_DEFINED = Buffer, Variable
 
 
 def read(place: Place) -> Expr:
@@ -131,7 +132,7 @@ class Recorder:
 
     def require_visible(self, tree: Any) -> None:
         for node in walk(tree):
-            if isinstance(node, Buffer | Variable) and node not in self.visible:
+            if isinstance(node, _DEFINED) and node not in self.visible:
                 raise TikError(
                     f"{node.name} was defined in a block that has ended, or by another Tik"
                 )

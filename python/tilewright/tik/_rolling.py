@@ -41,6 +41,7 @@ from tilewright.tik._recorder import read
 # that two tensors do not overlap.
 _SHORT = 96
 _LONG = 256
+_LINE = 64  # bytes, which are the unit of a start in a pool
 
 
 class _Pattern(NamedTuple):
@@ -110,8 +111,8 @@ class _Pools:
             if buffer.scope == CONTROL:
                 kept.append(buffer)
             else:
-                self.owners[buffer], self.parts[buffer] = pool, (top, buffer.room_bytes)
-                top += -(-buffer.room_bytes // 64) * 64
+                self.owners[buffer], self.parts[buffer] = pool, (top // _LINE, buffer.room_bytes)
+                top += -(-buffer.room_bytes // _LINE) * _LINE
         pool.room = max(pool.room, top // 8)
 
         def visited(statement: Statement) -> Statement:
@@ -128,9 +129,11 @@ class _Pools:
         def replacement(node: Any) -> Any:
             if not isinstance(node, Place) or node.buffer not in self.parts:
                 return None
-            part = rewrite(self.parts[node.buffer], number)
+            start, length = rewrite(self.parts[node.buffer], number)
             offset = rewrite(node.offset, replacement)
-            return Place(self.owners[node.buffer], node.dtype, offset, node.use, part)
+            return Place(
+                self.owners[node.buffer], node.dtype, offset, node.use, (start * _LINE, length)
+            )
 
         return rewrite(tree, replacement) if self.parts else tree
 
@@ -199,12 +202,12 @@ class _Roller(NamedTuple):
             rows.append((kind, numbers + [n for x in buffers if x in parts for n in parts[x]]))
         if 2 * _length(firsts) > _length(run):
             return None
-        table, varying = _tabulated(rows, len(firsts))
+        starts, table, varying = _tabulated(rows, len(firsts))
         number = Variable(INDEX, "row")
-        row = _entry(table, number)
+        row = _entry(starts, number)
         copies = [self._reading(*each, table, row) for each in zip(firsts, varying, strict=True)]
         loop = Loop(None, number, 0, len(rows), _chosen(_entry(table, row), 0, copies))
-        return Branch(None, True, Body([table], [loop]), Body([], []))
+        return Branch(None, True, Body([starts, table], [loop]), Body([], []))
 
     def _reading(self, statement: Statement, varies: list[bool], table: Buffer, row: Int) -> Any:
         """The statement, with the numbers that vary read from the row."""
@@ -219,23 +222,31 @@ class _Roller(NamedTuple):
         return self.pools.applied(rewrite(statement, replacement), replacement)
 
 
-def _tabulated(rows: list[tuple[int, list[int]]], kinds: int) -> tuple[Buffer, list[list[bool]]]:
-    """The table, and for each kind of row, whether it holds each of the numbers."""
+def _tabulated(
+    rows: list[tuple[int, list[int]]], kinds: int
+) -> tuple[Buffer, Buffer, list[list[bool]]]:
+    """Where each row starts, the rows, and for each kind, whether they hold each of its numbers."""
     by_kind: list[list[list[int]]] = [[] for _ in range(kinds)]
     for kind, numbers in rows:
         by_kind[kind].append(numbers)
     varying = [[len(set(x)) > 1 for x in zip(*group, strict=True)] for group in by_kind]
-    # The rows differ in length, so the table begins with where each one starts.
-    entries = [0] * len(rows)
-    for index, (kind, numbers) in enumerate(rows):
-        entries[index] = len(entries)
+    starts: list[int] = []
+    entries: list[int] = []
+    for kind, numbers in rows:
+        starts.append(len(entries))
         entries += kind, *itertools.compress(numbers, varying[kind])
-    count = len(entries)
-    if min(entries) >= -(2**31) and max(entries) < 2**31:
-        dtype, contents = "i32", struct.pack(f"<{count}i", *entries)
+    return _table(starts), _table(entries), varying
+
+
+def _table(entries: list[int]) -> Buffer:
+    """Of the narrowest type, since it is written out as text several times."""
+    count, greatest = len(entries), max(max(entries), -min(entries))
+    if greatest < 2**31:
+        dtype, code = ("i16", "h") if greatest < 2**15 else ("i32", "i")
     else:
-        dtype, contents = INDEX, struct.pack(f"<{count}Q", *(x % 2**64 for x in entries))
-    return Buffer("table", CONTROL, dtype, (count,), count, contents=contents), varying
+        dtype, code, entries = INDEX, "Q", [entry % 2**64 for entry in entries]
+    contents = struct.pack(f"<{count}{code}", *entries)
+    return Buffer("table", CONTROL, dtype, (count,), count, contents=contents)
 
 
 def _entry(table: Buffer, index: Int) -> Any:
