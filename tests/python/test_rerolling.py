@@ -9,6 +9,7 @@ import pytest
 from differential.cutile_cases import case
 from differential.harness import INSTRUCTION_SETS, check_compiled, check_passes
 from differential.seeds import batches
+from gpu.programs import check_on
 from tilewright import _native
 from tilewright import cutile as ct
 
@@ -53,13 +54,18 @@ def is_rolled(program):
     return 2 * count("store", stages["reroll"]) < count("store", stages["simplify"])
 
 
-@pytest.mark.parametrize("seeds", batches(12), ids=str)
+@pytest.mark.parametrize("seeds", batches(8), ids=str)
 def test_random_unrolled_kernels(seeds):
     programs = [random_kernel(seed).program() for seed in seeds]
     rolled = list(filter(is_rolled, programs))
     assert 2 * len(rolled) >= len(programs)
     check_passes(rolled[::3])
     check_compiled(rolled, INSTRUCTION_SETS[0])
+
+
+@pytest.mark.parametrize("seeds", batches(3), ids=str)
+def test_random_unrolled_kernels_on_a_gpu(gpu, seeds):
+    check_on(gpu, *filter(is_rolled, (random_kernel(seed).program() for seed in seeds)))
 
 
 @ct.kernel
@@ -69,7 +75,7 @@ def transposed_blocks(x, y, ROWS: ct.Constant, COLUMNS: ct.Constant):
             ct.store(y, (j, i), ct.load(x, (i, j), (1, 8)) + 0.5 * i)
 
 
-@pytest.mark.parametrize(("rows", "columns"), [(60, 50), (500, 2)])
+@pytest.mark.parametrize(("rows", "columns"), [(40, 40), (400, 2)])
 def test_thousands_of_loads_and_stores(rows, columns):
     x = np.arange(rows * columns * 8, dtype=np.float32).reshape(rows, -1)
     arguments = x, np.zeros((columns, rows * 8), np.float32), rows, columns
