@@ -64,6 +64,17 @@ def test_loads_and_stores(compiler, monkeypatch):
     np.testing.assert_array_equal(y, copied(120))
 
 
+def test_a_piece_that_fails_ends_the_others(tmp_path, monkeypatch):
+    compiler = tmp_path / "cc"
+    compiler.write_text(
+        '#!/bin/sh\ncase "$*" in *PIECE=1*) echo no room >&2; exit 3;; esac\nexec sleep 600\n'
+    )
+    compiler.chmod(0o700)
+    monkeypatch.setenv("TILEWRIGHT_CC", str(compiler))
+    with pytest.raises(Exception, match="failed with status 3:\nno room"):
+        ct.launch(None, (2,), kernel_of("x, y", copies(120)), arrays(120))
+
+
 def test_optimised_functions_are_few_and_short():
     functions = functions_of(kernel_of("x, y", copies(400)), *arrays(400))
     optimised = [text for text in functions if not text.startswith("TW_UNOPTIMIZED")]

@@ -3,7 +3,8 @@
 #define TW_PRELUDE_KERNEL_H
 
 // What the rows of an argument are aligned to, up to a line; or 0 if the caches should keep it.
-TW_SHARED int tw_streaming_of(const tw_worker *worker, const tw_view *view, int rank, int bytes) {
+static __attribute__((noinline, unused)) int
+tw_streaming_of(const tw_worker *worker, const tw_view *view, int rank, int bytes) {
     u64 size = (u64)bytes;
     u64 starts = (uintptr_t)view->data | 64;
     for (int axis = 0; axis < rank; axis++) {

@@ -59,17 +59,24 @@ TW_INLINE vf32 tw_exp_scale(vf32 x, vf32 p, vf32 rounded, f32 usual, f32 limit) 
     return tw_scale_vf32(tw_zero_where(x < -limit, p), rounded - TW_ROUNDER);
 }
 #else
-TW_INLINE vf32 tw_exp_scale(vf32 x, vf32 p, vf32 rounded, f32 usual, f32 limit) {
-    vf32 size = tw_abs_vf32(x);
-    if (__builtin_expect(tw_all(size < usual), 1)) {
-        return (vf32)((vu32)p + ((vu32)rounded << 23));
+// Two factors reach subnormals and infinity. Each needs the bias of an exponent.
+static __attribute__((noinline, unused)) vf32 tw_exp_scale_twice(vf32 x, vf32 p, vf32 rounded,
+                                                                 vf32 limit) {
+    if (tw_all(x < -limit)) {
+        return (vf32){0};
     }
-    // Two factors reach subnormals and infinity. Each needs the bias of an exponent.
-    vi1 is_extreme = size > limit;
+    vi1 is_extreme = tw_abs_vf32(x) > limit;
     vu32 biased = (vu32)tw_zero_where(is_extreme, rounded + 2 * 127);
     vu32 first = biased >> 1 << 23;
     vf32 scaled = tw_zero_where(is_extreme, p) * (vf32)first * (vf32)((biased << 23) - first);
     return (vf32)((vi32)scaled | ((x > limit) & 0x7f800000));
+}
+
+TW_INLINE vf32 tw_exp_scale(vf32 x, vf32 p, vf32 rounded, f32 usual, f32 limit) {
+    if (__builtin_expect(tw_all(tw_abs_vf32(x) < usual), 1)) {
+        return (vf32)((vu32)p + ((vu32)rounded << 23));
+    }
+    return tw_exp_scale_twice(x, p, rounded, tw_splat_vf32(limit));
 }
 #endif
 
