@@ -41,13 +41,29 @@ bool tw_may_alias(const tw_function *function, const tw_value *a, const tw_value
     return may_alias(function, a, b, 0);
 }
 
+// Whether the view has the same elements at the same indices as the array, as far as it reaches.
+static bool only_crops(const tw_value *view, const tw_value *array) {
+    const tw_op *op = tw_defined_by(view, TW_OP_VIEW);
+    const tw_type *type = &array->type;
+    bool is_same = op && tw_operand(op, 0) == array && tw_defined_by(array, TW_OP_ALLOC) &&
+                   array->op->operands.count == 0 && tw_is_zero(tw_operand(op, 1)) &&
+                   view->type.rank == type->rank && view->type.dtype == type->dtype;
+    int64_t dense = tw_bytes(type->dtype);
+    for (int axis = type->rank - 1; is_same && axis >= 0; dense *= type->shape[axis--]) {
+        int64_t stride = 0;
+        is_same = tw_is_integer(tw_operand(op, 2 + type->rank + axis), &stride) && stride == dense;
+    }
+    return is_same;
+}
+
 bool tw_same_place(const tw_op *load, const tw_op *store) {
     if (load->opcode != TW_OP_LOAD || store->opcode != TW_OP_STORE ||
         !tw_same_shape(&tw_result(load)->type, &tw_last_operand(store)->type)) {
         return false;
     }
     for (int i = 0; i < load->operands.count - 1; i++) {
-        if (tw_operand(load, i) != tw_operand(store, i)) {
+        if (tw_operand(load, i) != tw_operand(store, i) &&
+            !(i == 0 && only_crops(tw_operand(store, 0), tw_operand(load, 0)))) {
             return false;
         }
     }

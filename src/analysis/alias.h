@@ -9,7 +9,8 @@ const tw_value *tw_root_array(const tw_value *array);
 
 bool tw_may_alias(const tw_function *function, const tw_value *a, const tw_value *b);
 
-// Whether a load and a store touch the same elements, each in the same place of its tile.
+// Whether a load and a store have the same elements, each in the same place of its tile. A store
+// to an alloc may leave some of them out.
 bool tw_same_place(const tw_op *load, const tw_op *store);
 
 // The tile that a load gives or a store takes.

@@ -54,6 +54,15 @@ typedef struct {
     int64_t to_dim, to_stride, from_dim, from_stride, origin;
 } tw_copy_axis;
 
+// Adds each value whose bit is set in `lanes` to the element at its offset.
+typedef struct {
+    char *data;
+    const int64_t *offsets; // NULL for adjacent elements
+    const char *values;
+    unsigned lanes;
+    int dtype; // of 32 or 64 bits
+} tw_atomic_sum;
+
 typedef struct tw_worker tw_worker;
 
 // Runs the blocks from `begin` up to `end`. These and the kernel's entry return 0, or nonzero when
@@ -84,9 +93,10 @@ typedef struct {
     void (*copy)(char *to, const char *from, const tw_copy_axis *axes, int rank, int element_bytes,
                  const void *padding);
     int (*gemm)(tw_worker *worker, const tw_product *product);
-    // Adds each 32-bit value whose bit is set in `lanes` to the element at its offset.
-    void (*add_atomically)(char *data, const int64_t *offsets, const void *values, unsigned lanes,
-                           int dtype);
+    void (*add_atomically)(const tw_atomic_sum *sum);
+    // Keeps the sum in the worker's `sums`, until they are settled.
+    void (*add_later)(tw_worker *worker, const tw_atomic_sum *sum);
+    void (*settle_sums)(tw_worker *worker);
     const struct tw_vector_maths *maths; // see cpu/prelude/ops.h
 } tw_support;
 
@@ -104,6 +114,7 @@ struct tw_worker {
     int (*parallel)(tw_worker *worker, const tw_parallel_loop *loop, const void *captured,
                     int64_t count);
     struct tw_panels *panels;
+    struct tw_private_sums *sums; // NULL until the first is deferred
     // Gives the numbered buffer with room for such an array, or NULL. Its old contents are lost.
     char *(*reserve)(tw_worker *worker, int buffer, const int64_t *dims, int rank,
                      int element_bytes);

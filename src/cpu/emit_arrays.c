@@ -179,10 +179,15 @@ static void emit_gemm(tw_text *text, const tw_op *op) {
 // Nothing uses its result.
 static void emit_vector_atomic(tw_text *text, const tw_op *op) {
     const tw_type *type = &tw_result(op)->type;
-    tw_line(text, "worker->support->add_atomically(%s.data, (i64 *)(vi64[]){%s}, (%s[]){%s}, ",
-            tw_c_operand(text, op, 0), tw_c_operand(text, op, TW_ATOMIC_OFFSET),
-            tw_c_type(text->context, type), tw_c_operand(text, op, TW_ATOMIC_VALUE));
-    tw_write(text, "tw_lane_bits(%s), %d);", tw_c_operand(text, op, TW_ATOMIC_MASK), type->dtype);
+    const char *offset = tw_c_operand(text, op, TW_ATOMIC_OFFSET);
+    bool is_adjacent = tw_operand(op, TW_ATOMIC_OFFSET)->type.rank == 0;
+    tw_line(text, "worker->support->%s&(tw_atomic_sum){%s.data",
+            op->attrs[TW_ATTR_DEFERRED] ? "add_later(worker, " : "add_atomically(",
+            tw_c_operand(text, op, 0));
+    tw_write(text, is_adjacent ? " + %s, 0" : ", (i64 *)(vi64[]){%s}", offset);
+    tw_write(text, ", (char *)(%s[]){%s}, tw_lane_bits(%s), %d});", tw_c_type(text->context, type),
+             tw_c_operand(text, op, TW_ATOMIC_VALUE), tw_c_operand(text, op, TW_ATOMIC_MASK),
+             type->dtype);
 }
 
 static void emit_atomic(tw_text *text, const tw_op *op) {

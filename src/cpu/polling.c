@@ -1,6 +1,6 @@
 #include "cpu/polling.h"
 
-#include "passes/build.h"
+#include "analysis/index.h"
 
 // Of calling the runtime. A product polls for itself, as do the blocks of a large parallel loop.
 enum { CALL_COST = 256, BYTES_PER_INSTRUCTION = 16 };
@@ -8,31 +8,11 @@ enum { CALL_COST = 256, BYTES_PER_INSTRUCTION = 16 };
 typedef struct {
     const tw_liveness *live;
     tw_polling polling;
+    tw_indices indices;
 } planner;
 
-// Whether a constant, or a clamp, keeps the value from being negative.
-static bool is_natural(const tw_value *value) {
-    int64_t known = 0;
-    if (tw_defined_by(value, TW_OP_MIN)) {
-        return tw_is_integer(tw_last_operand(value->op), &known) && known >= 0 &&
-               !tw_defined_by(tw_operand(value->op, 0), TW_OP_MIN) &&
-               is_natural(tw_operand(value->op, 0));
-    }
-    value = tw_defined_by(value, TW_OP_MAX) ? tw_last_operand(value->op) : value;
-    return tw_is_integer(value, &known) && known >= 0;
-}
-
 int64_t tw_most_iterations(const tw_op *loop) {
-    int64_t most = 0;
-    const tw_value *end = tw_operand(loop, TW_FOR_END);
-    end = tw_defined_by(end, TW_OP_MIN) ? tw_last_operand(end->op) : end;
-    if (!is_natural(tw_operand(loop, TW_FOR_START)) || !tw_is_integer(end, &most) || most < 0 ||
-        most > TW_MAX_TILE_ELEMENTS) {
-        return -1;
-    }
-    int64_t step = 0;
-    bool has_step = tw_is_integer(tw_operand(loop, TW_FOR_STEP), &step) && step > 0;
-    return has_step && most > 0 ? (most - 1) / step + 1 : most;
+    return loop->attrs[TW_ATTR_NEST] ? TW_MAX_TILE_ELEMENTS : -1;
 }
 
 // Of going through the array once; a whole interval if its size is not known.
@@ -71,8 +51,9 @@ static int64_t plan_block(planner *p, const tw_block *block);
 
 static int64_t plan_loop(planner *p, const tw_op *loop) {
     int64_t cost = plan_block(p, loop->regions[0]) + 1;
-    int64_t iterations = loop->opcode == TW_OP_FOR ? tw_most_iterations(loop) : -1;
-    if (iterations >= 0 && iterations * cost <= TW_POLL_INTERVAL) {
+    int64_t iterations =
+        loop->opcode == TW_OP_FOR ? tw_iteration_bound(&p->indices, loop) : INT64_MAX;
+    if (iterations <= TW_POLL_INTERVAL / cost) {
         return iterations * cost;
     }
     p->polling.each_iteration[loop->id] = (int)cost;
@@ -116,7 +97,8 @@ static int64_t plan_block(planner *p, const tw_block *block) {
 tw_polling tw_plan_polling(const tw_function *function, const tw_liveness *live) {
     planner p = {live,
                  {TW_NEW(function->context, int, function->op_count),
-                  TW_NEW(function->context, int, function->op_count)}};
+                  TW_NEW(function->context, int, function->op_count)},
+                 tw_analyze_indices(function)};
     plan_block(&p, function->body);
     return p.polling;
 }

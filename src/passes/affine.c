@@ -1,217 +1,319 @@
 #include "passes/affine.h"
 
-#include <stdlib.h>
-
 #include "passes/build.h"
 
-// These bound the search, and keep a tile's span of values within 32 bits.
-enum { MAX_DEPTH = 8, MAX_SPAN = 1 << 30 };
+// Within these, no sum of a first element and multiples of steps overflows.
+#define GREATEST_FIRST (INT64_C(1) << 60)
+#define GREATEST_STEP (INT64_C(1) << 32)
+enum { GREATEST_EXTENT = 1 << 28, MAX_VISITS = 64 };
 
-static bool find(tw_rewriter *r, const tw_value *tile, int depth, tw_affine *found);
-
-// The least and the greatest element, less the first.
-typedef struct {
-    int64_t below, above;
-} span;
-
-static span span_of(const tw_affine *a, const tw_type *type) {
-    span s = {0};
-    for (int axis = 0; axis < type->rank; axis++) {
-        *(a->steps[axis] < 0 ? &s.below : &s.above) += a->steps[axis] * (type->shape[axis] - 1);
+tw_domain tw_tile_domain(tw_rewriter *r, const tw_indices *indices, tw_type tile) {
+    tw_domain domain = {r, indices, tile, .loop_axis = -1};
+    for (int axis = 0; axis < tile.rank; axis++) {
+        domain.extents[axis] = tw_index(r, tile.shape[axis]);
     }
-    return s;
+    return domain;
+}
+
+void tw_extend_domain(tw_domain *domain, const tw_op *loop, int axis, tw_value *iterations) {
+    domain->loop = loop;
+    domain->loop_axis = axis;
+    domain->extents[axis] = tw_binary(domain->r, TW_OP_MUL, domain->extents[axis], iterations);
+}
+
+tw_axis_map tw_same_axes(const tw_domain *domain) {
+    tw_axis_map map = {0};
+    for (int axis = 0; axis < domain->tile.rank; axis++) {
+        map.axes[axis] = domain->tile.shape[axis] > 1 ? axis : -1;
+    }
+    return map;
+}
+
+bool tw_map_to_operand(const tw_domain *domain, const tw_op *op, tw_axis_map *map) {
+    for (int axis = 0; axis < domain->tile.rank; axis++) {
+        map->axes[axis] = tw_operand_axis(op, map->axes[axis]);
+    }
+    return op->opcode != TW_OP_RESHAPE ||
+           tw_same_layout(&tw_operand(op, 0)->type, &tw_result(op)->type);
 }
 
 static tw_value *both(tw_rewriter *r, tw_value *a, tw_value *b) {
-    return a && b ? tw_binary(r, TW_OP_AND, a, b) : NULL;
+    return tw_binary(r, TW_OP_AND, a, b);
 }
 
-// Whether the elements are what they would be without wrapping.
-static tw_value *is_exact(tw_rewriter *r, const tw_affine *a, const tw_type *type) {
-    int64_t greatest = type->dtype == TW_I32 ? INT32_MAX : INT64_MAX;
-    span s = span_of(a, type);
-    tw_value *exact = a->holds;
-    if (s.above) {
-        exact = both(r, exact, tw_binary_with(r, TW_OP_LE, a->first, greatest - s.above));
-    }
-    if (s.below) {
-        tw_value *least = tw_number(r, a->first->type, -greatest - 1 - s.below);
-        exact = both(r, exact, tw_binary(r, TW_OP_LE, least, a->first));
-    }
-    return exact;
+static tw_value *is_within(tw_rewriter *r, tw_value *x, int64_t low, int64_t high) {
+    return both(r, tw_binary(r, TW_OP_LE, tw_index(r, low), x),
+                tw_binary_with(r, TW_OP_LE, x, high));
 }
 
-// The operand's axes that are longer than 1 keep their steps, in order.
-static void reshape_steps(const tw_type *from, const tw_type *to, tw_affine *a) {
-    tw_affine before = *a;
-    for (int axis = 0, source = 0; axis < to->rank; axis++) {
-        while (source < from->rank && from->shape[source] == 1) {
-            source++;
+// An element in the first iteration or the second: see tw_remake_element.
+static tw_value *element_in(const tw_domain *domain, const tw_value *value, int iteration,
+                            int axis) {
+    tw_rewriter *r = domain->r;
+    tw_point point = {domain->loop};
+    if (domain->loop) {
+        tw_value *index = tw_mapped_operand(r, domain->loop, TW_FOR_START);
+        tw_value *step = tw_mapped_operand(r, domain->loop, TW_FOR_STEP);
+        tw_bind(&point, tw_loop_index(domain->loop),
+                iteration ? tw_binary(r, TW_OP_ADD, index, step) : index);
+    }
+    return tw_remake_element(r, value, &point, axis);
+}
+
+// The amount of a step that leads to that element, or NULL.
+static tw_value *amount_of(const tw_domain *domain, const tw_value *value, tw_step step,
+                           const tw_affine *a, int iteration, int axis) {
+    tw_rewriter *r = domain->r;
+    int level =
+        domain->loop ? tw_level_of(domain->indices, tw_loop_index(domain->loop)) : TW_AXIS_LEVEL;
+    if (step.kind == TW_STEP_KNOWN) {
+        tw_value *amount = tw_index(r, step.amount);
+        return iteration
+                   ? tw_binary(r, TW_OP_MUL, amount,
+                               tw_cast(r, tw_mapped_operand(r, domain->loop, TW_FOR_STEP), TW_I64))
+                   : amount;
+    }
+    tw_value *next = step.kind == TW_STEP_SYMBOLIC && step.level < level
+                         ? element_in(domain, value, iteration, axis)
+                         : NULL;
+    return next ? tw_binary(r, TW_OP_SUB, tw_cast(r, next, TW_I64), a->first) : NULL;
+}
+
+tw_value *tw_least_value(const tw_domain *domain, const tw_affine *a, tw_value *const *low,
+                         tw_value *const *high) {
+    tw_rewriter *r = domain->r;
+    tw_value *least = a->first;
+    for (int axis = 0; axis < domain->tile.rank; axis++) {
+        tw_value *place = tw_select(r, tw_binary_with(r, TW_OP_LT, a->steps[axis], 0),
+                                    tw_binary_with(r, TW_OP_SUB, high[axis], 1),
+                                    low ? low[axis] : tw_index(r, 0));
+        least = tw_binary(r, TW_OP_ADD, least, tw_binary(r, TW_OP_MUL, place, a->steps[axis]));
+    }
+    return least;
+}
+
+// a * factor + b, where b may be NULL.
+static tw_affine combination(const tw_domain *domain, tw_affine a, int64_t factor,
+                             const tw_affine *b) {
+    tw_rewriter *r = domain->r;
+    for (int i = -1; i < domain->tile.rank; i++) {
+        tw_value **x = i < 0 ? &a.first : &a.steps[i];
+        *x = tw_binary_with(r, TW_OP_MUL, *x, factor);
+        *x = b ? tw_binary(r, TW_OP_ADD, *x, i < 0 ? b->first : b->steps[i]) : *x;
+    }
+    a.holds = b ? both(r, a.holds, b->holds) : a.holds;
+    return a;
+}
+
+// Whether the form's values are all of the type, and so are the tile's own.
+static tw_value *fits(const tw_domain *domain, const tw_affine *a, tw_dtype dtype) {
+    tw_rewriter *r = domain->r;
+    bool is_signed = tw_dtype_in(dtype, TW_SIGNED);
+    int bits = 8 * tw_bytes(dtype);
+    tw_value *holds =
+        bits == 64 ? is_within(r, a->first, -GREATEST_FIRST, GREATEST_FIRST) : tw_truth(r, true);
+    for (int axis = 0; axis < domain->tile.rank; axis++) {
+        if (!tw_is_zero(a->steps[axis])) {
+            holds = both(r, holds, is_within(r, a->steps[axis], -GREATEST_STEP, GREATEST_STEP));
+            holds = both(r, holds, is_within(r, domain->extents[axis], 0, GREATEST_EXTENT));
         }
-        a->steps[axis] = to->shape[axis] > 1 ? before.steps[source++] : 0;
     }
-    for (int axis = to->rank; axis < TW_MAX_RANK; axis++) {
-        a->steps[axis] = 0;
-    }
+    int64_t end = bits == 64 ? GREATEST_FIRST : INT64_C(1) << (bits - is_signed);
+    tw_affine negated = combination(domain, *a, -1, NULL);
+    holds = both(r, holds,
+                 tw_binary(r, TW_OP_LT, tw_index(r, -end),
+                           tw_least_value(domain, &negated, NULL, domain->extents)));
+    return both(r, holds,
+                tw_binary(r, TW_OP_LE, tw_index(r, is_signed ? -end : 0),
+                          tw_least_value(domain, a, NULL, domain->extents)));
 }
 
-static bool find_arithmetic(tw_rewriter *r, const tw_op *op, int depth, tw_affine *a) {
-    tw_affine b;
-    if (!find(r, tw_operand(op, 0), depth, a) || !find(r, tw_operand(op, 1), depth, &b)) {
+// The flags of the value's steps in the domain, together.
+static tw_step doubts_of(const tw_domain *domain, const tw_value *value, tw_axis_map map) {
+    tw_step all = domain->loop ? tw_step_with(domain->indices, value, tw_loop_index(domain->loop))
+                               : (tw_step){0};
+    for (int axis = 0; axis < domain->tile.rank; axis++) {
+        tw_step step = map.axes[axis] < 0 ? (tw_step){0}
+                                          : tw_step_along(domain->indices, value, map.axes[axis]);
+        all.may_overflow |= step.may_overflow;
+        all.is_conditional |= step.is_conditional;
+        all.kind = tw_stays(step) ? all.kind : TW_STEP_SYMBOLIC;
+    }
+    return all;
+}
+
+// Adds to `holds` that nothing overflowed before it was widened on the way to the value.
+static bool test_widened(const tw_domain *domain, const tw_value *value, tw_axis_map map,
+                         tw_value **holds, int *visits) {
+    const tw_op *op = value->op;
+    if (!doubts_of(domain, value, map).is_conditional) {
+        return true;
+    }
+    if ((*visits)++ > MAX_VISITS ||
+        (tw_only_rearranges(op) && !tw_map_to_operand(domain, op, &map))) {
         return false;
     }
-    int64_t factors[] = {1, op->opcode == TW_OP_SUB ? -1 : 1};
-    for (int side = 0; side < 2 && op->opcode == TW_OP_MUL; side++) {
-        span s = span_of(side ? &b : a, &tw_result(op)->type);
-        const tw_affine *other = side ? a : &b;
-        span t = span_of(other, &tw_result(op)->type);
-        if (s.above != s.below &&
-            (t.above != t.below || !tw_is_integer(other->first, &factors[side]) ||
-             factors[side] > MAX_SPAN || factors[side] < -MAX_SPAN)) {
+    const tw_value *x = tw_operand(op, 0);
+    if (op->opcode == TW_OP_CAST && tw_bytes(x->type.dtype) < tw_bytes(value->type.dtype)) {
+        tw_affine narrow;
+        bool is_affine = tw_find_affine(domain, x, map, TW_EXACT, &narrow);
+        *holds = is_affine ? both(domain->r, *holds, narrow.holds) : *holds;
+        return is_affine;
+    }
+    bool is_tested = true;
+    for (int i = 0; is_tested && i < op->operands.count; i++) {
+        is_tested = test_widened(domain, tw_operand(op, i), map, holds, visits);
+    }
+    return is_tested;
+}
+
+// An iteration must start where the tile before it ended.
+static bool continue_along_loop(const tw_domain *domain, const tw_value *value, tw_affine *a) {
+    tw_rewriter *r = domain->r;
+    tw_step step = tw_step_with(domain->indices, value, tw_loop_index(domain->loop));
+    tw_value *amount = amount_of(domain, value, step, a, 1, -1);
+    int64_t period = domain->tile.shape[domain->loop_axis];
+    tw_value **along = &a->steps[domain->loop_axis];
+    if (!amount) {
+        return false;
+    }
+    *along = period == 1 ? amount : *along;
+    a->holds = both(r, a->holds,
+                    tw_binary(r, TW_OP_EQ, amount, tw_binary_with(r, TW_OP_MUL, *along, period)));
+    return !tw_is_zero(a->holds);
+}
+
+bool tw_find_affine(const tw_domain *domain, const tw_value *value, tw_axis_map map,
+                    tw_exactness exactness, tw_affine *found) {
+    tw_rewriter *r = domain->r;
+    tw_dtype dtype = value->type.dtype;
+    tw_value *first = tw_dtype_in(dtype, TW_INTEGERS) ? element_in(domain, value, 0, -1) : NULL;
+    if (!first) {
+        return false;
+    }
+    *found = (tw_affine){tw_cast(r, first, TW_I64), .holds = tw_truth(r, true)};
+    for (int axis = 0; axis < domain->tile.rank; axis++) {
+        int own = map.axes[axis];
+        found->steps[axis] =
+            own < 0 ? tw_index(r, 0)
+                    : amount_of(domain, value, tw_step_along(domain->indices, value, own), found, 0,
+                                own);
+        if (!found->steps[axis]) {
             return false;
         }
     }
-    int64_t total = 0;
-    for (int axis = 0; axis < tw_result(op)->type.rank; axis++) {
-        a->steps[axis] = a->steps[axis] * factors[0] + b.steps[axis] * factors[1];
-        total += tw_min(llabs(a->steps[axis]), MAX_SPAN) * (tw_result(op)->type.shape[axis] - 1);
-    }
-    a->first = tw_binary(r, op->opcode, a->first, b.first);
-    a->holds = both(r, a->holds, b.holds);
-    return total < MAX_SPAN;
-}
-
-static bool find(tw_rewriter *r, const tw_value *tile, int depth, tw_affine *found) {
-    const tw_type *type = &tile->type;
-    const tw_op *op = tile->op;
-    if (type->is_tensor || (type->dtype != TW_I32 && type->dtype != TW_I64)) {
+    if ((domain->loop && !continue_along_loop(domain, value, found)) ||
+        !test_widened(domain, value, map, &found->holds, &(int){0})) {
         return false;
     }
-    *found = (tw_affine){.holds = tw_truth(r, true)};
-    if (tw_is_scalar(type)) {
-        found->first = tw_mapped(r, tile);
-        return true;
+    const tw_index_facts *facts = tw_facts_of(domain->indices, value);
+    bool is_large = facts->low < -GREATEST_FIRST || facts->high > GREATEST_FIRST;
+    if (exactness == TW_EXACT && (is_large || doubts_of(domain, value, map).may_overflow)) {
+        found->holds = both(r, found->holds, fits(domain, found, dtype));
     }
-    if (!op || depth++ == MAX_DEPTH) {
-        return false;
-    }
-    switch (op->opcode) {
-    case TW_OP_CONST:
-    case TW_OP_IOTA:
-        found->first = tw_const(r, tw_scalar_type(type->dtype), (uint64_t)op->attrs[TW_ATTR_VALUE]);
-        found->steps[0] = op->opcode == TW_OP_IOTA && type->shape[0] > 1;
-        return true;
-    case TW_OP_BROADCAST:
-        return find(r, tw_operand(op, 0), depth, found);
-    case TW_OP_RESHAPE:
-        if (!tw_same_layout(&tw_operand(op, 0)->type, type) ||
-            !find(r, tw_operand(op, 0), depth, found)) {
-            return false;
-        }
-        reshape_steps(&tw_operand(op, 0)->type, type, found);
-        return true;
-    case TW_OP_CAST:
-        if (!find(r, tw_operand(op, 0), depth, found)) {
-            return false;
-        }
-        found->holds = is_exact(r, found, &tw_operand(op, 0)->type);
-        found->first = tw_cast(r, found->first, type->dtype);
-        return true;
-    case TW_OP_ADD:
-    case TW_OP_SUB:
-    case TW_OP_MUL:
-        return find_arithmetic(r, op, depth, found);
-    default:
-        return false;
-    }
-}
-
-bool tw_find_affine(tw_rewriter *r, const tw_value *tile, tw_affine *found) {
-    return find(r, tile, 0, found);
+    return !tw_is_zero(found->holds);
 }
 
 typedef struct {
-    tw_value *least, *greatest, *is_exact;
-} bounds;
+    const tw_domain *domain;
+    tw_conjuncts parts;
+    int visits;
+} splitting;
 
-// The element that is `whole` from the first at the end of the tile, or of its first part.
-static tw_value *reached(tw_rewriter *r, const tw_affine *a, const tw_type *type, int64_t whole,
-                         tw_value *length) {
-    if (!length || !whole) {
-        return tw_binary_with(r, TW_OP_ADD, a->first, whole);
-    }
-    tw_value *last = tw_cast(r, tw_binary_with(r, TW_OP_SUB, length, 1), type->dtype);
-    return tw_binary(r, TW_OP_ADD, a->first,
-                     tw_binary_with(r, TW_OP_MUL, last, whole / (tw_elements(type) - 1)));
+static void add_part(splitting *s, const tw_value *leaf, bool truth, const tw_affine *margin) {
+    TW_PUSH(s->domain->r->context, &s->parts,
+            (tw_conjunct){leaf, truth, margin != NULL, margin ? *margin : (tw_affine){0}});
 }
 
-static bool find_bounds(tw_rewriter *r, const tw_value *tile, tw_value *length, bounds *found) {
-    tw_affine a;
-    if (!tw_find_affine(r, tile, &a)) {
+// The signed x of tw_in_range's test, which is `cast x < limit` in an unsigned type; or NULL.
+static const tw_value *tested_for_range(const tw_domain *domain, const tw_op *test) {
+    const tw_op *cast = tw_defined_by(tw_operand(test, 0), TW_OP_CAST);
+    const tw_index_facts *limit = tw_facts_of(domain->indices, tw_operand(test, 1));
+    if (test->opcode != TW_OP_LT || !cast ||
+        !tw_dtype_in(tw_result(cast)->type.dtype, TW_UNSIGNED)) {
+        return NULL;
+    }
+    const tw_value *x = tw_operand(cast, 0);
+    int bytes = tw_bytes(x->type.dtype);
+    bool is_same_size =
+        tw_dtype_in(x->type.dtype, TW_SIGNED) && bytes == tw_bytes(tw_result(cast)->type.dtype);
+    return is_same_size && limit->low >= 0 &&
+                   (uint64_t)limit->high <= UINT64_C(1) << (8 * bytes - 1)
+               ? x
+               : NULL;
+}
+
+static bool add_comparison(splitting *s, const tw_op *op, tw_axis_map map, bool truth) {
+    const tw_domain *domain = s->domain;
+    const tw_value *in_range = truth ? tested_for_range(domain, op) : NULL;
+    tw_affine lesser;
+    tw_affine greater;
+    if (!tw_find_affine(domain, in_range ? in_range : tw_operand(op, !truth), map, TW_EXACT,
+                        &lesser) ||
+        !tw_find_affine(domain, tw_operand(op, truth), map, TW_EXACT, &greater)) {
         return false;
     }
-    span s = span_of(&a, &tile->type);
-    *found = (bounds){reached(r, &a, &tile->type, s.below, length),
-                      reached(r, &a, &tile->type, s.above, length), is_exact(r, &a, &tile->type)};
+    tw_affine margin = combination(domain, lesser, -1, &greater);
+    margin.first =
+        tw_binary_with(domain->r, TW_OP_SUB, margin.first, (op->opcode == TW_OP_LT) == truth);
+    add_part(s, tw_result(op), truth, &margin);
+    if (in_range) {
+        add_part(s, tw_result(op), truth, &lesser);
+    }
     return true;
 }
 
-static tw_value *always_compares(tw_rewriter *r, const tw_op *op, bool truth, tw_value *length) {
-    bounds low;
-    bounds high;
-    if (!find_bounds(r, tw_operand(op, !truth), length, &low) ||
-        !find_bounds(r, tw_operand(op, truth), length, &high)) {
-        return NULL;
+static bool add_invariant(splitting *s, const tw_value *leaf, tw_axis_map map, bool truth) {
+    tw_rewriter *r = s->domain->r;
+    tw_value *is_true =
+        tw_stays(doubts_of(s->domain, leaf, map)) ? element_in(s->domain, leaf, 0, -1) : NULL;
+    if (!is_true) {
+        return false;
     }
-    tw_opcode opcode = (op->opcode == TW_OP_LT) == truth ? TW_OP_LT : TW_OP_LE;
-    return both(r, both(r, low.is_exact, high.is_exact),
-                tw_binary(r, opcode, low.greatest, high.least));
+    tw_affine margin = {tw_select(r, is_true, tw_index(r, truth - 1), tw_index(r, -truth)),
+                        .holds = tw_truth(r, true)};
+    for (int axis = 0; axis < s->domain->tile.rank; axis++) {
+        margin.steps[axis] = tw_index(r, 0);
+    }
+    add_part(s, leaf, truth, &margin);
+    return true;
 }
 
-static tw_value *is_all(tw_rewriter *r, const tw_value *mask, bool truth, tw_value *length,
-                        int depth) {
-    const tw_op *op = mask->op;
-    if (tw_is_scalar(&mask->type)) {
-        return truth ? tw_mapped(r, mask) : tw_unary(r, TW_OP_NOT, tw_mapped(r, mask));
+static void split(splitting *s, const tw_value *mask, tw_axis_map map, bool truth) {
+    const tw_op *op = s->visits++ < MAX_VISITS ? mask->op : NULL;
+    tw_opcode opcode = op ? op->opcode : TW_OP_YIELD;
+    if (add_invariant(s, mask, map, truth)) {
+        return;
     }
-    if (!op || depth++ == MAX_DEPTH) {
-        return NULL;
-    }
-    switch (op->opcode) {
-    case TW_OP_CONST:
-        return tw_truth(r, (op->attrs[TW_ATTR_VALUE] != 0) == truth);
-    case TW_OP_BROADCAST:
-        return is_all(r, tw_operand(op, 0), truth, length, depth);
-    case TW_OP_RESHAPE:
-        return is_all(r, tw_operand(op, 0), truth,
-                      tw_same_layout(&tw_operand(op, 0)->type, &mask->type) ? length : NULL, depth);
-    case TW_OP_NOT:
-        return is_all(r, tw_operand(op, 0), !truth, length, depth);
-    case TW_OP_AND:
-    case TW_OP_OR: {
-        tw_value *a = is_all(r, tw_operand(op, 0), truth, length, depth);
-        tw_value *b = a ? is_all(r, tw_operand(op, 1), truth, length, depth) : NULL;
-        bool needs_both = (op->opcode == TW_OP_AND) == truth;
-        return b ? tw_binary(r, needs_both ? TW_OP_AND : TW_OP_OR, a, b) : NULL;
-    }
-    case TW_OP_LT:
-    case TW_OP_LE:
-        return always_compares(r, op, truth, length);
-    default:
-        return NULL;
+    if (opcode == (truth ? TW_OP_AND : TW_OP_OR)) {
+        split(s, tw_operand(op, 0), map, truth);
+        split(s, tw_operand(op, 1), map, truth);
+    } else if (opcode == TW_OP_NOT ||
+               (op && tw_only_rearranges(op) && tw_map_to_operand(s->domain, op, &map))) {
+        split(s, tw_operand(op, 0), map, truth != (opcode == TW_OP_NOT));
+    } else if ((opcode != TW_OP_LT && opcode != TW_OP_LE) || !add_comparison(s, op, map, truth)) {
+        add_part(s, mask, truth, NULL);
     }
 }
 
-tw_value *tw_is_all(tw_rewriter *r, const tw_value *mask, bool truth, tw_value *length) {
-    return is_all(r, mask, truth, length, 0);
+tw_conjuncts tw_split_mask(const tw_domain *domain, const tw_value *mask, tw_axis_map map,
+                           bool truth) {
+    splitting s = {domain};
+    split(&s, mask, map, truth);
+    return s.parts;
 }
 
-tw_value *tw_is_all_in_range(tw_rewriter *r, const tw_value *indices, tw_value *extent,
-                             tw_value *length) {
-    bounds b;
-    if (!find_bounds(r, indices, length, &b)) {
-        return NULL;
+// Legalized code has no floordiv.
+static tw_value *floor_quotient(tw_rewriter *r, tw_value *x, int64_t divisor) {
+    if ((divisor & (divisor - 1)) == 0) {
+        return tw_binary_with(r, TW_OP_SHR, x, __builtin_ctzll((uint64_t)divisor));
     }
-    return both(r, b.is_exact,
-                both(r, tw_in_range(r, b.least, extent), tw_in_range(r, b.greatest, extent)));
+    tw_value *lowered = tw_select(r, tw_binary_with(r, TW_OP_LT, x, 0),
+                                  tw_binary_with(r, TW_OP_SUB, x, divisor - 1), x);
+    return tw_binary_with(r, TW_OP_DIV, lowered, divisor);
+}
+
+tw_value *tw_threshold(tw_rewriter *r, tw_value *first, int64_t step) {
+    return step > 0 ? tw_unary(r, TW_OP_NEG, floor_quotient(r, first, step))
+                    : tw_binary_with(r, TW_OP_ADD, floor_quotient(r, first, -step), 1);
 }

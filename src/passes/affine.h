@@ -1,24 +1,72 @@
-// Tiles of indices, such as `offset + arange(n)`, and the masks that are made by comparing them.
-// The tiles are old values; what is found out about them is in new scalars.
+// Turns what the index analysis knows of an old tile into new scalars: its first element and its
+// steps, and for a mask, the inequalities that it stands for.
 #ifndef TW_PASSES_AFFINE_H
 #define TW_PASSES_AFFINE_H
 
-#include "passes/rewriter.h"
+#include "analysis/index.h"
+#include "passes/recompute.h"
 
-// Each element is `first` plus its place along each axis times that axis's step, wrapping.
+// The places of a tile. With a loop, the tiles of its iterations lie end to end along one axis.
 typedef struct {
-    tw_value *first;
-    int64_t steps[TW_MAX_RANK];
-    tw_value *holds; // false if a narrower value may have wrapped on the way
+    tw_rewriter *r;
+    const tw_indices *indices;
+    tw_type tile;
+    const tw_op *loop; // a `for`, or NULL
+    int loop_axis;
+    tw_value *extents[TW_MAX_RANK];
+} tw_domain;
+
+tw_domain tw_tile_domain(tw_rewriter *r, const tw_indices *indices, tw_type tile);
+void tw_extend_domain(tw_domain *domain, const tw_op *loop, int axis, tw_value *iterations);
+
+// For each axis of a domain, the axis of some tile that runs along it, or -1.
+typedef struct {
+    int axes[TW_MAX_RANK];
+} tw_axis_map;
+
+tw_axis_map tw_same_axes(const tw_domain *domain);
+// Follows the map from a broadcast's, a permute's or a reshape's result to its operand. False if
+// the reshape splits or joins axes.
+bool tw_map_to_operand(const tw_domain *domain, const tw_op *op, tw_axis_map *map);
+
+// At each place, the value is first + the sum of place * step. These are i64, and far from
+// overflowing, provided that `holds`.
+typedef struct {
+    tw_value *first, *steps[TW_MAX_RANK];
+    tw_value *holds;
 } tw_affine;
 
-// Only i32 and i64 tiles are looked into.
-bool tw_find_affine(tw_rewriter *r, const tw_value *tile, tw_affine *found);
+typedef enum {
+    TW_EXACT,
+    TW_MODULAR, // it may overflow its own type, so `holds` only covers narrower values
+} tw_exactness;
 
-// These give a scalar that is true only if the whole tile is so, or NULL if they cannot tell. Given
-// a length, the tile is one row, and only so many of its first elements count.
-tw_value *tw_is_all(tw_rewriter *r, const tw_value *mask, bool truth, tw_value *length);
-tw_value *tw_is_all_in_range(tw_rewriter *r, const tw_value *indices, tw_value *extent,
-                             tw_value *length);
+bool tw_find_affine(const tw_domain *domain, const tw_value *value, tw_axis_map map,
+                    tw_exactness exactness, tw_affine *found);
+
+// The least value in a box, which has the places from `low` up to `high` on each axis.
+tw_value *tw_least_value(const tw_domain *domain, const tw_affine *a, tw_value *const *low,
+                         tw_value *const *high);
+
+// A part of a mask. If it is solved, then `leaf` is `truth` just where its margins, of which it has
+// one or two in a row, are not negative.
+typedef struct {
+    const tw_value *leaf;
+    bool truth, is_solved;
+    tw_affine margin;
+} tw_conjunct;
+
+typedef struct {
+    tw_conjunct *items;
+    int count, capacity;
+} tw_conjuncts;
+
+// The mask is `truth` just where each part is its own `truth`.
+tw_conjuncts tw_split_mask(const tw_domain *domain, const tw_value *mask, tw_axis_map map,
+                           bool truth);
+
+// The place at which first + place * step changes sign. With a positive step it is the first at
+// which that is not negative; with a negative one, the first at which it is.
+tw_value *tw_threshold(tw_rewriter *r, tw_value *first, int64_t step);
 
 #endif

@@ -1,5 +1,6 @@
 #include "passes/build.h"
 
+#include "base/text.h"
 #include "ir/element.h"
 
 tw_value *tw_const(tw_rewriter *r, tw_type type, uint64_t bits) {
@@ -129,7 +130,7 @@ tw_value *tw_alloc(tw_rewriter *r, tw_type tile) {
     return tw_result(tw_emit(r, &(tw_op_spec){TW_OP_ALLOC, .type = tile}));
 }
 
-static tw_op *emit_access(tw_rewriter *r, tw_opcode opcode, tw_value *array,
+static tw_op *emit_window(tw_rewriter *r, tw_opcode opcode, tw_value *array,
                           tw_value *const *origin, tw_value *last, tw_type tile) {
     tw_value *operands[2 + TW_MAX_RANK] = {array};
     for (int axis = 0; axis < tile.rank; axis++) {
@@ -141,11 +142,11 @@ static tw_op *emit_access(tw_rewriter *r, tw_opcode opcode, tw_value *array,
 
 tw_value *tw_load(tw_rewriter *r, tw_value *array, tw_value *const *origin, tw_type tile) {
     tw_value *padding = tw_const(r, tw_scalar_type(tile.dtype), 0);
-    return tw_result(emit_access(r, TW_OP_LOAD, array, origin, padding, tile));
+    return tw_result(emit_window(r, TW_OP_LOAD, array, origin, padding, tile));
 }
 
 void tw_store(tw_rewriter *r, tw_value *array, tw_value *const *origin, tw_value *tile) {
-    emit_access(r, TW_OP_STORE, array, origin, tile, tile->type);
+    emit_window(r, TW_OP_STORE, array, origin, tile, tile->type);
 }
 
 tw_value *tw_load_whole(tw_rewriter *r, tw_value *array, tw_type tile) {
@@ -154,6 +155,47 @@ tw_value *tw_load_whole(tw_rewriter *r, tw_value *array, tw_type tile) {
 
 void tw_store_whole(tw_rewriter *r, tw_value *array, tw_value *tile) {
     tw_store(r, array, NULL, tile);
+}
+
+tw_value *tw_access_memory(tw_rewriter *r, tw_op_spec spec) {
+    tw_value **x = spec.operands.items;
+    bool is_masked = spec.operands.count >= 4;
+    if (is_masked && x[2] && tw_is_zero(x[2])) {
+        return x[spec.operands.count - 1];
+    }
+    if (is_masked && spec.opcode != TW_OP_ATOMIC && (!x[2] || tw_defined_by(x[2], TW_OP_CONST))) {
+        x[2] = x[3];
+        spec.operands.count = spec.opcode == TW_OP_READ ? 2 : 3;
+    }
+    const tw_op *made = tw_emit(r, &spec);
+    return made->results.count > 0 ? tw_result(made) : NULL;
+}
+
+tw_value *tw_read_at(tw_rewriter *r, tw_pointer at, tw_value *padding) {
+    return tw_access_memory(
+        r,
+        (tw_op_spec){TW_OP_READ, TW_VALUES(at.array, at.offset, at.mask, padding), padding->type});
+}
+
+void tw_write_at(tw_rewriter *r, tw_pointer at, tw_value *value) {
+    tw_access_memory(r, (tw_op_spec){TW_OP_WRITE, TW_VALUES(at.array, at.offset, at.mask, value)});
+}
+
+tw_value *tw_ramp(tw_rewriter *r, tw_value *first, int64_t step, int lanes) {
+    tw_type type = tw_vector_type(first->type.dtype, lanes);
+    tw_value *steps =
+        tw_binary_with(r, TW_OP_MUL, tw_make(r, &(tw_op_spec){TW_OP_IOTA, .type = type}), step);
+    return tw_binary(r, TW_OP_ADD, tw_broadcast(r, first, type), steps);
+}
+
+tw_value *tw_shuffle_lanes(tw_rewriter *r, tw_value *a, tw_value *b, const int *lanes, int count) {
+    tw_text list = {.context = r->context};
+    for (int i = 0; i < count; i++) {
+        tw_write(&list, "%s%d", i ? " " : "", lanes[i]);
+    }
+    return tw_make(r, &(tw_op_spec){TW_OP_SHUFFLE, TW_VALUES(a, b),
+                                    count == 1 ? tw_scalar_type(a->type.dtype) : a->type,
+                                    .attrs = {[TW_ATTR_TEXT] = (intptr_t)list.chars}});
 }
 
 tw_loop tw_begin_loop(tw_rewriter *r, int64_t end, int64_t step, tw_values initial) {
@@ -185,4 +227,62 @@ tw_values tw_end_loop(tw_rewriter *r, tw_loop *loop, tw_values next) {
     }
     tw_close_block(r, next);
     return tw_emit(r, &loop->spec)->results;
+}
+
+tw_values tw_initial_values(tw_rewriter *r, const tw_op *loop) {
+    tw_values values = {0};
+    for (int i = 0; i < loop->results.count; i++) {
+        if (tw_result_is_live(&r->live, loop, i)) {
+            TW_PUSH(r->context, &values, tw_mapped(r, tw_initial(loop, i)));
+        }
+    }
+    return values;
+}
+
+void tw_map_iteration(tw_rewriter *r, const tw_op *loop, tw_value *index, tw_values carried) {
+    tw_map(r, loop->regions[0]->arguments.items[0], index);
+    for (int i = 0; i < loop->results.count; i++) {
+        if (tw_result_is_live(&r->live, loop, i)) {
+            tw_map(r, tw_carried(loop, i), *carried.items++);
+        }
+    }
+}
+
+tw_values tw_rewrite_iteration(tw_rewriter *r, const tw_op *loop) {
+    tw_rewrite_ops(r, loop->regions[0]);
+    r->location = loop->location;
+    return tw_mapped_spec(r, loop->regions[0]->last).operands;
+}
+
+void tw_map_results(tw_rewriter *r, const tw_op *loop, tw_values results) {
+    for (int i = 0; i < loop->results.count; i++) {
+        if (tw_result_is_live(&r->live, loop, i)) {
+            tw_map(r, loop->results.items[i], *results.items++);
+        }
+    }
+}
+
+tw_value *tw_count_iterations(tw_rewriter *r, const tw_op *loop) {
+    tw_value *x[TW_FOR_INITIAL];
+    for (int i = 0; i < TW_FOR_INITIAL; i++) {
+        x[i] = tw_cast(r, tw_mapped_operand(r, loop, i), TW_I64);
+    }
+    tw_value *span = tw_binary(
+        r, TW_OP_SUB, tw_binary(r, TW_OP_MAX, x[TW_FOR_END], x[TW_FOR_START]), x[TW_FOR_START]);
+    int64_t step = 0;
+    if (tw_bytes(tw_operand(loop, TW_FOR_START)->type.dtype) < 8 &&
+        tw_is_integer(x[TW_FOR_STEP], &step) && step > 0) {
+        return tw_binary_with(
+            r, TW_OP_DIV,
+            tw_binary_with(r, TW_OP_ADD, tw_binary_with(r, TW_OP_MAX, span, 0), step - 1), step);
+    }
+    // The span of an i64 needs all 64 bits.
+    tw_value *count =
+        tw_binary(r, TW_OP_DIV, tw_binary_with(r, TW_OP_SUB, tw_cast(r, span, TW_U64), 1),
+                  tw_cast(r, x[TW_FOR_STEP], TW_U64));
+    count = tw_binary_with(
+        r, TW_OP_ADD, tw_cast(r, tw_binary_with(r, TW_OP_MIN, count, INT64_MAX - 1), TW_I64), 1);
+    tw_value *runs = tw_binary(r, TW_OP_AND, tw_binary_with(r, TW_OP_NE, span, 0),
+                               tw_binary(r, TW_OP_LT, tw_index(r, 0), x[TW_FOR_STEP]));
+    return tw_select(r, runs, count, tw_index(r, 0));
 }

@@ -43,6 +43,21 @@ void tw_store(tw_rewriter *r, tw_value *array, tw_value *const *origin, tw_value
 tw_value *tw_load_whole(tw_rewriter *r, tw_value *array, tw_type tile);
 void tw_store_whole(tw_rewriter *r, tw_value *array, tw_value *tile);
 
+// Bytes from an offset on, or from each of a tile of offsets, where the mask is true. NULL is true.
+typedef struct {
+    tw_value *array, *offset, *mask;
+} tw_pointer;
+
+tw_value *tw_read_at(tw_rewriter *r, tw_pointer at, tw_value *padding);
+void tw_write_at(tw_rewriter *r, tw_pointer at, tw_value *value);
+// A read, a write or an atomic, less a mask that is constant. Gives its result, if it has one.
+tw_value *tw_access_memory(tw_rewriter *r, tw_op_spec spec);
+
+// first, first + step and so on.
+tw_value *tw_ramp(tw_rewriter *r, tw_value *first, int64_t step, int lanes);
+// Those lanes of a followed by b. One alone is a scalar.
+tw_value *tw_shuffle_lanes(tw_rewriter *r, tw_value *a, tw_value *b, const int *lanes, int count);
+
 // A counted loop over i64 indices. One of a single trip is left out.
 typedef struct {
     tw_op_spec spec;
@@ -55,6 +70,16 @@ tw_loop tw_begin_loop(tw_rewriter *r, int64_t end, int64_t step, tw_values initi
 tw_loop tw_begin_range(tw_rewriter *r, tw_value *start, tw_value *end, int64_t step,
                        tw_values initial);
 tw_values tw_end_loop(tw_rewriter *r, tw_loop *loop, tw_values next);
+
+// These rebuild an old `for` in pieces. Their lists have a value for each result that is live.
+tw_values tw_initial_values(tw_rewriter *r, const tw_op *loop);
+void tw_map_iteration(tw_rewriter *r, const tw_op *loop, tw_value *index, tw_values carried);
+// Gives what the iteration yields.
+tw_values tw_rewrite_iteration(tw_rewriter *r, const tw_op *loop);
+void tw_map_results(tw_rewriter *r, const tw_op *loop, tw_values results);
+
+// Of an old `for`, as an i64. It stops at INT64_MAX, which no loop lives to reach.
+tw_value *tw_count_iterations(tw_rewriter *r, const tw_op *loop);
 
 #define TW_NO_VALUES ((tw_values){0})
 

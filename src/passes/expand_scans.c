@@ -79,36 +79,33 @@ static tw_values scan_by_doubling(tw_rewriter *r, const tw_op *op, tw_values gro
     return group;
 }
 
-// On a CPU, rounds along the innermost axis cost more than one pass over its scalars.
-static tw_value *scan_serially(tw_rewriter *r, const tw_op *op, tw_value *x) {
-    tw_type scalar = tw_scalar_type(x->type.dtype);
-    int64_t bytes = tw_bytes(scalar.dtype);
-    int64_t line_bytes = x->type.shape[op->attrs[TW_ATTR_AXIS]] * bytes;
-    uint64_t identity = tw_identity((tw_opcode)op->attrs[TW_ATTR_COMBINER], scalar.dtype,
-                                    op->attrs[TW_ATTR_PROPAGATE_NAN]);
-    tw_value *memory = tw_spill(r, x);
-    tw_loop lines = tw_begin_loop(r, tw_elements(&x->type) * bytes, line_bytes, TW_NO_VALUES);
-    tw_values initial = TW_VALUES(tw_const(r, scalar, identity));
-    tw_loop steps = tw_begin_loop(r, line_bytes, bytes, initial);
-    tw_value *place = op->attrs[TW_ATTR_REVERSE]
-                          ? tw_binary(r, TW_OP_SUB, tw_index(r, line_bytes - bytes), steps.index)
-                          : steps.index;
-    tw_value *offset = tw_binary(r, TW_OP_ADD, lines.index, place);
-    const tw_op *read =
-        tw_emit(r, &(tw_op_spec){TW_OP_READ, TW_VALUES(memory, offset), .type = scalar});
-    tw_values total = combine(r, op, steps.carried, read->results);
-    tw_emit(r, &(tw_op_spec){TW_OP_WRITE, .operands = TW_VALUES(memory, offset, total.items[0])});
-    tw_end_loop(r, &steps, total);
-    tw_end_loop(r, &lines, TW_NO_VALUES);
-    return tw_load_whole(r, memory, x->type);
+static tw_value *plain_scan(tw_rewriter *r, const tw_op *op, tw_opcode combiner, tw_value *x) {
+    tw_op_spec spec = tw_spec_like(op);
+    spec.operands = TW_VALUES(x);
+    spec.type = x->type;
+    spec.attrs[TW_ATTR_COMBINER] = combiner;
+    spec.attrs[TW_ATTR_PROPAGATE_NAN] = false;
+    return tw_make(r, &spec);
+}
+
+// A CPU's nests of loops scan along a tile's rows themselves, but skip NaNs.
+static tw_value *scan_in_nest(tw_rewriter *r, const tw_op *op, tw_value *x) {
+    tw_value *result = plain_scan(r, op, (tw_opcode)op->attrs[TW_ATTR_COMBINER], x);
+    if (!op->attrs[TW_ATTR_PROPAGATE_NAN] || !tw_dtype_in(x->type.dtype, TW_FLOATS)) {
+        return result;
+    }
+    tw_value *nans = plain_scan(
+        r, op, TW_OP_ADD, tw_select(r, tw_binary(r, TW_OP_NE, x, x), x, tw_number(r, x->type, 0)));
+    return tw_select(r, tw_binary(r, TW_OP_NE, nans, nans), nans, result);
 }
 
 void tw_expand_scan(tw_rewriter *r, const tw_op *op) {
     tw_value *x = tw_mapped_operand(r, op, 0);
     tw_dtype dtype = x->type.dtype;
     x = tw_cast(r, x, tw_dtype_in(dtype, TW_NARROW_FLOATS) ? TW_F32 : dtype);
-    bool is_serial = tw_expands_for_cpu(r) && op->attrs[TW_ATTR_AXIS] == tw_inner_axis(&x->type);
-    x = is_serial ? scan_serially(r, op, x) : scan_by_doubling(r, op, TW_VALUES(x)).items[0];
+    bool is_along_rows =
+        tw_expands_for_cpu(r) && op->attrs[TW_ATTR_AXIS] == tw_inner_axis(&x->type);
+    x = is_along_rows ? scan_in_nest(r, op, x) : scan_by_doubling(r, op, TW_VALUES(x)).items[0];
     tw_map(r, tw_result(op), tw_cast(r, x, dtype));
 }
 

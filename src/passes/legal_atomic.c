@@ -68,5 +68,5 @@ bool tw_is_plain_sum(const tw_liveness *live, const tw_op *atomic) {
     const tw_value *old = tw_result(atomic);
     tw_dtype dtype = old->type.dtype;
     return atomic->attrs[TW_ATTR_COMBINER] == TW_OP_ADD && !live->uses[old->id] &&
-           tw_elements(&old->type) > 1 && (dtype == TW_F32 || dtype == TW_I32 || dtype == TW_U32);
+           tw_elements(&old->type) > 1 && tw_bytes(dtype) >= 4;
 }

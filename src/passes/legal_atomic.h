@@ -6,8 +6,8 @@
 
 tw_value *tw_legal_atomic(tw_rewriter *r, tw_op_spec atomic);
 
-// Whether the atomic can stay as it is: a sum of a tile of 32-bit numbers, whose result is unused.
-// Later passes take it for a write like a scatter.
+// Whether the atomic can stay as it is: a sum of a tile of numbers of 32 or 64 bits, whose result
+// is unused. Later passes take it for a write like a scatter.
 bool tw_is_plain_sum(const tw_liveness *live, const tw_op *atomic);
 
 #endif

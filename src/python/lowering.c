@@ -2,8 +2,8 @@
 #include "python/native.h"
 
 #include "cpu/emit.h"
-#include "cpu/lower.h"
 #include "cpu/isa.h"
+#include "cpu/lower.h"
 #include "cuda/emit/emit.h"
 #include "cuda/lower.h"
 #include "ir/text.h"

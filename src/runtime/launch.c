@@ -3,10 +3,12 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "base/context.h"
 #include "base/float_mode.h"
 #include "cpu/panels.h"
+#include "cpu/private_sums.h"
 #include "runtime/pool.h"
 #include "runtime/schedule.h"
 #include "runtime/streaming.h"
@@ -53,6 +55,9 @@ static void free_state(void *argument) {
     thread_state *state = argument;
     tw_release_runners(&state->spares);
     tw_release_panels(&state->panels);
+    if (state->own.worker.sums) {
+        munmap(state->own.worker.sums, sizeof(tw_private_sums));
+    }
     tw_release_worker(&state->own);
     free(state);
 }
@@ -95,6 +100,12 @@ static bool join(thread_state *state, tw_launch_state *l) {
     }
     tw_forget_panels(&state->panels);
     return true;
+}
+
+static void settle_sums(tw_worker *worker) {
+    if (worker->sums) {
+        worker->support->settle_sums(worker);
+    }
 }
 
 static void leave(thread_state *state) {
@@ -172,6 +183,7 @@ static void drain(job *j, thread_state *state, int first_range) {
         block_range *range = &j->ranges[(first_range + i) % j->threads];
         (j->is_scheduled ? drain_by_schedule : drain_in_order)(j, &state->own, range);
     }
+    settle_sums(&state->own.worker);
     tw_finish_streaming();
 }
 
@@ -271,6 +283,7 @@ tw_status tw_run_machine_code(const tw_machine_code *code, const tw_argument *ar
     }
     bool is_outermost = tw_enter_default_float_mode();
     tw_note_outcome(&l, code->entry(&caller->own.worker, arguments));
+    settle_sums(&caller->own.worker);
     tw_finish_streaming();
     tw_leave_default_float_mode(is_outermost);
     leave(caller);

@@ -1,4 +1,4 @@
-// The runtime's part in writes that go past the caches. See passes/streaming.h.
+// The runtime's part in writes that go past the caches. See cpu/passes/bypass_caches.c.
 #ifndef TW_RUNTIME_STREAMING_H
 #define TW_RUNTIME_STREAMING_H
 

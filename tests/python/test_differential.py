@@ -10,6 +10,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from differential import cutile_cases, pypto_generator
+from differential.access_generator import random_spelling
 from differential.cutile_generator import random_kernel, random_large_product
 from differential.cutile_model import modelled_results
 from differential.cutile_rarer_ops import random_kernel_of_any_ops
@@ -64,6 +65,16 @@ def test_large_products_match_interpreter(isa, seeds):
     check_compiled([random_large_product(seed).program() for seed in seeds], isa)
 
 
+@pytest.mark.parametrize("seeds", batches(20), ids=str)
+def test_each_pass_keeps_results_of_spellings(seeds):
+    check_passes([random_spelling(seed).program() for seed in seeds])
+
+
+@pytest.mark.parametrize(("isa", "seeds"), batches_for_each_isa(60), ids=str)
+def test_compiled_spellings_match_interpreter(isa, seeds):
+    check_compiled([random_spelling(seed).program() for seed in seeds], isa)
+
+
 @pytest.mark.parametrize("seeds", batches(200), ids=str)
 def test_pypto_programs_match_numpy(seeds):
     programs = [pypto_generator.random_program(seed) for seed in seeds]
@@ -98,8 +109,8 @@ def test_fusion_hazards_compiled(hazards, isa):
 def test_an_elementwise_chain_is_one_nest_of_loops():
     program = cutile_cases.elementwise_chain().program()
     assert op_counts(program, "bufferize")["alloc"] == 0
-    counts = op_counts(program, "vectorize")
-    assert (counts["for"], counts["read"], counts["write"]) == (2, 2, 1)
+    counts = op_counts(program, "fuse")
+    assert (counts["for"], counts["read"], counts["write"]) == (1, 2, 1)
 
 
 def test_a_loop_of_products_is_one_gemm():
@@ -132,30 +143,43 @@ def test_only_large_launches_use_threads(hazards):
 
 
 def optimisations_in(program):
-    stages = _native.lowering(program.function)
-    plain, loaded, folded, legal, vectors = (
-        stages[name]
-        for name in ("parallelize", "load_factors", "fold_contractions", "legalize", "vectorize")
-    )
-    nest_in_a_branch = re.search(r"^( +)if .*\n(\1 .*\n)*?\1  for ", vectors, re.MULTILINE)
-    found = {
-        "gathered factor": loaded.count(" gather ") < plain.count(" gather "),
-        "folded loop": " gemm " in folded,
-        "several folded sums": folded.count(" gemm ") > 1,
-        "product of tiles": " mma " in legal,
-        "interior nest": " if " not in legal and nest_in_a_branch,
-        "atomic vector": re.search(r" atomic .*: tile<", vectors),
+    stages = _native.lowering(program.function, "portable")
+    before = dict(zip(list(stages)[1:], stages.values(), strict=False))
+
+    def grows(stage, text):
+        return stages[stage].count(text) > before[stage].count(text)
+
+    gemms = stages["form_gemm"]
+    return {
+        "closed form": grows("induction", " mul "),
+        "gemm": " gemm " in gemms,
+        "several gemms": gemms.count(" gemm ") > 1,
+        "panel": grows("form_gemm", " store "),
+        "guarded gemm": gemms.count(" if ") > before["form_gemm"].count(" if ") + 1,
+        "raised gather": grows("raise_accesses", " load "),
+        "raised scatter": grows("raise_accesses", " store "),
+        "product of tiles": " mma " in stages["legalize"],
+        "deferred sum": "deferred" in stages["defer_atomics"],
+        "trimmed tile": grows("trim", " view "),
+        "trimmed by a scatter": grows("trim", " reduce "),
+        "staged tile": grows("stage", " copy "),
+        "scan": "ordered" in stages["fuse"],
+        "prefetch": " prefetch " in stages["prefetch"],
+        "partitioned loop": grows("partition", " for "),
+        "shuffled access": grows("coalesce", " shuffle "),
+        "unrolled reduction": grows("unroll", " read "),
         "product first": "product_first" in stages["estimate_work"],
     }
-    return [name for name, is_found in found.items() if is_found]
 
 
 def test_random_kernels_reach_the_optimisations():
     """Agreement would say little if the generator stopped making what the passes look for."""
-    programs = [random_kernel(seed).program() for seed in range(60)]
+    programs = [random_spelling(seed).program() for seed in range(120)]
     large = [random_large_product(seed).program() for seed in range(20)]
-    counts = Counter(name for program in programs + large for name in optimisations_in(program))
-    assert len(counts) == 7 and min(counts.values()) >= 3, counts
+    counts = Counter()
+    for program in programs + large:
+        counts.update({name: int(found) for name, found in optimisations_in(program).items()})
+    assert min(counts.values()) >= 3, counts
     assert loops_shared_by(large) >= 3
 
 

@@ -2,9 +2,9 @@
 //
 // Afterwards no tile passes through control flow, is permuted, or is reshaped but for axes of
 // extent 1. Every tile is a small expression of loads, whose memory stays unchanged until its last
-// use; and a reduction is used only by a store to an alloc of its own.
+// use; and a reduction or a scan is used only by a store to an alloc of its own.
 #include "analysis/alias.h"
-#include "cpu/passes/factor.h"
+#include "cpu/passes/operand.h"
 #include "cpu/passes/passes.h"
 #include "cpu/passes/residence.h"
 #include "passes/build.h"
@@ -122,42 +122,34 @@ static tw_value *load_permuted(tw_rewriter *r, const tw_op *op) {
     return tw_reshape(r, tw_result(tw_emit(r, &spec)), tw_result(op)->type);
 }
 
-// The last two axes of the old tile, in memory.
-static tw_factor_source factor_in_memory(tw_rewriter *r, const tw_value *old) {
-    int rank = old->type.rank;
-    tw_factor_source source;
-    if (rank == 2 && tw_trace_factor(tw_mapped(r, old), &source)) {
-        return source;
+static tw_gemm_operand operand_in_memory(tw_rewriter *r, const tw_value *old) {
+    tw_traced_operand form = tw_trace_operand(tw_mapped(r, old));
+    const tw_op *load = tw_readable_load(form.tile);
+    if (!load) {
+        int rank = old->type.rank;
+        return tw_operand_in(r, dense_array(r, old),
+                             (tw_traced_operand){old, {rank - 3, rank - 2, rank - 1}});
     }
-    source = (tw_factor_source){.array = dense_array(r, old), .axes = {rank - 2, rank - 1}};
-    for (int axis = 0; axis < rank; axis++) {
-        source.origin[axis] = tw_index(r, 0);
+    tw_gemm_operand operand = {form, tw_operand(load, 0)};
+    for (int axis = 0; axis < form.tile->type.rank; axis++) {
+        operand.origin[axis] = tw_operand(load, 1 + axis);
     }
-    return source;
+    return operand;
 }
 
 static void bufferize_product(tw_rewriter *r, const tw_op *op) {
     const bufferizer *b = r->state;
     const tw_value *addend = tw_operand(op, 2);
     const tw_type *type = &addend->type;
-    tw_factor_source factors[] = {factor_in_memory(r, tw_operand(op, 0)),
-                                  factor_in_memory(r, tw_operand(op, 1))};
+    tw_gemm_operand operands[] = {operand_in_memory(r, tw_operand(op, 0)),
+                                  operand_in_memory(r, tw_operand(op, 1))};
     slot *sums = choose_slot(r, tw_result(op), addend, b->plan.timeline.start[op->id]);
     bool accumulates = !tw_is_zero(tw_mapped(r, addend));
     if (accumulates) {
         fill(r, sums, addend);
     }
     tw_value *depth = tw_index(r, tw_operand(op, 0)->type.shape[type->rank - 1]);
-    tw_value *c = sums->array;
-    tw_loop batches = tw_begin_loop(r, type->rank == 3 ? type->shape[0] : 1, 1, TW_NO_VALUES);
-    if (type->rank == 3) {
-        factors[0].origin[0] = factors[1].origin[0] = batches.index;
-        tw_value *dims[] = {tw_index(r, type->shape[1]), tw_index(r, type->shape[2])};
-        tw_value *strides[] = {tw_stride(r, c, 1), tw_stride(r, c, 2)};
-        c = tw_view_of(r, c, tw_advance(r, tw_index(r, 0), batches.index, c, 0), 2, dims, strides);
-    }
-    tw_emit_gemm(r, c, op, factors, depth, accumulates, b->written);
-    tw_end_loop(r, &batches, TW_NO_VALUES);
+    tw_emit_gemm(r, sums->array, op, operands, depth, accumulates, b->written);
     settle(r, tw_result(op), sums);
 }
 
@@ -268,7 +260,7 @@ static void bufferize(tw_rewriter *r, const tw_op *op) {
         tw_clone(r, op);
     }
     if (result && b->plan.stored[result->id]) {
-        slot *s = op->opcode == TW_OP_REDUCE
+        slot *s = op->opcode == TW_OP_REDUCE || op->opcode == TW_OP_SCAN
                       ? new_slot(r, result)
                       : choose_slot(r, result, NULL, b->plan.timeline.start[op->id]);
         fill(r, s, result);

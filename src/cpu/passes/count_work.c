@@ -22,7 +22,8 @@ static int counter_of(const tw_rewriter *r, const tw_value *old_array, bool writ
 
 static int64_t arithmetic_of(const tw_op *op) {
     tw_opcode opcode = op->opcode;
-    bool computes = tw_ops[opcode].op_class == TW_UNIFORM || opcode == TW_OP_REDUCE;
+    bool computes =
+        tw_ops[opcode].op_class == TW_UNIFORM || opcode == TW_OP_REDUCE || opcode == TW_OP_SCAN;
     const tw_type *type = computes ? &tw_operand(op, 0)->type : NULL;
     return type && tw_dtype_in(type->dtype, TW_FLOATS)
                ? tw_elements(type) * (opcode == TW_OP_FMA ? 2 : 1)

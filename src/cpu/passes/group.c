@@ -1,16 +1,31 @@
 #include "cpu/passes/group.h"
 
 #include "analysis/alias.h"
+#include "analysis/linear.h"
+#include "passes/box.h"
 
-const tw_op *tw_stored_reduction(const tw_op *write) {
-    return write->opcode == TW_OP_STORE && tw_defined_by(tw_operand(write, 0), TW_OP_ALLOC)
-               ? tw_defined_by(tw_last_operand(write), TW_OP_REDUCE)
+static const tw_op *stored_result(const tw_op *write, tw_opcode opcode) {
+    return write->opcode == TW_OP_STORE &&
+                   tw_defined_by(tw_root_array(tw_operand(write, 0)), TW_OP_ALLOC)
+               ? tw_defined_by(tw_last_operand(write), opcode)
                : NULL;
 }
 
+const tw_op *tw_stored_reduction(const tw_op *write) {
+    return stored_result(write, TW_OP_REDUCE);
+}
+
+const tw_op *tw_stored_scan(const tw_op *write) {
+    return stored_result(write, TW_OP_SCAN);
+}
+
 const tw_value *tw_traversed_tile(const tw_op *write) {
-    const tw_op *reduction = tw_stored_reduction(write);
-    return tw_last_operand(reduction ? reduction : write);
+    const tw_op *maker = tw_stored_scan(write) ? tw_stored_scan(write) : tw_stored_reduction(write);
+    return tw_last_operand(maker ? maker : write);
+}
+
+bool tw_runs_backwards(const tw_op *write) {
+    return tw_stored_scan(write) && tw_stored_scan(write)->attrs[TW_ATTR_REVERSE];
 }
 
 // Whether the op or its tile operands read what `write` writes, other than each element in its own
@@ -32,11 +47,42 @@ static bool conflicts(const tw_function *function, const tw_op *op, const tw_op 
     return false;
 }
 
-bool tw_can_join(const tw_function *function, const tw_group *group, const tw_op *write) {
+// Whether two scatters to one argument take turns along an axis, as its even and odd elements do.
+static bool are_interleaved(const tw_indices *indices, const tw_op *a, const tw_op *b) {
+    const tw_value *array = tw_operand(a, 0);
+    bool is_argument = a->opcode == TW_OP_SCATTER && b->opcode == TW_OP_SCATTER &&
+                       array == tw_operand(b, 0) && !array->op && !array->block->owner;
+    for (int axis = 0; is_argument && axis < array->type.rank; axis++) {
+        const tw_value *index = tw_unwidened(tw_operand(a, 1 + axis));
+        int64_t distance = 0;
+        if (tw_bytes(index->type.dtype) < 4 ||
+            !tw_find_difference(indices, index, tw_unwidened(tw_operand(b, 1 + axis)), &distance)) {
+            continue;
+        }
+        for (int period = 2; period <= TW_MOST_INTERLEAVED; period++) {
+            bool is_periodic = distance % period != 0 && distance > -period && distance < period;
+            int64_t span = 0;
+            for (int along = 0; along < index->type.rank; along++) {
+                int64_t step = tw_step_along(indices, index, along).amount;
+                is_periodic &= step % period == 0 && step >= 0 && step <= INT32_MAX;
+                span += is_periodic ? step * index->type.shape[along] : 0;
+            }
+            if (is_periodic && span <= INT32_MAX) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+bool tw_can_join(const tw_function *function, const tw_indices *indices,
+                 const tw_write_group *group, const tw_op *write) {
     for (int i = 0; i < group->count; i++) {
         const tw_op *member = group->writes[i];
-        if (!tw_same_layout(&tw_traversed_tile(member)->type, &tw_traversed_tile(write)->type) ||
-            tw_may_alias(function, tw_operand(member, 0), tw_operand(write, 0)) ||
+        if (tw_runs_backwards(member) || tw_runs_backwards(write) ||
+            !tw_same_layout(&tw_traversed_tile(member)->type, &tw_traversed_tile(write)->type) ||
+            (tw_may_alias(function, tw_operand(member, 0), tw_operand(write, 0)) &&
+             !are_interleaved(indices, member, write)) ||
             conflicts(function, write, member, true) || conflicts(function, member, write, true)) {
             return false;
         }
@@ -44,7 +90,7 @@ bool tw_can_join(const tw_function *function, const tw_group *group, const tw_op
     return group->count < TW_MAX_GROUP;
 }
 
-bool tw_can_overtake(const tw_function *function, const tw_group *group, const tw_op *write) {
+bool tw_can_overtake(const tw_function *function, const tw_write_group *group, const tw_op *write) {
     for (int i = 0; i < group->count; i++) {
         const tw_op *member = group->writes[i];
         if (tw_elements(&tw_traversed_tile(member)->type) <=
@@ -58,31 +104,11 @@ bool tw_can_overtake(const tw_function *function, const tw_group *group, const t
     return group->count > 0;
 }
 
-bool tw_reads_group(const tw_function *function, const tw_group *group, const tw_op *op) {
+bool tw_reads_group(const tw_function *function, const tw_write_group *group, const tw_op *op) {
     for (int i = 0; i < group->count; i++) {
         if (conflicts(function, op, group->writes[i], false)) {
             return true;
         }
     }
     return false;
-}
-
-static int expression_cost(const tw_value *tile) {
-    if (!tw_is_tile(&tile->type)) {
-        return 0;
-    }
-    int cost = tw_ops[tile->op->opcode].cost;
-    for (int i = 0; i < tile->op->operands.count; i++) {
-        cost += expression_cost(tw_operand(tile->op, i));
-    }
-    return cost;
-}
-
-int tw_group_cost(const tw_group *group) {
-    int cost = 0;
-    for (int i = 0; i < group->count; i++) {
-        cost += tw_ops[group->writes[i]->opcode].cost +
-                expression_cost(tw_traversed_tile(group->writes[i]));
-    }
-    return cost;
 }

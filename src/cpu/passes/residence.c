@@ -1,7 +1,8 @@
 #include "cpu/passes/residence.h"
 
 #include "analysis/alias.h"
-#include "cpu/passes/factor.h"
+#include "analysis/index.h"
+#include "cpu/passes/operand.h"
 
 enum {
     // Instructions a vector that are cheaper to repeat than to store and reload.
@@ -15,11 +16,12 @@ typedef struct {
     int cost, size;
     bool reads_memory;
     bool is_repeated;         // by a loop or a broadcast
-    bool is_wanted_in_memory; // by a product in every trip of a loop
+    bool is_wanted_in_memory; // by a product in every iteration of a loop, or to be read backwards
 } expression;
 
 static bool always_stored(const tw_op *op) {
-    return op->opcode == TW_OP_REDUCE || op->opcode == TW_OP_MMA || op->region_count > 0;
+    return op->opcode == TW_OP_REDUCE || op->opcode == TW_OP_SCAN || op->opcode == TW_OP_MMA ||
+           op->region_count > 0;
 }
 
 static bool is_inline(const tw_residence *plan, const tw_value *value) {
@@ -34,13 +36,23 @@ static void find_repeats(const tw_residence *plan, const tw_liveness *live, expr
             all[x->id].is_repeated |= tw_operand_is_live(live, op, k) &&
                                       (op->opcode == TW_OP_BROADCAST || tw_repeating_loop(x, op));
             all[x->id].is_wanted_in_memory |=
-                op->opcode == TW_OP_MMA && k < 2 && tw_repeating_loop(x, op) &&
-                !(x->type.rank == 2 && tw_trace_factor(x, &(tw_factor_source){0}));
+                op->opcode == TW_OP_SCAN && op->attrs[TW_ATTR_REVERSE];
+            all[x->id].is_wanted_in_memory |= op->opcode == TW_OP_MMA && k < 2 &&
+                                              tw_repeating_loop(x, op) &&
+                                              !tw_readable_load(tw_trace_operand(x).tile);
         }
     }
 }
 
-static void measure(const tw_residence *plan, const tw_op *op, expression *all) {
+// Whether the tile counts along its rows, whatever their first elements cost.
+static bool counts_along_rows(const tw_indices *indices, const tw_value *tile) {
+    int inner = tw_inner_axis(&tile->type);
+    tw_step step = inner < 0 ? (tw_step){0} : tw_step_along(indices, tile, inner);
+    return step.kind == TW_STEP_KNOWN && step.amount != 0;
+}
+
+static void measure(const tw_residence *plan, const tw_indices *indices, const tw_op *op,
+                    expression *all) {
     expression *e = &all[tw_result(op)->id];
     e->size = 1;
     e->reads_memory = tw_ops[op->opcode].op_class == TW_READS;
@@ -58,11 +70,13 @@ static void measure(const tw_residence *plan, const tw_op *op, expression *all) 
     bool is_index = !e->reads_memory && tw_dtype_in(tw_result(op)->type.dtype, TW_LOGICAL) &&
                     tw_ops[op->opcode].cost <= 1;
     e->cost += is_index ? 0 : tw_ops[op->opcode].cost;
+    e->cost = counts_along_rows(indices, tw_result(op)) ? 0 : e->cost;
 }
 
 static void store_costly_tiles(tw_residence *plan, const tw_function *function,
                                const tw_liveness *live) {
     expression *all = TW_NEW(function->context, expression, function->value_count);
+    tw_indices indices = tw_analyze_indices(function);
     find_repeats(plan, live, all);
     for (int i = 0; i < plan->timeline.ops.count; i++) {
         const tw_op *op = plan->timeline.ops.items[i];
@@ -73,7 +87,7 @@ static void store_costly_tiles(tw_residence *plan, const tw_function *function,
         } else if (op->results.count > 0 && op->opcode != TW_OP_ATOMIC &&
                    tw_is_tile(&tw_result(op)->type)) {
             int id = tw_result(op)->id;
-            measure(plan, op, all);
+            measure(plan, &indices, op, all);
             plan->stored[id] = all[id].size > MAX_EXPRESSION || all[id].is_wanted_in_memory ||
                                (all[id].cost > CHEAP_FOR_EACH_USE && live->uses[id] > 1) ||
                                (all[id].cost > CHEAP_FOR_EACH_TRIP && all[id].is_repeated);
@@ -106,6 +120,7 @@ static bool moves_elements(const tw_op *op, int operand) {
     case TW_OP_BROADCAST:
     case TW_OP_PERMUTE:
     case TW_OP_REDUCE:
+    case TW_OP_SCAN:
         return true;
     case TW_OP_RESHAPE:
         return !tw_same_layout(&tw_operand(op, 0)->type, &tw_result(op)->type);

@@ -49,41 +49,33 @@ static void add_vector(quad_bits *at, const quad *x) {
     }
 }
 
-static bool are_adjacent(const int64_t *offsets) {
-    enum { HALF = TW_LANES / 2 };
-    hi64 steps;
-    TW_UNROLL
-    for (int i = 0; i < HALF; i++) {
-        steps[i] = 4L * i;
+#define ADD_FLOAT(type, bits, at, x)                                                             \
+    for (bits seen = __atomic_load_n((bits *)(at), __ATOMIC_RELAXED);                            \
+         !__atomic_compare_exchange_n(                                                           \
+             (bits *)(at), &seen,                                                                \
+             TW_BITCAST(bits, type, TW_BITCAST(type, bits, seen) + TW_UNALIGNED(type, x)), true, \
+             __ATOMIC_RELAXED, __ATOMIC_RELAXED);) {                                             \
     }
-    hi64 low = TW_UNALIGNED(hi64, offsets) - steps;
-    hi64 high = TW_UNALIGNED(hi64, offsets + HALF) - steps - 4L * HALF;
-    return tw_all((vi32)((low ^ offsets[0]) | (high ^ offsets[0])) == 0);
-}
 
-// NOLINTNEXTLINE(readability-non-const-parameter): it misses the write
-static void add_float(u32 *at, f32 x) {
-    u32 seen = __atomic_load_n(at, __ATOMIC_RELAXED);
-    while (!__atomic_compare_exchange_n(at, &seen,
-                                        TW_BITCAST(u32, f32, TW_BITCAST(f32, u32, seen) + x), true,
-                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
-    }
-}
-
-void tw_add_atomically(char *data, const int64_t *offsets, const void *values, unsigned lanes,
-                       int dtype) {
-    if (dtype == TW_F32 && lanes == (1U << TW_LANES) - 1 && are_adjacent(offsets) &&
-        (uintptr_t)(data + *offsets) % sizeof(quad) == 0) {
-        add_vector((quad_bits *)(data + *offsets), values);
+void tw_add_atomically(const tw_atomic_sum *sum) {
+    if (sum->dtype == TW_F32 && sum->lanes == (1U << TW_LANES) - 1 && !sum->offsets &&
+        (uintptr_t)sum->data % sizeof(quad) == 0) {
+        add_vector((quad_bits *)sum->data, (const quad *)sum->values);
         return;
     }
-    for (; lanes; lanes &= lanes - 1) {
+    int64_t bytes = tw_bytes((tw_dtype)sum->dtype);
+    for (unsigned lanes = sum->lanes; lanes; lanes &= lanes - 1) {
         int lane = __builtin_ctz(lanes);
-        u32 *at = (u32 *)(data + offsets[lane]);
-        if (dtype == TW_F32) {
-            add_float(at, ((const f32 *)values)[lane]);
+        char *at = sum->data + (sum->offsets ? sum->offsets[lane] : lane * bytes);
+        const char *x = sum->values + lane * bytes;
+        if (sum->dtype == TW_F32) {
+            ADD_FLOAT(f32, u32, at, x)
+        } else if (sum->dtype == TW_F64) {
+            ADD_FLOAT(f64, u64, at, x)
+        } else if (bytes == 4) {
+            __atomic_fetch_add((u32 *)at, TW_UNALIGNED(u32, x), __ATOMIC_RELAXED);
         } else {
-            __atomic_fetch_add(at, ((const u32 *)values)[lane], __ATOMIC_RELAXED);
+            __atomic_fetch_add((u64 *)at, TW_UNALIGNED(u64, x), __ATOMIC_RELAXED);
         }
     }
 }

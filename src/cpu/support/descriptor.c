@@ -5,10 +5,11 @@ static const char prelude[] = {
 #include "prelude.inc"
 };
 
-const tw_isa TW_SUFFIXED(tw_isa, TW_ISA) = {TW_ISA_NAME,
-                                            TW_LANES,
-                                            TW_ISA_FLAGS,
-                                            prelude,
-                                            {tw_copy, tw_gemm, tw_add_atomically, &tw_maths},
-                                            tw_spin_arithmetic,
-                                            tw_sweep_memory};
+const tw_isa TW_SUFFIXED(tw_isa, TW_ISA) = {
+    TW_ISA_NAME,
+    TW_LANES,
+    TW_ISA_FLAGS,
+    prelude,
+    {tw_copy, tw_gemm, tw_add_atomically, tw_add_later, tw_settle_sums, &tw_maths},
+    tw_spin_arithmetic,
+    tw_sweep_memory};

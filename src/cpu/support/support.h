@@ -17,6 +17,8 @@
 #define tw_copy TW_SUFFIXED(tw_copy, TW_ISA)
 #define tw_gemm TW_SUFFIXED(tw_gemm, TW_ISA)
 #define tw_add_atomically TW_SUFFIXED(tw_add_atomically, TW_ISA)
+#define tw_add_later TW_SUFFIXED(tw_add_later, TW_ISA)
+#define tw_settle_sums TW_SUFFIXED(tw_settle_sums, TW_ISA)
 #define tw_maths TW_SUFFIXED(tw_maths, TW_ISA)
 #define tw_spin_arithmetic TW_SUFFIXED(tw_spin_arithmetic, TW_ISA)
 #define tw_sweep_memory TW_SUFFIXED(tw_sweep_memory, TW_ISA)
@@ -44,8 +46,9 @@ TW_INLINE void tw_prefetch_far(uintptr_t address) {
 void tw_copy(char *to, const char *from, const tw_copy_axis *axes, int rank, int element_bytes,
              const void *padding);
 int tw_gemm(tw_worker *worker, const tw_product *product);
-void tw_add_atomically(char *data, const int64_t *offsets, const void *values, unsigned lanes,
-                       int dtype);
+void tw_add_atomically(const tw_atomic_sum *sum);
+void tw_add_later(tw_worker *worker, const tw_atomic_sum *sum);
+void tw_settle_sums(tw_worker *worker);
 extern const struct tw_vector_maths tw_maths;
 
 // See tw_isa.
