@@ -9,12 +9,15 @@ MAX_RANK: int
 MAX_TILE_ELEMENTS: int
 MISSING: Any
 
-# An element type, extents (-1 where dynamic), and whether it is an array or a tensor.
-_Type: TypeAlias = tuple[str, tuple[int, ...], bool, bool]
+# An element type, extents (-1 where dynamic), and whether it is an array, a tensor or a list.
+_Type: TypeAlias = tuple[str, tuple[int, ...], bool, bool, bool]
+# An element type, a buffer's address and size, an offset, extents and strides.
+_Memory: TypeAlias = tuple[str, tuple[int, int], int, tuple[int, ...], tuple[int, ...]]
 # Which arguments are constants: all, none, or an entry for each item of a tuple, or in a list one
 # for all its items. A function is for arrays: what it gives for their extents and strides also
 # selects the compiled code. Under one, integers have 64 bits, and whatever is neither an array nor
-# a number is a constant.
+# a number is a constant. A list of arrays is one argument, but is flattened like a tuple under a
+# function that has no attribute `keeps_lists`.
 _Constants: TypeAlias = (
     bool | Callable[[Any, Any], Hashable] | tuple[_Constants, ...] | list[_Constants]
 )
@@ -106,13 +109,11 @@ class Stepper:
         """For each block of the running loop: 0 not started, 1 stopped, 2 current, 3 finished."""
     def switch(self, block: int, /) -> int | None:
         """Gives the mark that the block stopped at, if it is at one."""
-    def operands(
-        self, mark: int, /
-    ) -> list[tuple[str, tuple[int, int], int, tuple[int, ...], tuple[int, ...]]]:
-        """For each: its type, its buffer's address and size, an offset, extents and strides."""
+    def operands(self, mark: int, /) -> list[_Memory | list[_Memory]]:
+        """Where each is, or each of its items."""
 
 def describe(arguments: tuple[object, ...], constants: _Constants, /) -> list[tuple[Any, ...]]:
-    """The fields of a `Description` for each run-time argument, with tuples and lists flattened."""
+    """The fields of a `Description` for each run-time argument, with tuples flattened."""
 
 def read(kind: int, owner: object, key: object, /) -> Any:
     """As a guard does. It gives MISSING where Python would raise."""

@@ -1,7 +1,7 @@
 #include "analysis/alias.h"
 
 const tw_value *tw_root_array(const tw_value *array) {
-    while (tw_defined_by(array, TW_OP_VIEW)) {
+    while (tw_defined_by(array, TW_OP_VIEW) || tw_defined_by(array, TW_OP_ITEM)) {
         array = tw_operand(array->op, 0);
     }
     return array;

@@ -5,6 +5,7 @@
 #include "ir/ir.h"
 
 // The array that this one is a view of: a parameter, an alloc, or a choice made by control flow.
+// A list is the root of all its items, which may overlap each other.
 const tw_value *tw_root_array(const tw_value *array);
 
 bool tw_may_alias(const tw_function *function, const tw_value *a, const tw_value *b);

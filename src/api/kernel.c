@@ -6,6 +6,7 @@
 #include "api/error.h"
 #include "driver/program.h"
 #include "ir/text.h"
+#include "runtime/arguments.h"
 #include "runtime/span.h"
 
 struct tilewright_kernel {
@@ -30,6 +31,12 @@ static void parse(void *argument) {
     }
     kernel->function = tw_parse(&kernel->context, kernel->ir);
     tw_walk(kernel->function->body, refuse_tally, &kernel->context);
+    int list = tw_first_list(kernel->function);
+    if (list >= 0) {
+        tw_fail(&kernel->context, TW_ERROR_PROGRAM, TW_NOWHERE,
+                "%s is a list, which tilewright_launch cannot pass; give each array a parameter",
+                kernel->function->parameters.items[list].name);
+    }
     kernel->written = tw_written_parameters(kernel->function);
     kernel->ir = NULL;
 }

@@ -11,7 +11,7 @@ static void add_word(tw_merger *m, int64_t word) {
 static void add_value(tw_merger *m, const tw_value *value) {
     const tw_type *type = &value->type;
     add_word(m, tw_defined_by(value, TW_OP_CONST) ? -1 : tw_number_in_run(m->capturer, value));
-    add_word(m, (int)type->dtype << 16 | type->rank << 1 | type->is_array);
+    add_word(m, (int)type->dtype << 16 | type->rank << 2 | type->is_list << 1 | type->is_array);
     for (int axis = 0; axis < type->rank; axis++) {
         add_word(m, type->shape[axis]);
     }

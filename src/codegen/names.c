@@ -7,6 +7,9 @@
 #include "ir/element.h"
 
 const char *tw_c_type(tw_context *context, const tw_type *type) {
+    if (type->is_list) {
+        return "tw_list";
+    }
     if (type->is_array) {
         return tw_format(context, "tw_array%d", type->rank);
     }

@@ -13,8 +13,14 @@ typedef struct {
     int64_t stride[TW_VIEW_RANK];
 } tw_view;
 
+typedef struct {
+    const tw_view *items;
+    int64_t count;
+} tw_list;
+
 typedef union {
     tw_view array;
+    tw_list list;  // is never empty
     uint64_t bits; // a scalar's, zero-extended
 } tw_argument;
 

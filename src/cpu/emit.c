@@ -251,6 +251,25 @@ static void emit_effect(const tw_walker *w, const tw_op *op) {
     }
 }
 
+// `view` is an expression for the address of a tw_view.
+static void define_array(const tw_walker *w, const tw_value *array, const char *view) {
+    const char *type = type_of(w, array);
+    tw_line(w->text, "%s v%d = %s_of(%s);", type, array->id, type, view);
+    tw_line(w->text, "v%d.streaming = tw_streaming_of(worker, %s, %d, %d);", array->id, view,
+            array->type.rank, tw_bytes(array->type.dtype));
+}
+
+static void emit_list_op(const tw_walker *w, const tw_op *op) {
+    const char *list = tw_c_operand(w->text, op, 0);
+    if (op->opcode == TW_OP_LENGTH) {
+        tw_line(w->text, "i64 v%d = %s.count;", tw_result(op)->id, list);
+    } else {
+        define_array(
+            w, tw_result(op),
+            tw_format(w->text->context, "tw_item(%s, %s)", list, tw_c_operand(w->text, op, 1)));
+    }
+}
+
 static void emit_in_place(const tw_walker *w, const tw_op *op) {
     const emitter *e = w->state;
     tw_op cached;
@@ -269,6 +288,8 @@ static void emit_in_place(const tw_walker *w, const tw_op *op) {
         tw_emit_control(w, op);
     } else if (tw_ops[op->opcode].op_class == TW_EFFECT) {
         emit_effect(w, op);
+    } else if (op->opcode == TW_OP_LENGTH || op->opcode == TW_OP_ITEM) {
+        emit_list_op(w, op);
     } else if (op->opcode == TW_OP_ALLOC ||
                (op->operands.count > 0 && tw_operand(op, 0)->type.is_array)) {
         tw_emit_array_op(w->text, op);
@@ -373,13 +394,13 @@ static const tw_syntax syntax = {name_of,         declare,       assign, begin_f
 static void emit_parameter(const tw_walker *w, const tw_value *parameter) {
     const char *type = type_of(w, parameter);
     int index = parameter->index;
-    tw_line(w->text, "%s v%d = ", type, parameter->id);
-    if (parameter->type.is_array) {
-        tw_write(w->text, "%s_of(&arguments[%d].array);", type, index);
-        tw_line(w->text, "v%d.streaming = tw_streaming_of(worker, &arguments[%d].array, %d, %d);",
-                parameter->id, index, parameter->type.rank, tw_bytes(parameter->type.dtype));
+    if (parameter->type.is_list) {
+        tw_line(w->text, "%s v%d = arguments[%d].list;", type, parameter->id, index);
+    } else if (parameter->type.is_array) {
+        define_array(w, parameter, tw_format(w->text->context, "&arguments[%d].array", index));
     } else {
-        tw_write(w->text, "TW_UNALIGNED(%s, &arguments[%d].bits);", type, index);
+        tw_line(w->text, "%s v%d = TW_UNALIGNED(%s, &arguments[%d].bits);", type, parameter->id,
+                type, index);
     }
 }
 

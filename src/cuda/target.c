@@ -1,22 +1,29 @@
 #include "cuda/target.h"
 
+#include "runtime/arguments.h"
+
 static uint8_t alignment_of(const tw_function *function, const tw_argument *arguments, int index) {
     const tw_type *type = &function->body->arguments.items[index]->type;
-    const tw_view *view = &arguments[index].array;
+    tw_list arrays = tw_arrays_in(function, arguments, index);
     int unit_axis = function->parameters.items[index].unit_axis;
     if (!type->is_array) {
         return 0;
     }
-    uint64_t bits = (uintptr_t)view->data;
-    for (int axis = 0; axis < type->rank; axis++) {
-        bits |= axis == unit_axis ? 0 : (uint64_t)view->stride[axis];
+    uint64_t bits = 0;
+    int64_t unit_extents = 0;
+    for (const tw_view *view = arrays.items; view < arrays.items + arrays.count; view++) {
+        bits |= (uintptr_t)view->data;
+        for (int axis = 0; axis < type->rank; axis++) {
+            bits |= axis == unit_axis ? 0 : (uint64_t)view->stride[axis];
+            unit_extents |= axis == unit_axis ? view->dim[axis] : 0;
+        }
     }
     int bytes = tw_bytes(type->dtype);
     // Steps between these two would cost a compilation each, for little.
     if (unit_axis < 0 || tw_trailing_zeros(bits) < TW_VECTOR_ZEROS) {
         return (uint8_t)tw_trailing_zeros(bits | (uint64_t)bytes);
     }
-    bool is_whole = view->dim[unit_axis] % (TW_VECTOR_BYTES / bytes) == 0;
+    bool is_whole = unit_extents % (TW_VECTOR_BYTES / bytes) == 0;
     return TW_VECTOR_ZEROS + (is_whole ? TW_WHOLE_VECTORS : 0);
 }
 

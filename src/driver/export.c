@@ -10,6 +10,7 @@
 #include "cpu/lower.h"
 #include "driver/files.h"
 #include "driver/toolchain.h"
+#include "runtime/arguments.h"
 #include "runtime/pool.h"
 #include "runtime/standalone.h"
 
@@ -69,6 +70,10 @@ static bool pays_to_keep_both(const tw_function *apart, const tw_function *overl
 }
 
 static const char *write_source(exporting *e, const tw_interface *interface) {
+    if (tw_first_list(e->function) >= 0) {
+        tw_fail(&e->context, TW_ERROR_ARGUMENT, TW_NOWHERE,
+                "an exported function cannot take a list; give each array a parameter");
+    }
     const tw_function *lowered[] = {lower(e, true), lower(e, false)};
     bool keeps_both = pays_to_keep_both(lowered[1], lowered[0]);
     tw_text source = {.context = &e->context};

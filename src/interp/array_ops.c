@@ -377,6 +377,16 @@ void tw_run_array_op(tw_machine *machine, const tw_op *op) {
         *tw_tile_of(machine, tw_result(op)) = (uint64_t)numbers[op->attrs[TW_ATTR_AXIS]];
         break;
     }
+    case TW_OP_LENGTH:
+        *tw_tile_of(machine, tw_result(op)) = (uint64_t)t.array->length;
+        break;
+    case TW_OP_ITEM: {
+        int64_t index = tw_integer_of(machine, tw_operand(op, 1));
+        bool is_inside = index >= 0 && index < t.array->length;
+        *tw_array_of(machine, tw_result(op)) =
+            t.array->items[is_inside ? index : t.array->length - 1];
+        break;
+    }
     case TW_OP_VIEW:
         run_view(&t);
         break;

@@ -241,21 +241,31 @@ void tw_view_span(const tw_view *view, const tw_type *type, int64_t *low, int64_
     }
 }
 
-static void bind(tw_machine *machine, const tw_value *parameter, const tw_argument *argument) {
-    if (!parameter->type.is_array) {
-        *tw_tile_of(machine, parameter) = argument->bits;
-        return;
-    }
-    const tw_view *view = &argument->array;
+static tw_array array_over(const tw_view *view, const tw_type *type) {
     int64_t low = 0;
     int64_t high = 0;
-    tw_view_span(view, &parameter->type, &low, &high);
-    tw_array *array = tw_array_of(machine, parameter);
-    *array = (tw_array){.buffer = low ? view->data + low : view->data,
-                        .buffer_bytes = high - low,
-                        .offset = (uint64_t)-low};
-    memcpy(array->dim, view->dim, (size_t)parameter->type.rank * sizeof(int64_t));
-    memcpy(array->stride, view->stride, (size_t)parameter->type.rank * sizeof(int64_t));
+    tw_view_span(view, type, &low, &high);
+    tw_array array = {.buffer = low ? view->data + low : view->data,
+                      .buffer_bytes = high - low,
+                      .offset = (uint64_t)-low};
+    memcpy(array.dim, view->dim, (size_t)type->rank * sizeof(int64_t));
+    memcpy(array.stride, view->stride, (size_t)type->rank * sizeof(int64_t));
+    return array;
+}
+
+static void bind(tw_machine *machine, const tw_value *parameter, const tw_argument *argument) {
+    if (parameter->type.is_list) {
+        tw_array *items = TW_NEW(machine->context, tw_array, argument->list.count);
+        for (int64_t i = 0; i < argument->list.count; i++) {
+            items[i] = array_over(&argument->list.items[i], &parameter->type);
+        }
+        *tw_array_of(machine, parameter) =
+            (tw_array){.items = items, .length = argument->list.count};
+    } else if (parameter->type.is_array) {
+        *tw_array_of(machine, parameter) = array_over(&argument->array, &parameter->type);
+    } else {
+        *tw_tile_of(machine, parameter) = argument->bits;
+    }
 }
 
 tw_machine *tw_new_machine(tw_context *context, const tw_function *function, tw_run *run) {

@@ -18,7 +18,8 @@ void tw_note_steering_read(tw_machine *machine, const tw_op *op, const char *add
 static void mix_value(tw_machine *machine, uint64_t *hash, const tw_value *value) {
     if (value->type.is_array) {
         const tw_array *array = tw_array_of(machine, value);
-        mix(hash, (uintptr_t)array->buffer + array->offset);
+        mix(hash,
+            array->items ? (uintptr_t)array->items : (uintptr_t)array->buffer + array->offset);
         for (int axis = 0; axis < value->type.rank; axis++) {
             mix(hash, (uint64_t)array->dim[axis]);
             mix(hash, (uint64_t)array->stride[axis]);

@@ -7,14 +7,17 @@
 #include "base/wait_queue.h"
 #include "interp/interp.h"
 
-typedef struct {
+typedef struct tw_array {
     char *buffer;
     int64_t buffer_bytes;
     uint64_t offset; // wraps, since a view that is never accessed may point anywhere
     int64_t dim[TW_MAX_RANK], stride[TW_MAX_RANK];
-    // For the checker: the buffer's shadow, and the parameter that this views, or -1.
+    // For the checker: the buffer's shadow, and the argument that this views, or NULL.
     struct tw_memory *memory;
-    int parameter;
+    const struct tw_given_array *given;
+    // A list has only these.
+    struct tw_array *items;
+    int64_t length;
 } tw_array;
 
 // Why an element cannot be relied on, or 0. See check/watch.h.

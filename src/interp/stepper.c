@@ -247,11 +247,17 @@ uint64_t tw_when_passed(const tw_stepper *stepper, int64_t number) {
     return tw_find_mark(stepper, number) ? stepper->when_passed[number] : 0;
 }
 
-tw_elements_in_memory tw_inspect(const tw_stepper *stepper, const tw_value *value) {
+int64_t tw_inspect_length(const tw_stepper *stepper, const tw_value *list) {
+    const tw_array *storage = tw_existing_storage(current_machine(stepper), list);
+    return storage ? storage->length : 0;
+}
+
+tw_elements_in_memory tw_inspect(const tw_stepper *stepper, const tw_value *value, int64_t item) {
     tw_elements_in_memory found = {0};
     void *storage = tw_existing_storage(current_machine(stepper), value);
     if (storage && value->type.is_array) {
         const tw_array *array = storage;
+        array = value->type.is_list ? &array->items[item] : array;
         found = (tw_elements_in_memory){array->buffer, array->buffer_bytes, (int64_t)array->offset};
         memcpy(found.dim, array->dim, sizeof found.dim);
         memcpy(found.stride, array->stride, sizeof found.stride);

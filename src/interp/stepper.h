@@ -64,6 +64,8 @@ typedef struct {
 } tw_elements_in_memory;
 
 // As the current block sees it. The buffer is empty if the value has never been computed.
-tw_elements_in_memory tw_inspect(const tw_stepper *stepper, const tw_value *value);
+tw_elements_in_memory tw_inspect(const tw_stepper *stepper, const tw_value *value, int64_t item);
+// Of a list it is one `item` that is inspected, which must be below this.
+int64_t tw_inspect_length(const tw_stepper *stepper, const tw_value *list);
 
 #endif

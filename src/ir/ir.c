@@ -26,8 +26,15 @@ tw_value *tw_add_parameter(tw_function *function, tw_type type, tw_parameter par
         parameter.alias_class > function->parameters.count ||
         (!type.is_array && !tw_is_scalar(&type))) {
         tw_fail(context, TW_ERROR_PROGRAM, TW_NOWHERE,
-                "parameter %s must be a scalar or an array, with a unit axis below its rank and an "
+                "parameter %s must be a scalar, an array or a list, with a unit axis below its "
+                "rank and an "
                 "alias class no higher than its position",
+                parameter.name);
+    }
+    tw_type dynamic = tw_array_type(type.dtype, (int)tw_min(type.rank, TW_MAX_RANK));
+    dynamic.is_list = true;
+    if (type.is_list && !tw_same_type(&type, &dynamic)) {
+        tw_fail(context, TW_ERROR_PROGRAM, TW_NOWHERE, "the extents of the list %s must be dynamic",
                 parameter.name);
     }
     parameter.name = tw_copy_string(context, parameter.name, strlen(parameter.name));

@@ -57,7 +57,7 @@ struct tw_block {
 
 #define TW_FOR_EACH_OP(op, block) for (tw_op * (op) = (block)->first; op; (op) = (op)->next)
 
-// What a launch promises of an argument.
+// What a launch promises of an argument, or of each array in a list.
 typedef struct {
     const char *name;
     int unit_axis;   // an axis whose elements are adjacent, or -1

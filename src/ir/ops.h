@@ -188,6 +188,8 @@ enum { TW_MANY = -1 }; // operands or results, whose number the verifier checks
     X(DIM,       "dim",       PURE,    1, 1, TW_ANY, 0, TW_HAS(AXIS), 0) \
     X(STRIDE,    "stride",    PURE,    1, 1, TW_ANY, 0, TW_HAS(AXIS), 0) \
     X(VIEW,      "view",      PURE,    TW_MANY, 1, TW_ANY, 0, 0, 0) \
+    X(LENGTH,    "length",    PURE,    1, 1, TW_ANY, 0, 0, 0) \
+    X(ITEM,      "item",      PURE,    2, 1, TW_ANY, 1, 0, 0) \
     X(ALLOC,     "alloc",     PURE,    TW_MANY, 1, TW_ANY, 0, TW_ALLOC_ATTRS, 0) \
     X(LOAD,      "load",      READS,   TW_MANY, 1, TW_ANY, 1, TW_CHECKED_ATTRS, TW_TAKES_ORIGIN) \
     X(STORE,     "store",     WRITES,  TW_MANY, 0, TW_ANY, 1, TW_CHECKED_ATTRS, TW_TAKES_ORIGIN) \

@@ -20,7 +20,8 @@ static tw_dtype parse_dtype(tw_scanner *in) {
 }
 
 tw_type tw_scan_type(tw_scanner *in) {
-    tw_type type = {.is_array = tw_accept(in, "array<")};
+    tw_type type = {.is_list = tw_accept(in, "list<")};
+    type.is_array = type.is_list || tw_accept(in, "array<");
     type.is_tensor = !type.is_array && tw_accept(in, "tensor<");
     if (!type.is_array && !type.is_tensor && !tw_accept(in, "tile<")) {
         return tw_scalar_type(parse_dtype(in));

@@ -76,6 +76,11 @@ tw_type tw_with_dtype(tw_type type, tw_dtype dtype) {
     return type;
 }
 
+tw_type tw_item_type(tw_type list) {
+    list.is_list = false;
+    return list;
+}
+
 tw_type tw_without_axis(tw_type type, int axis) {
     type.rank--;
     for (; axis < type.rank; axis++) {
@@ -85,7 +90,8 @@ tw_type tw_without_axis(tw_type type, int axis) {
 }
 
 bool tw_same_shape(const tw_type *a, const tw_type *b) {
-    return a->is_array == b->is_array && a->is_tensor == b->is_tensor && a->rank == b->rank &&
+    return a->is_array == b->is_array && a->is_tensor == b->is_tensor && a->is_list == b->is_list &&
+           a->rank == b->rank &&
            memcmp(a->shape, b->shape, (size_t)a->rank * sizeof a->shape[0]) == 0;
 }
 
@@ -129,7 +135,11 @@ const char *tw_type_name(tw_context *context, const tw_type *type) {
         return tw_dtypes[type->dtype].name;
     }
     tw_text text = {.context = context};
-    tw_write(&text, "%s<", type->is_array ? "array" : type->is_tensor ? "tensor" : "tile");
+    tw_write(&text, "%s<",
+             type->is_list     ? "list"
+             : type->is_array  ? "array"
+             : type->is_tensor ? "tensor"
+                               : "tile");
     for (int axis = 0; axis < type->rank; axis++) {
         if (type->shape[axis] == TW_DYNAMIC) {
             tw_write(&text, "?x");

@@ -97,19 +97,20 @@ int64_t tw_extend(tw_dtype dtype, uint64_t bits);
 
 // A tile is a value with a static shape; one of rank 0 is a scalar. A tensor is a value of rank 1
 // or more whose extents are known at run time; its shape bounds them. An array is a strided view of
-// memory.
+// memory. A list holds one or more arrays of the type that it has without `is_list`.
 typedef struct {
     bool is_array;
     tw_dtype dtype;
     int rank;
     int32_t shape[TW_MAX_RANK];
-    bool is_tensor;
+    bool is_tensor, is_list;
 } tw_type;
 
 tw_type tw_scalar_type(tw_dtype dtype);
 tw_type tw_vector_type(tw_dtype dtype, int lanes);
 tw_type tw_array_type(tw_dtype dtype, int rank);
 tw_type tw_with_dtype(tw_type type, tw_dtype dtype);
+tw_type tw_item_type(tw_type list);
 tw_type tw_without_axis(tw_type type, int axis);
 
 bool tw_same_shape(const tw_type *a, const tw_type *b);
@@ -128,7 +129,7 @@ static inline bool tw_is_tile(const tw_type *type) {
     return !type->is_array && !type->is_tensor && type->rank > 0;
 }
 
-// As in the text form: f32, tile<16x8xf32>, tensor<?x8xf32>, array<?x?xf32>.
+// As in the text form: f32, tile<16x8xf32>, tensor<?x8xf32>, array<?x?xf32>, list<?xf32>.
 const char *tw_type_name(tw_context *context, const tw_type *type);
 
 #endif

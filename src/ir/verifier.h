@@ -23,6 +23,7 @@ void tw_check_composite(const tw_verifier *check);
 
 // verify_memory.c
 void tw_check_array_op(const tw_verifier *check); // alloc, view, dim and stride
+void tw_check_list_op(const tw_verifier *check);  // length and item
 void tw_check_access(const tw_verifier *check);   // load, store, gather, scatter, read and write
 void tw_check_copy(const tw_verifier *check);
 void tw_check_gemm(const tw_verifier *check);

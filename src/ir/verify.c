@@ -161,16 +161,35 @@ static void check_structure(const tw_verifier *check) {
     }
 }
 
+// Other ops would take a list for an array.
+static void check_use_of_lists(const tw_verifier *check) {
+    const tw_op *op = check->op;
+    if (tw_ops[op->opcode].op_class == TW_CONTROL || op->opcode == TW_OP_MARK) {
+        return;
+    }
+    for (int i = op->opcode == TW_OP_LENGTH || op->opcode == TW_OP_ITEM; i < op->operands.count;
+         i++) {
+        require(check, !operand(check, i)->is_list, "an operand cannot be a list");
+    }
+    require(check, op->results.count == 0 || !result(check)->is_list,
+            "the result cannot be a list");
+}
+
 void tw_check_op(tw_context *context, const tw_op *op) {
     const tw_verifier check = {context, op};
     check_structure(&check);
     check_attrs(&check);
+    check_use_of_lists(&check);
     switch (op->opcode) {
     case TW_OP_DIM:
     case TW_OP_STRIDE:
     case TW_OP_VIEW:
     case TW_OP_ALLOC:
         tw_check_array_op(&check);
+        break;
+    case TW_OP_LENGTH:
+    case TW_OP_ITEM:
+        tw_check_list_op(&check);
         break;
     case TW_OP_COPY:
         tw_check_copy(&check);

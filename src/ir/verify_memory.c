@@ -39,6 +39,17 @@ void tw_check_array_op(const tw_verifier *check) {
     }
 }
 
+void tw_check_list_op(const tw_verifier *check) {
+    require(check, operand(check, 0)->is_list, "expected a list");
+    if (check->op->opcode == TW_OP_LENGTH) {
+        require(check, is_scalar_of(result(check), TW_I64), "the result must be an i64");
+        return;
+    }
+    tw_type expected = tw_item_type(*operand(check, 0));
+    require(check, is_scalar_of(operand(check, 1), TW_I64), "the index must be an i64");
+    require(check, tw_same_type(result(check), &expected), "the result must be one of its arrays");
+}
+
 void tw_check_copy(const tw_verifier *check) {
     const tw_type *to = array_operand(check, 0);
     const tw_type *from = array_operand(check, 1);

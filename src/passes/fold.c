@@ -160,6 +160,7 @@ static tw_value *fold_extent(tw_rewriter *r, const tw_op_spec *spec) {
         }
         return dense;
     }
+    array = tw_defined_by(array, TW_OP_ITEM) ? tw_operand(array->op, 0) : array;
     bool is_unit = !array->op && array->block == r->to->body &&
                    r->to->parameters.items[array->index].unit_axis == axis;
     return is_unit ? tw_index(r, stride) : NULL;

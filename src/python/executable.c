@@ -30,11 +30,21 @@ static PyObject *hand_over(const executable *e, const tw_signature *signature,
     return result;
 }
 
+static bool note_write(PyObject *tensors) {
+    if (!PyList_CheckExact(tensors)) {
+        return tw_py_note_write(tensors);
+    }
+    bool ok = true;
+    for (Py_ssize_t i = 0; ok && i < PyList_GET_SIZE(tensors); i++) {
+        ok = tw_py_note_write(PyList_GET_ITEM(tensors, i));
+    }
+    return ok;
+}
+
 // Before the launch, since one that fails may have written too.
 static bool note_writes(const tw_py_function *source, const tw_signature *signature) {
     for (int i = 0; i < signature->argument_count; i++) {
-        if (signature->tensors[i] && source->written[i] &&
-            !tw_py_note_write(signature->tensors[i])) {
+        if (signature->tensors[i] && source->written[i] && !note_write(signature->tensors[i])) {
             return false;
         }
     }

@@ -59,12 +59,14 @@ static tw_type type_of(const call *c, PyObject *description) {
     PyObject *shape = NULL;
     int is_array = 0;
     int is_tensor = 0;
+    int is_list = 0;
     require(c,
-            PyArg_ParseTuple(description, "sO!pp", &dtype, &PyTuple_Type, &shape, &is_array,
-                             &is_tensor),
+            PyArg_ParseTuple(description, "sO!ppp", &dtype, &PyTuple_Type, &shape, &is_array,
+                             &is_tensor, &is_list),
             "type");
     tw_type type = {is_array, tw_dtype_named(dtype), (int)tw_min(PyTuple_GET_SIZE(shape), INT_MAX)};
     type.is_tensor = is_tensor;
+    type.is_list = is_array && is_list;
     for (int axis = 0; axis < type.rank && axis < TW_MAX_RANK; axis++) {
         Py_ssize_t extent = PyNumber_AsSsize_t(PyTuple_GET_ITEM(shape, axis), NULL);
         require(c, extent >= TW_DYNAMIC, "extent");

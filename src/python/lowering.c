@@ -6,6 +6,7 @@
 #include "cpu/lower.h"
 #include "cuda/emit/emit.h"
 #include "cuda/lower.h"
+#include "cuda/passes/tabulate_lists.h"
 #include "ir/text.h"
 #include "passes/remarks.h"
 
@@ -99,8 +100,9 @@ PyObject *tw_py_remarks(PyObject *Py_UNUSED(module), PyObject *arguments) {
 
 static void lower_for_gpu(void *argument) {
     call *c = argument;
-    const tw_plan *plan = tw_lower_for_gpu(tw_borrow(&c->context, c->function), &c->target,
-                                           &(tw_observer){add_stage, c});
+    const tw_function *function =
+        tw_tabulate_lists(tw_borrow(&c->context, c->function), &c->target);
+    const tw_plan *plan = tw_lower_for_gpu(function, &c->target, &(tw_observer){add_stage, c});
     add_text(c, "plan", tw_print_plan(plan));
     const char *source = tw_emit_cuda(plan);
     const char **names = TW_NEW(&c->context, const char *, plan->kernels.count);

@@ -114,17 +114,21 @@ static void make_dense_if_empty(const tw_py_array *array, tw_view *view) {
     }
 }
 
-static void read_array(tw_signature *s, const tw_py_array *array, tw_view *view) {
-    make_dense_if_empty(array, view);
-    tw_leaf *leaf = &s->leaves[s->count++];
-    *leaf = (tw_leaf){TW_LEAF_ARRAY,       (uint8_t)array->dtype,   (uint8_t)array->rank, -1,
-                      array->is_read_only, .bits = array->is_on_gpu};
+// Of arrays that are all like this one in dtype and rank.
+static tw_leaf leaf_of(tw_leaf_kind kind, const tw_py_array *array, tw_list views) {
+    tw_leaf leaf = {(uint8_t)kind,       (uint8_t)array->dtype,   (uint8_t)array->rank, -1,
+                    array->is_read_only, .bits = array->is_on_gpu};
     int64_t bytes = tw_bytes(array->dtype);
     for (int axis = 0; axis < array->rank; axis++) {
-        leaf->unit_axis = (int8_t)(view->stride[axis] == bytes ? axis : leaf->unit_axis);
-        leaf->is_large |=
-            view->dim[axis] > INT32_MAX || llabs(view->stride[axis]) > INT32_MAX * bytes;
+        bool is_unit = true;
+        for (const tw_view *view = views.items; view < views.items + views.count; view++) {
+            is_unit &= view->stride[axis] == bytes;
+            leaf.is_large |=
+                view->dim[axis] > INT32_MAX || llabs(view->stride[axis]) > INT32_MAX * bytes;
+        }
+        leaf.unit_axis = (int8_t)(is_unit ? axis : leaf.unit_axis);
     }
+    return leaf;
 }
 
 PyObject *tw_py_tuple_of(const int64_t *numbers, int count) {
@@ -138,12 +142,22 @@ PyObject *tw_py_tuple_of(const int64_t *numbers, int count) {
     return tuple;
 }
 
-static bool add_extents(tw_signature *s, PyObject *rule, const tw_view *view, int rank) {
-    PyObject *part = PyObject_CallFunction(rule, "NN", tw_py_tuple_of(view->dim, rank),
-                                           tw_py_tuple_of(view->stride, rank));
-    bool is_kept = part && keep(&s->keys, part);
+static PyObject *apply_rule(PyObject *rule, const tw_view *view, int rank) {
+    return PyObject_CallFunction(rule, "NN", tw_py_tuple_of(view->dim, rank),
+                                 tw_py_tuple_of(view->stride, rank));
+}
+
+// 1 if the rule gives one key for all the views, 0 if not, and -1 with an exception set.
+static int add_extents(tw_signature *s, PyObject *rule, tw_list views, int rank) {
+    PyObject *part = apply_rule(rule, views.items, rank);
+    int agrees = part && keep(&s->keys, part) ? 1 : -1;
+    for (int64_t i = 1; agrees > 0 && i < views.count; i++) {
+        PyObject *other = apply_rule(rule, &views.items[i], rank);
+        agrees = other ? PyObject_RichCompareBool(part, other, Py_EQ) : -1;
+        Py_XDECREF(other);
+    }
     Py_XDECREF(part);
-    return is_kept;
+    return agrees;
 }
 
 static bool note_place(tw_signature *s, PyObject *object, const tw_py_array *array,
@@ -163,16 +177,70 @@ static bool note_place(tw_signature *s, PyObject *object, const tw_py_array *arr
     return true;
 }
 
-// False with an exception set.
-static bool note_tensor(tw_signature *s, PyObject *object, tw_py_array *array) {
+// As tw_py_view_array. Sets *tensor to the object if it is PyTorch's.
+static int read_array(tw_signature *s, PyObject *object, Py_ssize_t position, tw_py_array *array,
+                      tw_view *view, PyObject **tensor) {
+    int found = tw_py_view_array(object, array, view);
+    bool is_kept = !array->owner || keep(&s->owners, array->owner);
+    Py_XDECREF(array->owner);
+    if (found <= 0 || !is_kept) {
+        return is_kept ? found : -1;
+    }
     int is_tensor = array->fault ? 0 : tw_py_is_torch_tensor(object);
     if (is_tensor > 0) {
-        s->tensors[s->argument_count - 1] = object;
+        *tensor = object;
         if (tw_py_is_negated(object)) {
             array->fault = "PyTorch has yet to negate its elements; pass its resolve_neg()";
         }
     }
-    return is_tensor >= 0;
+    if (array->fault) {
+        tw_py_refuse("argument %zd cannot be passed to a kernel: %s", position + 1, array->fault);
+        return -1;
+    }
+    make_dense_if_empty(array, view);
+    return is_tensor >= 0 && note_place(s, object, array, position) ? 1 : -1;
+}
+
+// Takes the object, which is NULL if making it has raised, and keeps it as long as the signature.
+static PyObject *owned(tw_signature *s, PyObject *object) {
+    bool is_kept = object && keep(&s->owners, object);
+    Py_XDECREF(object);
+    return is_kept ? object : NULL;
+}
+
+// A list that no kernel can take gets a leaf that says so, and the dialect says why.
+static bool read_list(tw_signature *s, PyObject *list, PyObject *rule, Py_ssize_t position) {
+    PyObject *items = owned(s, PyList_AsTuple(list));
+    PyObject *tensors = items ? owned(s, PyList_New(0)) : NULL;
+    Py_ssize_t count = tensors ? PyTuple_GET_SIZE(items) : 0;
+    PyObject *memory =
+        tensors ? owned(s, PyBytes_FromStringAndSize(NULL, count * (Py_ssize_t)sizeof(tw_view)))
+                : NULL;
+    if (!memory) {
+        return false;
+    }
+    tw_view *views = (tw_view *)PyBytes_AS_STRING(memory);
+    tw_py_array all = {0};
+    int fits = count > 0;
+    for (Py_ssize_t i = 0; fits > 0 && i < count; i++) {
+        tw_py_array array = {0};
+        PyObject *tensor = NULL;
+        fits = read_array(s, PyTuple_GET_ITEM(items, i), position, &array, &views[i], &tensor);
+        if (fits > 0) {
+            all = i == 0 ? array : all;
+            all.is_read_only |= array.is_read_only;
+            fits = tensor && PyList_Append(tensors, tensor) < 0
+                       ? -1
+                       : array.dtype == all.dtype && array.rank == all.rank;
+        }
+    }
+    tw_list arrays = {views, count};
+    fits = fits > 0 && PyCallable_Check(rule) ? add_extents(s, rule, arrays, all.rank) : fits;
+    s->tensors[s->argument_count] = tensors;
+    s->arguments[s->argument_count++].list = arrays;
+    s->leaves[s->count++] =
+        fits > 0 ? leaf_of(TW_LEAF_LIST, &all, arrays) : (tw_leaf){TW_LEAF_OTHER};
+    return fits >= 0;
 }
 
 // Where the kernel sees a number's class, NumPy's select the code, and others' are constants.
@@ -197,20 +265,16 @@ static bool read_value(tw_signature *s, PyObject *object, PyObject *rule, Py_ssi
     tw_dtype dtype =
         tw_py_is_usual_array(object) ? TW_NO_DTYPE : read_number(object, &argument->bits);
     tw_py_array array = {0};
-    int found = dtype ? 0 : tw_py_view_array(object, &array, &argument->array);
-    bool is_kept = !array.owner || keep(&s->owners, array.owner);
-    Py_XDECREF(array.owner);
-    if (found < 0 || !is_kept || (found && !note_tensor(s, object, &array))) {
+    int found = dtype ? 0
+                      : read_array(s, object, position, &array, &argument->array,
+                                   &s->tensors[s->argument_count - 1]);
+    if (found < 0) {
         return false;
     }
-    if (array.fault) {
-        return tw_py_refuse("argument %zd cannot be passed to a kernel: %s", position + 1,
-                            array.fault);
-    }
     if (found) {
-        read_array(s, &array, &argument->array);
-        return note_place(s, object, &array, position) &&
-               (!PyCallable_Check(rule) || add_extents(s, rule, &argument->array, array.rank));
+        tw_list views = {&argument->array, 1};
+        s->leaves[s->count++] = leaf_of(TW_LEAF_ARRAY, &array, views);
+        return !PyCallable_Check(rule) || add_extents(s, rule, views, array.rank) > 0;
     }
     if (!dtype) {
         PyObject *number = tw_py_plain_number(object);
@@ -268,6 +332,10 @@ static bool read_item(tw_signature *s, PyObject *item, PyObject *rule, Py_ssize_
     if (PyTuple_CheckExact(item)) {
         return read_tuple(s, item, rule, position, depth + 1);
     }
+    if (PyList_Check(item) && rule != Py_True &&
+        (!PyCallable_Check(rule) || PyObject_HasAttrString(rule, "keeps_lists"))) {
+        return read_list(s, item, rule, position);
+    }
     if (PyTuple_Check(item) || (PyList_Check(item) && rule != Py_True)) {
         PyObject *items = PyTuple_Check(item) ? Py_NewRef(item) : PyList_AsTuple(item);
         return read_container(s, Py_TYPE(item), items, rule, position, depth);
@@ -306,42 +374,66 @@ static bool is_passed(const tw_leaf *leaf) {
     return leaf->kind <= TW_LEAF_OTHER;
 }
 
-typedef struct {
-    tw_leaf *leaf;
-    tw_span span;
-} placed;
+static tw_list arrays_of(const tw_leaf *leaf, const tw_argument *argument) {
+    return leaf->kind == TW_LEAF_LIST ? argument->list
+                                      : (tw_list){&argument->array, leaf->kind == TW_LEAF_ARRAY};
+}
 
-static void merge_classes(placed *arrays, int count, uint16_t a, uint16_t b) {
-    for (int i = 0; a != b && i < count; i++) {
-        uint16_t *class = &arrays[i].leaf->alias_class;
-        *class = *class == tw_max(a, b) ? (uint16_t)tw_min(a, b) : *class;
+// While classes are being joined, a leaf's is the position of an earlier leaf in it, or its own.
+static tw_leaf *first_of_class(tw_leaf *leaves, int position) {
+    while (leaves[position].alias_class != position) {
+        position = leaves[position].alias_class = leaves[leaves[position].alias_class].alias_class;
+    }
+    return &leaves[position];
+}
+
+static void join_classes(tw_signature *s, tw_owned_span *spans) {
+    size_t count = 0;
+    const tw_argument *argument = s->arguments;
+    for (int i = 0; i < s->count; argument += is_passed(&s->leaves[i++])) {
+        tw_leaf *leaf = &s->leaves[i];
+        tw_list arrays = arrays_of(leaf, argument);
+        leaf->alias_class = (uint16_t)i;
+        for (int64_t k = 0; k < arrays.count; k++) {
+            spans[count++] =
+                (tw_owned_span){tw_span_of(&arrays.items[k], leaf->rank, tw_bytes(leaf->dtype)), i};
+        }
+    }
+    tw_merge_spans(spans, count);
+    for (size_t i = 1; i < count; i++) {
+        if (tw_spans_meet(spans[i - 1].span, spans[i].span)) {
+            tw_leaf *a = first_of_class(s->leaves, spans[i - 1].owner);
+            tw_leaf *b = first_of_class(s->leaves, spans[i].owner);
+            a->alias_class = b->alias_class = (uint16_t)tw_min(a->alias_class, b->alias_class);
+        }
     }
 }
 
-// Arrays whose spans of bytes meet, directly or through others, get the number of the first.
+// Arrays and lists whose spans of bytes meet, directly or through others, get the number of the
+// first.
 static bool find_alias_classes(tw_signature *s) {
-    placed usual[TW_USUAL_LEAVES];
-    placed *arrays = s->count <= TW_USUAL_LEAVES ? usual : PyMem_New(placed, (size_t)s->count);
-    if (!arrays) {
-        return PyErr_NoMemory();
-    }
-    int count = 0;
+    size_t count = 0;
     const tw_argument *argument = s->arguments;
     for (tw_leaf *leaf = s->leaves; leaf < s->leaves + s->count; argument += is_passed(leaf++)) {
-        if (leaf->kind != TW_LEAF_ARRAY) {
-            continue;
-        }
-        tw_span span = tw_span_of(&argument->array, leaf->rank, tw_bytes(leaf->dtype));
-        arrays[count] = (placed){leaf, span};
-        leaf->alias_class = (uint16_t)count++;
-        for (int i = 0; i < count - 1; i++) {
-            if (tw_spans_meet(span, arrays[i].span)) {
-                merge_classes(arrays, count, leaf->alias_class, arrays[i].leaf->alias_class);
-            }
-        }
+        count += (size_t)arrays_of(leaf, argument).count;
     }
-    if (arrays != usual) {
-        PyMem_Free(arrays);
+    tw_owned_span usual[TW_USUAL_LEAVES];
+    tw_owned_span *spans = count <= TW_USUAL_LEAVES ? usual : PyMem_New(tw_owned_span, count);
+    if (!spans) {
+        return PyErr_NoMemory();
+    }
+    join_classes(s, spans);
+    if (spans != usual) {
+        PyMem_Free(spans);
+    }
+    uint16_t number = 0;
+    for (int i = 0; i < s->count; i++) {
+        tw_leaf *leaf = &s->leaves[i];
+        bool has_arrays = leaf->kind == TW_LEAF_ARRAY || leaf->kind == TW_LEAF_LIST;
+        leaf->alias_class = !has_arrays              ? 0
+                            : leaf->alias_class == i ? number
+                                                     : s->leaves[leaf->alias_class].alias_class;
+        number += has_arrays;
     }
     return true;
 }
@@ -397,13 +489,13 @@ PyObject *tw_describe_signature(const tw_signature *s) {
         if (!is_passed(leaf)) {
             continue;
         }
-        const tw_view *view = &(argument++)->array;
+        const tw_view *view = arrays_of(leaf, argument++).items;
         PyObject *entry = Py_BuildValue(
             "zNNNiiNNN", leaf->dtype ? tw_dtypes[leaf->dtype].name : NULL,
-            PyBool_FromLong(leaf->kind == TW_LEAF_ARRAY), tw_py_tuple_of(view->dim, leaf->rank),
-            tw_py_tuple_of(view->stride, leaf->rank), leaf->unit_axis, leaf->alias_class,
-            PyBool_FromLong(leaf->is_read_only), PyBool_FromLong(leaf->is_large),
-            PyBool_FromLong(s->is_on_gpu));
+            PyBool_FromLong(leaf->kind == TW_LEAF_ARRAY || leaf->kind == TW_LEAF_LIST),
+            tw_py_tuple_of(view->dim, leaf->rank), tw_py_tuple_of(view->stride, leaf->rank),
+            leaf->unit_axis, leaf->alias_class, PyBool_FromLong(leaf->is_read_only),
+            PyBool_FromLong(leaf->is_large), PyBool_FromLong(s->is_on_gpu));
         if (!entry || PyList_Append(list, entry) < 0) {
             Py_CLEAR(list);
         }
@@ -415,8 +507,8 @@ PyObject *tw_describe_signature(const tw_signature *s) {
 static bool bind(const tw_leaf *leaf, const tw_type *type, const tw_parameter *promise,
                  tw_argument *argument) {
     if (type->is_array) {
-        return leaf->kind == TW_LEAF_ARRAY && leaf->dtype == type->dtype &&
-               leaf->rank == type->rank &&
+        return leaf->kind == (type->is_list ? TW_LEAF_LIST : TW_LEAF_ARRAY) &&
+               leaf->dtype == type->dtype && leaf->rank == type->rank &&
                (promise->unit_axis < 0 || leaf->unit_axis == promise->unit_axis);
     }
     if (leaf->dtype == TW_F64) {

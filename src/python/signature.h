@@ -9,6 +9,7 @@ enum { TW_MAX_LEAVES = 4096, TW_USUAL_LEAVES = 24 };
 
 typedef enum {
     TW_LEAF_ARRAY,
+    TW_LEAF_LIST, // of arrays, of any length; the fields say what holds of them all, or of any
     TW_LEAF_SCALAR,
     TW_LEAF_OTHER,    // no kernel can take it
     TW_LEAF_TUPLE,    // its items follow
@@ -33,9 +34,11 @@ typedef struct {
 typedef struct {
     tw_leaf *leaves;
     int count, capacity;
-    tw_argument *arguments; // for the arrays and scalars
+    tw_argument *arguments; // for the arrays, lists and scalars
     int argument_count;
-    PyObject **tensors; // for each of those, borrowed: itself if it is PyTorch's, or else NULL
+    // For each of those, borrowed: itself if it is PyTorch's, a list of its items that are, or
+    // NULL.
+    PyObject **tensors;
     // Each is a list, or NULL.
     PyObject *keys;    // what selects the code but does not fit in a leaf
     PyObject *objects; // the constant objects, from which guards may read

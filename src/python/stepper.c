@@ -134,6 +134,26 @@ static PyObject *next_finding(PyObject *self, PyObject *Py_UNUSED(none)) {
                          side_of(&f->sides[0]), side_of(&f->sides[1]));
 }
 
+static PyObject *memory_of(PyObject *self, const tw_value *value, int64_t item) {
+    const tw_type *type = &value->type;
+    tw_elements_in_memory found = tw_inspect(stepper_of(self), value, item);
+    return Py_BuildValue("s(NL)LNN", tw_dtypes[type->dtype].name, PyLong_FromVoidPtr(found.buffer),
+                         (long long)found.buffer_bytes, (long long)found.offset,
+                         tw_py_tuple_of(found.dim, type->rank),
+                         tw_py_tuple_of(found.stride, type->rank));
+}
+
+static PyObject *memory_of_items(PyObject *self, const tw_value *value) {
+    PyObject *list = PyList_New(tw_inspect_length(stepper_of(self), value));
+    for (Py_ssize_t i = 0; list && i < PyList_GET_SIZE(list); i++) {
+        PyObject *entry = memory_of(self, value, i);
+        if (!entry || PyList_SetItem(list, i, entry) < 0) {
+            Py_CLEAR(list);
+        }
+    }
+    return list;
+}
+
 static PyObject *operands(PyObject *self, PyObject *argument) {
     const tw_op *mark = tw_find_mark(stepper_of(self), PyLong_AsLongLong(argument));
     if (!mark) {
@@ -141,12 +161,9 @@ static PyObject *operands(PyObject *self, PyObject *argument) {
     }
     PyObject *list = PyList_New(mark->operands.count);
     for (int i = 0; list && i < mark->operands.count; i++) {
-        const tw_type *type = &tw_operand(mark, i)->type;
-        tw_elements_in_memory found = tw_inspect(stepper_of(self), tw_operand(mark, i));
-        PyObject *entry = Py_BuildValue(
-            "s(NL)LNN", tw_dtypes[type->dtype].name, PyLong_FromVoidPtr(found.buffer),
-            (long long)found.buffer_bytes, (long long)found.offset,
-            tw_py_tuple_of(found.dim, type->rank), tw_py_tuple_of(found.stride, type->rank));
+        const tw_value *value = tw_operand(mark, i);
+        PyObject *entry =
+            value->type.is_list ? memory_of_items(self, value) : memory_of(self, value, 0);
         if (!entry || PyList_SetItem(list, i, entry) < 0) {
             Py_CLEAR(list);
         }

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "runtime/arguments.h"
+
 // The exact question is NP-hard. An array that needs more steps is taken to overlap.
 enum { MAX_SEARCH_STEPS = 1 << 16 };
 
@@ -62,9 +64,11 @@ int tw_find_self_overlap(const tw_function *function, const bool *among,
                          const tw_argument *arguments) {
     for (int i = 0; i < function->parameters.count; i++) {
         const tw_type *type = &function->body->arguments.items[i]->type;
-        if ((!among || among[i]) && type->is_array &&
-            overlaps_itself(&arguments[i].array, type->rank, tw_bytes(type->dtype))) {
-            return i;
+        tw_list arrays = !among || among[i] ? tw_arrays_in(function, arguments, i) : (tw_list){0};
+        for (int64_t k = 0; k < arrays.count; k++) {
+            if (overlaps_itself(&arrays.items[k], type->rank, tw_bytes(type->dtype))) {
+                return i;
+            }
         }
     }
     return -1;

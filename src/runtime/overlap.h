@@ -7,7 +7,7 @@
 #include "ir/ir.h"
 
 // The position of the first such argument among those marked in `among`, or among all if that is
-// NULL. -1 if there is none.
+// NULL. -1 if there is none. A list is such an argument if one of its items is.
 int tw_find_self_overlap(const tw_function *function, const bool *among,
                          const tw_argument *arguments);
 

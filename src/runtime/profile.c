@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/float_mode.h"
+#include "runtime/arguments.h"
 #include "runtime/pool.h"
 
 typedef struct {
@@ -43,10 +44,12 @@ static double traffic(const tw_function *function, const tw_argument *arguments,
     for (int i = TW_TRAFFIC_TALLIES; i < tracer->tally_count; i++) {
         int parameter = (i - TW_TRAFFIC_TALLIES) / 2;
         const tw_type *type = &function->body->arguments.items[parameter]->type;
-        if (type->is_array) {
-            bytes +=
-                fmin((double)tracer->tallies[i], distinct_bytes(type, &arguments[parameter].array));
+        tw_list arrays = tw_arrays_in(function, arguments, parameter);
+        double most = 0;
+        for (int64_t k = 0; k < arrays.count; k++) {
+            most += distinct_bytes(type, &arrays.items[k]);
         }
+        bytes += fmin((double)tracer->tallies[i], most);
     }
     return bytes;
 }

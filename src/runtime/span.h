@@ -3,6 +3,7 @@
 #define TW_RUNTIME_SPAN_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "cpu/abi.h"
 
@@ -26,5 +27,14 @@ static inline tw_span tw_span_of(const tw_view *view, int rank, int element_byte
 static inline bool tw_spans_meet(tw_span a, tw_span b) {
     return a.low < b.high && b.low < a.high;
 }
+
+typedef struct {
+    tw_span span;
+    int owner; // the caller's number for it
+} tw_owned_span;
+
+// Sorts the spans, and widens each to the hull of all that it meets, directly or through others.
+// So those that belong together follow each other, and meet.
+void tw_merge_spans(tw_owned_span *spans, size_t count);
 
 #endif

@@ -228,6 +228,9 @@ static void test_failures_to_compile(void) {
     CHECK_ERROR(
         tilewright_compile("tilewright 1 function \"f\" (%n: i64) { tally %n }", NULL, &kernel),
         PROGRAM, "only for the profiler");
+    CHECK_ERROR(
+        tilewright_compile("tilewright 1 function \"f\" (%x: list<?xf32>) {}", NULL, &kernel),
+        PROGRAM, "x is a list");
     CHECK_ERROR(tilewright_compile(NULL, NULL, &kernel), ARGUMENT, "NULL");
     CHECK_ERROR(tilewright_compile(scale, "abacus", &kernel), ARGUMENT, "abacus");
     setenv("TILEWRIGHT_CC", "false", 1);

@@ -17,10 +17,15 @@ class _Bytes:
         self.__array_interface__ = {"shape": (size,), "typestr": "|u1", "data": (address, False)}
 
 
+def _view(stepper: _native.Stepper, memory: Any) -> Any:
+    if isinstance(memory, list):
+        return [_view(stepper, item) for item in memory]
+    dtype, span, offset, shape, strides = memory
+    if not span[1]:
+        return np.empty(0, numpy_type(dtype))
+    return np.ndarray(shape, numpy_type(dtype), np.asarray(_Bytes(stepper, *span)), offset, strides)
+
+
 def operands_of(stepper: _native.Stepper, mark: int) -> list[NDArray[Any]]:
-    return [
-        np.ndarray(shape, numpy_type(dtype), np.asarray(_Bytes(stepper, *span)), offset, strides)
-        if span[1]
-        else np.empty(0, numpy_type(dtype))
-        for dtype, span, offset, shape, strides in stepper.operands(mark)
-    ]
+    """A list in the IR gives a list of arrays in the place of one."""
+    return [_view(stepper, memory) for memory in stepper.operands(mark)]

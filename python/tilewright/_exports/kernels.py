@@ -44,7 +44,7 @@ def export(
     directory, name = Path(path).parent, Path(path).name.removesuffix(".json")
     if not (name.isascii() and name.isidentifier()):
         raise ValueError(f"the path must end in a name that C allows, and {name!r} is not one")
-    examples = merging.transform(tuple(example_args), _contiguous)
+    examples = kernel._export_examples(merging.transform(tuple(example_args), _contiguous))
     with tools.marking(False):
         built = kernel._built_for_export(examples)
     with tools.marking(True):

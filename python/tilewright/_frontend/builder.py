@@ -27,6 +27,7 @@ class Type(NamedTuple):
     shape: Shape = ()
     is_array: bool = False
     is_tensor: bool = False
+    is_list: bool = False  # of such arrays
 
 
 def array_type(dtype: str, rank: int) -> Type:
@@ -121,6 +122,7 @@ class Builder:
         self.file = ""
         self.line = 0
         self.declared: list[Declared] = []
+        self.lists: dict[Type, Value] = {}  # a parameter of each type of list
         self._statements = 0
         self._ops = 0
         # For the checker and the debugger: see inspection.py.
@@ -160,7 +162,10 @@ class Builder:
     ) -> Value:
         self.declared.append(Declared(name, type, type.shape)._replace(**assumed))
         number = self.function.add_parameter(name, type, unit_axis, alias_class)
-        return Value(type, number, self.block)
+        value = Value(type, number, self.block)
+        if type.is_list:
+            self.lists.setdefault(type, value)
+        return value
 
     def new_block(self, is_loop: bool = False) -> Block:
         return Block(self.function.new_block(), self.function, parent=self.block, is_loop=is_loop)

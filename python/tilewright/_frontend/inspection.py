@@ -107,7 +107,8 @@ class _Statement:
         if not isinstance(value, Value) or not value.is_visible:
             return repr(part)
         self._operands.append(value)
-        return _Held(len(self._operands) - 1, getattr(part, "ndim", 0) == 0)
+        is_scalar = getattr(part, "ndim", 0) == 0 and not value.type.is_list
+        return _Held(len(self._operands) - 1, is_scalar)
 
     @property
     def variables(self) -> Mapping[str, Any]:

@@ -29,6 +29,10 @@ class DialectKernel(Dispatcher):
         """The IR for arguments like these. Nothing is compiled or run."""
         raise NotImplementedError
 
+    def _export_examples(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Arguments like these, for which each array gets a parameter of its own."""
+        return arguments
+
     def _usual_space(self, arguments: tuple[Any, ...]) -> Sequence[Mapping[str, Any]]:
         """The settings that `autotune` tries if it is given none."""
         raise NotImplementedError

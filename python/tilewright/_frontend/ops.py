@@ -136,6 +136,14 @@ def mma(a: Value, b: Value, addend: Value) -> Value:
     return current().emit("mma", [a, b, addend], addend.type)
 
 
+def length(arrays: Value) -> Value:
+    return current().emit("length", [arrays], Type(INDEX))
+
+
+def item(arrays: Value, position: Value) -> Value:
+    return current().emit("item", [arrays, position], arrays.type._replace(is_list=False))
+
+
 def dim(array: Value, axis: int) -> Value:
     return current().emit("dim", [array], Type(INDEX), axis=axis)
 
@@ -199,6 +207,8 @@ def require(condition: Value, message: str) -> None:
 
 def placeholder(type: Type) -> Value:
     """Some value of this type, for a path on which it will not be used."""
+    if type.is_list:
+        return current().lists[type]
     if type.is_tensor:
         extents = [index(max(bound, 0)) for bound in type.shape]
         return current().emit("expand", [constant(type.dtype, 0), *extents], type)

@@ -1,6 +1,6 @@
 """Makes a function's parameters from the run-time arguments of a launch."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from tilewright import _native
@@ -33,12 +33,13 @@ def description_of(value: Any) -> Description | None:
 
 
 class Parameters:
-    """Call `next`, and then `scalar` or `array`, for each run-time argument in turn."""
+    """For each run-time argument in turn, call `next`, then `scalar`, `array` or `array_list`."""
 
     def __init__(self, arguments: tuple[Any, ...], constants: Any) -> None:
         self._rest = iter(_native.describe(arguments, constants))
         self._builder = current()
         self._seen: list[tuple[str, Description]] = []
+        self._read_only_items: dict[str, int] = {}  # the first, by the name of its list
 
     def next(self, name: str) -> Description:
         self._seen.append((name, Description(*next(self._rest))))
@@ -59,9 +60,21 @@ class Parameters:
             name, type, found.unit_axis, found.alias_class, extents=extents, is_narrow=is_narrow
         )
 
+    def array_list(self, items: Sequence[Description]) -> Value:
+        name, found = self._seen[-1]
+        type = array_type(str(found.dtype), len(found.shape))._replace(is_list=True)
+        self._builder.function.is_for_gpu = found.is_on_gpu
+        if found.is_read_only:
+            self._read_only_items[name] = [item.is_read_only for item in items].index(True)
+        return self._builder.parameter(name, type, found.unit_axis, found.alias_class)
+
     def check_writes(self, written: tuple[bool, ...]) -> None:
         declared = self._builder.declared
         declared[:] = (x._replace(is_written=w) for x, w in zip(declared, written, strict=True))
         for (name, found), is_written in zip(self._seen, written, strict=False):
+            if is_written and (item := self._read_only_items.get(name)) is not None:
+                raise LaunchMistake(
+                    f"the kernel writes to the list {name}, but {name}[{item}] is read-only"
+                )
             if found.is_read_only and is_written:
                 raise LaunchMistake(f"the kernel writes to {name}, but that array is read-only")

@@ -16,7 +16,9 @@ _WRITES = {"store": 1, "scatter": 1, "assign": 1, "atomic": 2}
 _STEERING = {
     "for": slice(3),
     **dict.fromkeys(["parallel", "assert", "alloc", "count_up"], slice(None)),
-    **dict.fromkeys(["view", "slice", "expand", "extract", "read", "write"], slice(1, None)),
+    **dict.fromkeys(
+        ["view", "slice", "expand", "extract", "read", "write", "item"], slice(1, None)
+    ),
     "insert": slice(1, -1),
 }
 
@@ -74,11 +76,11 @@ class _Graph:
         elif op == "yield":
             self.steering += operands[: self._regions[-1][0] == "while"]
             self.forward(self._regions[-1][1], operands)
-        elif op == "view":
+        elif op in ("view", "item"):
             self.forward(results, operands[:1])
         elif op == "alloc":
             self.arrays.update(results)
-        elif op not in ("dim", "stride"):
+        elif op not in ("dim", "stride", "length"):
             for result in results:
                 self.sources[result].update(operands)
         if (data := _READS.get(op, _WRITES.get(op))) is not None:

@@ -38,6 +38,7 @@ class _Built(NamedTuple):
     arrays: dict[str, Any]
     written: frozenset[str]
     scalars: frozenset[str]  # those that are passed at run time
+    parameters: dict[str, str]  # for each leaf that is passed: itself, or the list that it is in
 
 
 class Plan:
@@ -66,17 +67,28 @@ class Plan:
         with without_tool(), scope, redirect_stdout(io.StringIO()):
             built = self._kernel._built_for_export(tuple(self.arguments.values()))
         given = dict(arrays.leaves(self.arguments))
-        declared = [x for x in built.declared if x.name in given and not x.is_grid]
+        by_name = {x.name: x for x in built.declared if not x.is_grid}
+        lists = {name: x for name, x in by_name.items() if x.type.is_list}
+        found = {name: by_name.get(name) or lists.get(name.rpartition("[")[0]) for name in given}
+        declared = {name: x for name, x in found.items() if x}
         return _Built(
             _LOCATION.sub("", str(built.function)),
-            {x.name: given[x.name] for x in declared if x.type.is_array},
-            frozenset(x.name for x in declared if x.is_written),
-            frozenset(x.name for x in declared if not x.type.is_array),
+            {name: given[name] for name, x in declared.items() if x.type.is_array},
+            frozenset(name for name, x in declared.items() if x.is_written),
+            frozenset(name for name, x in declared.items() if not x.type.is_array),
+            {name: x.name for name, x in declared.items()},
         )
 
     @cached_property
     def roles(self) -> dataflow.Roles:
-        return dataflow.roles(self.built.ir)
+        """An item has the roles of its list."""
+        leaves = self.built.parameters.items()
+        return dataflow.Roles(
+            *(
+                frozenset(leaf for leaf, parameter in leaves if parameter in role)
+                for role in dataflow.roles(self.built.ir)
+            )
+        )
 
     @property
     def data_scalars(self) -> frozenset[str]:

@@ -75,6 +75,17 @@ IndexedWithInt64 = Annotated[_T, ArrayAnnotation(int64)]
 
 
 @dataclass(frozen=True)
+class _StaticAxes:
+    """Tells the dispatcher which extents and strides select the code."""
+
+    array: ArrayAnnotation
+    keeps_lists = True
+
+    def __call__(self, shape: Sequence[int], strides: Sequence[int]) -> tuple[Known, Known]:
+        return self.array._known(shape, strides)
+
+
+@dataclass(frozen=True)
 class Hint:
     """What an annotation says of one argument."""
 
@@ -96,7 +107,7 @@ class Hint:
     def constants(self) -> Any:
         """In the form that the dispatcher takes."""
         if self.has_static_axes:
-            return self.array._known
+            return _StaticAxes(self.array)
         if self.is_constant or self.items is None:
             return self.is_constant
         if isinstance(self.items, Hint):

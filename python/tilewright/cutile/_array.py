@@ -115,10 +115,46 @@ class Array(Symbolic):
 
 
 class ArrayList(Symbolic):
-    """A list argument. The kernel is compiled for its length, and may index it at run time."""
+    """A list argument, whose length is known only at run time."""
+
+    def __init__(self, value: Value, like: Array) -> None:
+        self._value, self._like = value, like
+
+    def _split(self) -> tuple[Hashable, Sequence[Any]]:
+        return self._like._split()[0], (self._value,)
+
+    def _rebuilt(self, parts: Sequence[Any]) -> Self:
+        return type(self)(parts[0], self._like)
+
+    def __repr__(self) -> str:
+        return f"<list of {self._like}>"
+
+    def _count(self) -> Value:
+        return ops.length(self._value)
+
+    def _item(self, index: Value) -> Value:
+        return ops.item(self._value, index)
+
+    def _length(self) -> Tile:
+        return Tile(ops.cast(self._count(), "i32"))
+
+    def __getitem__(self, key: Any) -> Array:
+        """As in Python, a negative index counts from the end."""
+        index, length = ops.index(signed_scalar("a list's index", key)), self._count()
+        if index.constant is None and inspection.is_on():
+            message = "the list's index is {1}, not from {0} to {2}"
+            inspection.require_ordered(message, 0, index, ops.apply("sub", length, 1))
+        index = ops.select(ops.apply("lt", index, 0), ops.apply("add", index, length), index)
+        is_inside = ops.apply("lt", ops.cast(index, "u64"), ops.cast(length, "u64"))
+        ops.require(is_inside, "the index is outside the list")
+        return self._like._rebuilt([self._item(index)])
+
+
+class FixedArrayList(ArrayList):
+    """A list in an export, where each item is a parameter."""
 
     def __init__(self, arrays: Sequence[Array]) -> None:
-        self._arrays = tuple(arrays)
+        self._arrays, self._like = tuple(arrays), arrays[0]
 
     def _split(self) -> tuple[Hashable, Sequence[Any]]:
         return (), (self._arrays,)
@@ -126,24 +162,11 @@ class ArrayList(Symbolic):
     def _rebuilt(self, parts: Sequence[Any]) -> Self:
         return type(self)(*parts)
 
-    def __repr__(self) -> str:
-        return f"<list of {self._arrays[0]}>"
+    def _count(self) -> Value:
+        return ops.index(len(self._arrays))
 
-    def _length(self) -> Tile:
-        return Tile(ops.constant("i32", len(self._arrays)))
-
-    def __getitem__(self, key: Any) -> Array:
-        """As in Python, a negative index counts from the end."""
-        index, length = ops.index(signed_scalar("a list's index", key)), len(self._arrays)
-        if index.constant is None:
-            message = "the list's index is {1}, not from {0} to {2}"
-            inspection.require_ordered(message, 0, index, length - 1)
-        index = ops.select(ops.apply("lt", index, 0), ops.apply("add", index, length), index)
-        is_inside = ops.apply("lt", ops.cast(index, "u64"), length)
-        ops.require(is_inside, f"the index is outside the list, whose length is {length}")
-        return self._arrays[0]._rebuilt(
-            [tiles.pick([array._value for array in self._arrays], index)]
-        )
+    def _item(self, index: Value) -> Value:
+        return tiles.pick([array._value for array in self._arrays], index)
 
 
 def array_of(x: Any) -> Array:

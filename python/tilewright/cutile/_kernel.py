@@ -9,14 +9,14 @@ from types import FunctionType
 from typing import Any, NoReturn, Self, TypeVar, cast
 
 from tilewright import _native
-from tilewright._frontend import calls, inspection, ops, source
+from tilewright._frontend import calls, inspection, merging, ops, source
 from tilewright._frontend.builder import Type, is_building
 from tilewright._frontend.callers import position_of, user_frame
 from tilewright._frontend.errors import LaunchMistake, Mistake, Position, TypeMistake, as_mistake
 from tilewright._frontend.kernels import DialectKernel
 from tilewright._frontend.parameters import Parameters
 from tilewright.cutile._annotations import parameter_hints
-from tilewright.cutile._binding import Binding
+from tilewright.cutile._binding import Binding, FixedLength
 from tilewright.cutile._context import KernelBuilder, kernel_builder, refuse_at_compile_time
 from tilewright.cutile._exception import translated
 from tilewright.cutile._hints import check_kernel_hints
@@ -93,6 +93,11 @@ class kernel(DialectKernel):
         if grid is None:
             raise TypeError("autotune() needs the grid of a cuTile kernel")
         launch(None, grid, self, tuple(arguments.values()))
+
+    def _export_examples(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(
+            merging.transform(arguments, lambda x: FixedLength(x) if isinstance(x, list) else x)
+        )
 
     def _built_for_export(self, arguments: tuple[Any, ...]) -> KernelBuilder:
         try:

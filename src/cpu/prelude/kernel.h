@@ -3,7 +3,7 @@
 #define TW_PRELUDE_KERNEL_H
 
 // What the rows of an argument are aligned to, up to a line; or 0 if the caches should keep it.
-static __attribute__((noinline, unused)) int
+static __attribute__((noinline, pure, unused)) int
 tw_streaming_of(const tw_worker *worker, const tw_view *view, int rank, int bytes) {
     u64 size = (u64)bytes;
     u64 starts = (uintptr_t)view->data | 64;
@@ -43,6 +43,11 @@ TW_ARRAY_TYPE(9)
 TW_ARRAY_TYPE(10)
 TW_ARRAY_TYPE(11)
 TW_ARRAY_TYPE(12)
+
+// Any index is safe, since an item may be computed ahead of the test of its index.
+TW_INLINE const tw_view *tw_item(tw_list list, i64 index) {
+    return &list.items[(u64)index < (u64)list.count ? index : list.count - 1];
+}
 
 #define TW_MATRIX(x) {(x).data, (x).dim[0], (x).dim[1], (x).stride[0], (x).stride[1]}
 #define TW_COPY_AXIS(to, from, axis, origin) \

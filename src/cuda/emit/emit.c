@@ -284,6 +284,20 @@ const char *tw_kernel_name(const tw_plan *plan, int kernel) {
     return name;
 }
 
+const char *tw_with_table_writer(tw_context *context, const char *source) {
+    return tw_format(
+        context,
+        "%s\nstruct tw_table_part {\n"
+        "    i64 *to;\n"
+        "    i64 count, words[%d];\n"
+        "};\n\n"
+        "extern \"C\" __global__ void __launch_bounds__(%d)\n"
+        "%s(const tw_table_part part) {\n"
+        "    if (threadIdx.x < part.count) part.to[threadIdx.x] = part.words[threadIdx.x];\n"
+        "}\n",
+        source, TW_TABLE_PART_WORDS, TW_TABLE_WRITER_THREADS, TW_TABLE_WRITER);
+}
+
 const char *tw_emit_cuda(const tw_plan *plan) {
     tw_text text = {.context = plan->context};
     tw_write(&text, "%s", prelude);

@@ -2,7 +2,9 @@
 // strides.
 #include "cuda/runtime/host.h"
 
+#include "cuda/emit/emit.h"
 #include "cuda/passes/passes.h"
+#include "cuda/passes/tabulate_lists.h"
 #include "ir/element.h"
 
 enum {
@@ -23,9 +25,9 @@ typedef struct {
 
 _Static_assert(sizeof(launch_arguments) == TW_LAUNCH_WORDS * sizeof(int64_t), "it has no padding");
 
-// Device memory that belongs to an alloc, or is a parallel loop's workspace.
+// Device memory that belongs to an alloc or a list, or is a parallel loop's workspace.
 typedef struct {
-    const tw_op *owner;
+    const void *owner;
     uint64_t address;
     int64_t bytes;
 } buffer;
@@ -62,9 +64,10 @@ static void place_block(tw_host_program *program, const tw_block *block) {
     }
 }
 
-tw_host_program tw_new_host_program(const tw_plan *plan) {
+tw_host_program tw_new_host_program(const tw_plan *plan, const tw_function *source) {
     tw_host_program program = {plan, TW_NEW(plan->context, void *, plan->kernels.count),
-                               TW_NEW(plan->context, int, plan->function->value_count)};
+                               TW_NEW(plan->context, int, plan->function->value_count),
+                               .source = source};
     place_block(&program, plan->function->body);
     return program;
 }
@@ -95,7 +98,7 @@ static int64_t times(host *h, const tw_op *op, int64_t a, int64_t b) {
 }
 
 // The old contents are lost.
-static uint64_t reserve(host *h, const tw_op *owner, int64_t bytes) {
+static uint64_t reserve(host *h, const void *owner, int64_t bytes) {
     int index = 0;
     while (index < h->buffers.count && h->buffers.items[index].owner != owner) {
         index++;
@@ -305,6 +308,33 @@ static void run_block(host *h, const tw_block *block) {
     }
 }
 
+static int64_t table_word(const tw_view *item, int rank, int64_t column, uint64_t table) {
+    return column == 0           ? (int64_t)((uintptr_t)item->data - table)
+           : column <= rank      ? item->dim[column - 1]
+           : column <= 2L * rank ? item->stride[column - 1 - rank]
+                                 : 0;
+}
+
+// Sets the words of the array that holds the list's table, and puts its filling on the stream.
+static void pass_list(host *h, const tw_value *list, int64_t *words) {
+    tw_list arrays = h->arguments[list->index].list;
+    int64_t columns = tw_table_columns(list->type.rank);
+    int64_t count = h->program->table_writer ? arrays.count * columns : 0;
+    uint64_t table = reserve(h, list, 8 * count);
+    memcpy(words, (int64_t[]){(int64_t)table, arrays.count, columns, 8 * columns, 8},
+           5 * sizeof *words);
+    for (int64_t first = 0; first < count; first += TW_TABLE_PART_WORDS) {
+        tw_table_part part = {table + 8 * (uint64_t)first,
+                              tw_min(count - first, TW_TABLE_PART_WORDS)};
+        for (int64_t i = first; i < first + part.count; i++) {
+            part.words[i - first] =
+                table_word(&arrays.items[i / columns], list->type.rank, i % columns, table);
+        }
+        TW_CALL_DRIVER(&h->context, h->driver, cuLaunchKernel, h->program->table_writer, 1, 1, 1,
+                       TW_TABLE_WRITER_THREADS, 1, 1, 0, h->stream, (void *[]){&part}, NULL);
+    }
+}
+
 static void run_function(void *argument) {
     host *h = argument;
     const tw_block *body = h->program->plan->function->body;
@@ -314,6 +344,11 @@ static void run_function(void *argument) {
         const tw_value *parameter = body->arguments.items[i];
         const tw_view *view = &h->arguments[i].array;
         int64_t *words = words_of(h, parameter);
+        const tw_value *original = h->program->source->body->arguments.items[i];
+        if (original->type.is_list) {
+            pass_list(h, original, words);
+            continue;
+        }
         int rank = parameter->type.rank;
         words[0] = parameter->type.is_array ? (intptr_t)view->data : (int64_t)h->arguments[i].bits;
         memcpy(words + 1, view->dim, (size_t)rank * sizeof *words);

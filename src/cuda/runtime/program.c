@@ -6,8 +6,10 @@
 
 #include "cuda/emit/emit.h"
 #include "cuda/lower.h"
+#include "cuda/passes/tabulate_lists.h"
 #include "cuda/runtime/host.h"
 #include "cuda/runtime/nvrtc.h"
+#include "runtime/arguments.h"
 
 // The function's code for one device and one set of alignments.
 typedef struct variant {
@@ -82,19 +84,25 @@ static int find_ordinal(launch *l) {
     int found = 0;
     for (int i = 0; i < function->parameters.count; i++) {
         const char *name = function->parameters.items[i].name;
-        if (!function->body->arguments.items[i]->type.is_array || !l->arguments[i].array.data) {
-            continue;
+        tw_list arrays = tw_arrays_in(function, l->arguments, i);
+        for (const tw_view *view = arrays.items; view < arrays.items + arrays.count; view++) {
+            if (!view->data) {
+                continue;
+            }
+            int ordinal = 0;
+            TW_CALL_DRIVER(&l->context, &l->program->driver, cuPointerGetAttribute, &ordinal,
+                           TW_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, (uintptr_t)view->data);
+            if (first == name && ordinal != found) {
+                tw_fail(&l->context, TW_ERROR_ARGUMENT, TW_NOWHERE,
+                        "%s has arrays on GPU %d and on GPU %d", name, found, ordinal);
+            }
+            if (first && ordinal != found) {
+                tw_fail(&l->context, TW_ERROR_ARGUMENT, TW_NOWHERE,
+                        "%s is on GPU %d, but %s is on GPU %d", name, ordinal, first, found);
+            }
+            first = first ? first : name;
+            found = ordinal;
         }
-        int ordinal = 0;
-        TW_CALL_DRIVER(&l->context, &l->program->driver, cuPointerGetAttribute, &ordinal,
-                       TW_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-                       (uintptr_t)l->arguments[i].array.data);
-        if (first && ordinal != found) {
-            tw_fail(&l->context, TW_ERROR_ARGUMENT, TW_NOWHERE,
-                    "%s is on GPU %d, but %s is on GPU %d", name, ordinal, first, found);
-        }
-        first = first ? first : name;
-        found = ordinal;
     }
     return found;
 }
@@ -147,15 +155,23 @@ static void compile_variant(void *argument) {
     v->alignments = TW_NEW(context, uint8_t, borrowed.parameters.count);
     tw_find_alignments(&borrowed, l->arguments, v->alignments);
     tw_gpu_target target = {capability_of(context, l), v->alignments};
-    const tw_plan *plan = tw_lower_for_gpu(&borrowed, &target, NULL);
-    v->host = tw_new_host_program(plan);
+    const tw_function *tabulated = tw_tabulate_lists(&borrowed, &target);
+    const tw_plan *plan = tw_lower_for_gpu(tabulated, &target, NULL);
+    v->host = tw_new_host_program(plan, l->program->function);
     if (plan->kernels.count == 0) {
         return;
     }
     tw_nvrtc nvrtc = tw_find_nvrtc(context, l->program->nvrtc_directories, target.capability,
                                    driver->major_version);
-    tw_output cubin = tw_cubin_of(context, &nvrtc, tw_emit_cuda(plan));
+    bool has_lists = tw_first_list(&borrowed) >= 0;
+    const char *source = tw_emit_cuda(plan);
+    tw_output cubin =
+        tw_cubin_of(context, &nvrtc, has_lists ? tw_with_table_writer(context, source) : source);
     void *library = tw_load_cubin(context, driver, cubin.data, cubin.size);
+    if (has_lists) {
+        TW_CALL_DRIVER(context, driver, cuLibraryGetKernel, &v->host.table_writer, library,
+                       TW_TABLE_WRITER);
+    }
     for (int i = 0; i < plan->kernels.count; i++) {
         TW_CALL_DRIVER(context, driver, cuLibraryGetKernel, &v->host.kernels[i], library,
                        tw_kernel_name(plan, i));

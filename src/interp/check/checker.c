@@ -13,7 +13,7 @@ tw_checker *tw_new_checker(tw_machine *machine, const tw_function *function,
                            const tw_argument *arguments, const tw_check_options *options) {
     tw_context *context = machine->context;
     tw_checker *checker = TW_NEW(context, tw_checker, 1);
-    *checker = (tw_checker){context, function, arguments, *options};
+    *checker = (tw_checker){context, function, *options};
     if (options->workspace_count > 0) {
         checker->options.is_workspace =
             tw_copy_string(context, options->is_workspace, (size_t)options->workspace_count);
@@ -22,6 +22,7 @@ tw_checker *tw_new_checker(tw_machine *machine, const tw_function *function,
     tw_walk(function->body, note_op, checker);
     TW_PUSH(context, &checker->segments, (tw_segment){TW_NO_BLOCK});
     tw_watch_block(machine, checker, TW_NO_BLOCK);
+    tw_find_given_arrays(checker, arguments);
     tw_check_overlaps(machine);
     return checker;
 }
@@ -54,6 +55,7 @@ void tw_check_before(tw_machine *machine, const tw_op *op) {
         break;
     case TW_OP_COPY:
     case TW_OP_VIEW:
+    case TW_OP_ITEM:
     case TW_OP_FETCH:
     case TW_OP_SLICE:
     case TW_OP_EXPAND:
@@ -81,8 +83,8 @@ static void report_outside(tw_machine *machine, const tw_op *op, const int64_t *
     const tw_array *array = tw_array_of(machine, tw_operand(op, 0));
     finding->rank = tw_operand(op, 0)->type.rank;
     memcpy(finding->element, index, sizeof finding->element);
-    if (array->parameter >= 0) {
-        finding->array = checker->function->parameters.items[array->parameter].name;
+    if (array->given) {
+        finding->array = array->given->name;
     }
     tw_text text = {.context = checker->context};
     tw_write(&text, "%s%s is outside the shape (", subject, tw_element_name(checker, finding));

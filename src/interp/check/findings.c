@@ -47,10 +47,10 @@ const char *tw_element_name(tw_checker *checker, const tw_finding *finding) {
     return text.chars;
 }
 
-void tw_locate(const tw_checker *checker, int parameter, const char *address, tw_finding *finding) {
-    const tw_type *type = &checker->function->body->arguments.items[parameter]->type;
-    const tw_view *view = &checker->arguments[parameter].array;
-    finding->array = checker->function->parameters.items[parameter].name;
+void tw_locate(const tw_given_array *given, const char *address, tw_finding *finding) {
+    const tw_type *type = given->type;
+    const tw_view *view = given->view;
+    finding->array = given->name;
     finding->rank = type->rank;
     int64_t low = 0;
     int64_t high = 0;

@@ -1,27 +1,57 @@
-// Finds arguments that share bytes without being the same view.
+// Groups the arguments by their spans, and finds those that share bytes without being the same
+// view.
+#include <inttypes.h>
+
 #include "base/text.h"
 #include "interp/check/watch.h"
+#include "runtime/arguments.h"
 
-typedef struct {
-    const tw_type *type;
-    const tw_view *view;
-    uintptr_t low, high;
-} argument;
-
-static argument argument_at(const tw_checker *checker, int position) {
-    argument a = {&checker->function->body->arguments.items[position]->type,
-                  &checker->arguments[position].array};
-    if (a.type->is_array) {
-        int64_t low = 0;
-        int64_t high = 0;
-        tw_view_span(a.view, a.type, &low, &high);
-        a.low = (uintptr_t)a.view->data + (uintptr_t)low;
-        a.high = (uintptr_t)a.view->data + (uintptr_t)high;
+static void group_arrays(tw_checker *checker) {
+    int count = checker->given.count;
+    tw_given_array *given = checker->given.items;
+    tw_owned_span *spans = TW_NEW(checker->context, tw_owned_span, count);
+    for (int i = 0; i < count; i++) {
+        spans[i] = (tw_owned_span){given[i].span, i};
     }
-    return a;
+    tw_merge_spans(spans, (size_t)count);
+    int *groups = TW_NEW(checker->context, int, count);
+    for (int i = 0, group = 0; i < count; i++) {
+        group += i > 0 && !tw_spans_meet(spans[i - 1].span, spans[i].span);
+        groups[spans[i].owner] = group;
+        given[spans[i].owner].hull = spans[i].span;
+    }
+    tw_given_array **latest = TW_NEW(checker->context, tw_given_array *, count);
+    for (int i = 0; i < count; i++) {
+        tw_given_array *previous = latest[groups[i]];
+        given[i].first = previous ? previous->first : &given[i];
+        if (previous) {
+            previous->next = &given[i];
+        }
+        latest[groups[i]] = &given[i];
+    }
 }
 
-static bool is_same_view(const argument *a, const argument *b) {
+void tw_find_given_arrays(tw_checker *checker, const tw_argument *arguments) {
+    const tw_function *function = checker->function;
+    for (int i = 0; i < function->parameters.count; i++) {
+        const tw_type *type = &function->body->arguments.items[i]->type;
+        const char *name = function->parameters.items[i].name;
+        tw_list arrays = tw_arrays_in(function, arguments, i);
+        for (int64_t k = 0; k < arrays.count; k++) {
+            tw_given_array given = {
+                type->is_list ? tw_format(checker->context, "%s[%" PRId64 "]", name, k) : name,
+                i,
+                k,
+                type,
+                &arrays.items[k],
+                tw_span_of(&arrays.items[k], type->rank, tw_bytes(type->dtype))};
+            TW_PUSH(checker->context, &checker->given, given);
+        }
+    }
+    group_arrays(checker);
+}
+
+static bool is_same_view(const tw_given_array *a, const tw_given_array *b) {
     bool same = a->view->data == b->view->data && a->type->rank == b->type->rank &&
                 tw_bytes(a->type->dtype) == tw_bytes(b->type->dtype);
     for (int axis = 0; same && axis < a->type->rank; axis++) {
@@ -38,7 +68,7 @@ typedef struct {
 } byte_set;
 
 // Adds the argument's bytes to the set, or else gives the first of them that is in it.
-static const char *visit(tw_machine *machine, const argument *a, byte_set *set, bool adds) {
+static const char *visit(tw_machine *machine, const tw_given_array *a, byte_set *set, bool adds) {
     int64_t index[TW_MAX_RANK] = {0};
     int64_t extents[TW_MAX_RANK] = {0};
     for (int axis = 0; axis < a->type->rank; axis++) {
@@ -63,8 +93,10 @@ static const char *visit(tw_machine *machine, const argument *a, byte_set *set, 
 }
 
 // Views such as the even and the odd columns have spans that overlap, and share nothing.
-static const char *shared_byte(tw_machine *machine, const argument *a, const argument *b) {
-    byte_set set = {a->low > b->low ? a->low : b->low, a->high < b->high ? a->high : b->high};
+static const char *shared_byte(tw_machine *machine, const tw_given_array *a,
+                               const tw_given_array *b) {
+    byte_set set = {a->span.low > b->span.low ? a->span.low : b->span.low,
+                    a->span.high < b->span.high ? a->span.high : b->span.high};
     if (set.low >= set.high || is_same_view(a, b)) {
         return NULL;
     }
@@ -75,16 +107,15 @@ static const char *shared_byte(tw_machine *machine, const argument *a, const arg
 
 void tw_check_overlaps(tw_machine *machine) {
     tw_checker *checker = machine->watcher->checker;
-    for (int i = 0; i < checker->function->parameters.count; i++) {
-        argument a = argument_at(checker, i);
-        for (int k = 0; k < i; k++) {
-            argument b = argument_at(checker, k);
-            const char *byte = shared_byte(machine, &a, &b);
+    for (int i = 0; i < checker->given.count; i++) {
+        const tw_given_array *a = &checker->given.items[i];
+        for (const tw_given_array *b = a->first; b != a; b = b->next) {
+            const char *byte = shared_byte(machine, a, b);
             if (byte) {
                 tw_finding *finding = tw_add_finding(checker, "overlap", NULL, NULL);
-                tw_locate(checker, k, byte, finding);
+                tw_locate(b, byte, finding);
                 const char *earlier = tw_element_name(checker, finding);
-                tw_locate(checker, i, byte, finding);
+                tw_locate(a, byte, finding);
                 finding->message =
                     tw_format(checker->context, "two arguments partly overlap: %s is also %s",
                               earlier, tw_element_name(checker, finding));

@@ -44,7 +44,7 @@ static void check_against(tw_watcher *watcher, const tw_access *access, tw_touch
     const tw_op *rival = checker->ops[earlier.op];
     tw_finding *finding = tw_add_finding(checker, "race", access->op, rival);
     if (finding) {
-        tw_locate(checker, access->array->parameter, access->address, finding);
+        tw_locate(access->array->given, access->address, finding);
         finding->message =
             tw_format(checker->context, "two blocks race on %s", tw_element_name(checker, finding));
         finding->sides[0].deed = deed_of(access->op);

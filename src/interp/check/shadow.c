@@ -56,10 +56,10 @@ tw_doubt tw_check_read(tw_watcher *watcher, const tw_access *access, uint64_t bi
 }
 
 static void report_stored(tw_checker *checker, tw_doubt doubt, const tw_op *op, int64_t block,
-                          int parameter, const char *address) {
+                          const tw_given_array *given, const char *address) {
     tw_finding *finding = tw_report_doubt(checker, doubt, op, block, "the result");
     if (finding) {
-        tw_locate(checker, parameter, address, finding);
+        tw_locate(given, address, finding);
         finding->message = tw_format(checker->context, "%s %s", finding->message,
                                      tw_element_name(checker, finding));
         finding->sides[1].deed = "stored";
@@ -75,7 +75,7 @@ void tw_check_write(tw_watcher *watcher, const tw_access *access, uint64_t bits,
         tw_check_races(watcher, access, changes ? TW_CHANGING : TW_REWRITING);
     }
     if (doubt && memory->is_result && !checker->options.judges_at_end) {
-        report_stored(checker, doubt, access->op, watcher->block, access->array->parameter,
+        report_stored(checker, doubt, access->op, watcher->block, access->array->given,
                       access->address);
         doubt = 0;
     }
@@ -91,16 +91,16 @@ void tw_check_write(tw_watcher *watcher, const tw_access *access, uint64_t bits,
 
 void tw_check_results(tw_machine *machine) {
     tw_checker *checker = machine->watcher->checker;
-    const tw_values *parameters = &checker->function->body->arguments;
-    for (int i = 0; i < parameters->count; i++) {
-        tw_memory *memory = checker->memories[i];
-        if (!memory || !memory->is_result || !memory->doubts.capacity) {
+    for (int i = 0; i < checker->given.count; i++) {
+        const tw_given_array *given = &checker->given.items[i];
+        tw_memory *memory = given->memory;
+        if (!memory->is_result || !memory->doubts.capacity) {
             continue;
         }
-        const tw_view *view = &checker->arguments[i].array;
+        const tw_view *view = given->view;
         int64_t low = 0;
         int64_t high = 0;
-        tw_view_span(view, &parameters->items[i]->type, &low, &high);
+        tw_view_span(view, given->type, &low, &high);
         for (const char *byte = view->data + low; byte < view->data + high; byte++) {
             tw_spend(machine, 1);
             int64_t offset = byte - memory->start;
@@ -110,7 +110,7 @@ void tw_check_results(tw_machine *machine) {
                 tw_touch write = tw_latest_write(checker, memory, offset);
                 report_stored(checker, widened(*shadow_of(checker, memory, offset)),
                               checker->ops[write.op], checker->segments.items[write.segment].block,
-                              i, byte);
+                              given, byte);
             }
         }
     }
@@ -120,7 +120,7 @@ void tw_shadow_alloc(tw_machine *machine, tw_array *array, bool has_contents) {
     if (!array->memory) {
         array->memory = TW_NEW(machine->context, tw_memory, 1);
     }
-    array->parameter = -1;
+    array->given = NULL;
     array->memory->start = array->buffer;
     array->memory->bytes = array->buffer_bytes;
     array->memory->starts_unwritten = !has_contents;
@@ -133,27 +133,14 @@ static void note_narrowest_view(tw_op *op, void *bytes) {
     }
 }
 
-// The span of a parameter, and of all that overlap it or each other.
-static tw_memory hull_of(tw_machine *machine, const tw_values *parameters, int first) {
-    const tw_array *own = tw_array_of(machine, parameters->items[first]);
-    uintptr_t low = (uintptr_t)own->buffer;
-    uintptr_t high = low + (uintptr_t)own->buffer_bytes;
-    const char *start = own->buffer;
-    for (int i = 0; i < parameters->count && low < high; i++) {
-        if (!parameters->items[i]->type.is_array) {
-            continue;
-        }
-        const tw_array *other = tw_array_of(machine, parameters->items[i]);
-        uintptr_t from = (uintptr_t)other->buffer;
-        uintptr_t to = from + (uintptr_t)other->buffer_bytes;
-        if (from < to && from < high && low < to && (from < low || to > high)) {
-            start = from < low ? other->buffer : start;
-            low = (uintptr_t)start;
-            high = to > high ? to : high;
-            i = -1;
-        }
-    }
-    return (tw_memory){start, (int64_t)(high - low), .granule = 8};
+// For the whole group that starts with this array.
+static tw_memory *new_memory(tw_checker *checker, const tw_given_array *given) {
+    tw_memory *memory = TW_NEW(checker->context, tw_memory, 1);
+    int64_t bytes = (int64_t)(given->hull.high - given->hull.low);
+    const char *data = given->view->data;
+    *memory =
+        (tw_memory){bytes ? data - ((uintptr_t)data - given->hull.low) : data, bytes, .granule = 8};
+    return memory;
 }
 
 void tw_shadow_arguments(tw_machine *machine) {
@@ -163,23 +150,16 @@ void tw_shadow_arguments(tw_machine *machine) {
     const tw_values *parameters = &function->body->arguments;
     int view_sizes = 0;
     tw_walk(function->body, note_narrowest_view, &view_sizes);
-    checker->memories = TW_NEW(checker->context, tw_memory *, parameters->count);
-    for (int i = 0; i < parameters->count; i++) {
-        const tw_type *type = &parameters->items[i]->type;
-        if (!type->is_array) {
-            continue;
-        }
-        tw_memory *memory = TW_NEW(checker->context, tw_memory, 1);
-        *memory = hull_of(machine, parameters, i);
-        for (int k = 0; k < i; k++) {
-            tw_memory *other = checker->memories[k];
-            if (other && other->start == memory->start && other->bytes == memory->bytes) {
-                memory = other;
-            }
-        }
+    for (int k = 0; k < checker->given.count; k++) {
+        tw_given_array *given = &checker->given.items[k];
+        const tw_type *type = given->type;
+        int i = given->parameter;
+        tw_memory *memory =
+            given->first == given ? new_memory(checker, given) : given->first->memory;
         tw_array *array = tw_array_of(machine, parameters->items[i]);
-        array->memory = checker->memories[i] = memory;
-        array->parameter = i;
+        array = type->is_list ? &array->items[given->item] : array;
+        array->memory = given->memory = memory;
+        array->given = given;
         bool is_workspace =
             i < checker->options.workspace_count && checker->options.is_workspace[i];
         memory->is_shared |= written[i];

@@ -5,6 +5,7 @@
 #include "interp/check/checker.h"
 #include "interp/machine.h"
 #include "ir/element.h"
+#include "runtime/span.h"
 
 // Why an element's value cannot be relied on.
 typedef enum {
@@ -37,13 +38,29 @@ typedef struct {
     uint64_t search; // the latest one that reached it
 } tw_segment;
 
+// An array that is an argument, or an item of one.
+typedef struct tw_given_array {
+    const char *name; // as in "x" or "arrays[3]"
+    int parameter;
+    int64_t item;
+    const tw_type *type;
+    const tw_view *view;
+    tw_span span;
+    // Arrays whose spans meet, directly or through others, are a group, linked in their order.
+    tw_span hull;
+    struct tw_given_array *first, *next;
+    struct tw_memory *memory;
+} tw_given_array;
+
 typedef struct {
     tw_context *context;
     const tw_function *function;
-    const tw_argument *arguments;
     tw_check_options options;
-    const tw_op **ops;           // by id
-    struct tw_memory **memories; // by parameter
+    const tw_op **ops; // by id
+    struct {
+        tw_given_array *items;
+        int count, capacity;
+    } given;
     struct {
         tw_finding *items;
         int count, capacity;
@@ -85,7 +102,7 @@ tw_finding *tw_add_finding(tw_checker *checker, const char *kind, const tw_op *f
                            const tw_op *second);
 // "x[1, 2]", for a finding with an array and an element.
 const char *tw_element_name(tw_checker *checker, const tw_finding *finding);
-void tw_locate(const tw_checker *checker, int parameter, const char *address, tw_finding *finding);
+void tw_locate(const tw_given_array *given, const char *address, tw_finding *finding);
 // Reports that a doubt reaches something; the caller may add the element. NULL if that is known.
 tw_finding *tw_report_doubt(tw_checker *checker, tw_doubt doubt, const tw_op *op, int64_t block,
                             const char *reached);
@@ -144,6 +161,8 @@ void tw_check_races(tw_watcher *watcher, const tw_access *access, tw_deed deed);
 tw_touch tw_latest_write(tw_checker *checker, tw_memory *memory, int64_t offset);
 
 // overlap.c
+// Fills in the checker's `given`.
+void tw_find_given_arrays(tw_checker *checker, const tw_argument *arguments);
 void tw_check_overlaps(tw_machine *machine);
 
 // capacity.c
