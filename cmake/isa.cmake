@@ -25,7 +25,7 @@ function(tilewright_add_isa isa)
     add_library(support_${isa} OBJECT ${sources})
     target_include_directories(support_${isa} PRIVATE src ${PROJECT_BINARY_DIR}/${isa})
     target_compile_definitions(support_${isa} PRIVATE TW_ISA=${isa} TW_ISA_NAME="${isa}"
-                               TW_ISA_HEADER="${prelude}" TW_ISA_FLAGS="${flags}")
+                               TW_TARGET_HEADER="cpu/targets/${isa}.h" TW_ISA_FLAGS="${flags}")
     target_compile_options(support_${isa} PRIVATE ${TILEWRIGHT_FLAGS_${isa}} -Wno-psabi
                            $<$<CONFIG:Release>:-O2> -fno-tree-vectorize)
     target_sources(tilewright PRIVATE $<TARGET_OBJECTS:support_${isa}>)

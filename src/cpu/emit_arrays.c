@@ -49,6 +49,8 @@ static void emit_read(tw_text *text, const tw_op *op) {
         value = tw_format(context, "(%s)tw_%s_%d(%s, %s, (vu%d)%s)", a.in_memory,
                           a.is_indexed ? "gather" : "read_masked", a.bits, a.address, a.mask,
                           a.bits, padding);
+    } else if (a.bits == 64 && a.type->rank > 0) {
+        value = tw_format(context, "(%s)tw_read_64(%s)", a.in_memory, a.address);
     }
     tw_c_define(text, op);
     if (a.type->dtype != TW_I1) {
@@ -70,8 +72,9 @@ static void emit_write(tw_text *text, const tw_op *op) {
         tw_line(text, "tw_%s_%d(%s, (vu%d)%s, %s);", a.is_indexed ? "scatter" : "write_masked",
                 a.bits, a.address, a.bits, value, a.mask);
     } else if (op->attrs[TW_ATTR_STREAM] && a.type->rank > 0) {
-        tw_line(text, "TW_STREAM(%s, %s, %s, %s);", a.in_memory, a.address, value,
-                tw_c_is_streamed(text, op));
+        tw_line(text, "tw_stream_%d(%s, (vu%d)%s, %s);", a.bits, a.address, a.bits, value, tw_c_is_streamed(text, op));
+    } else if (a.bits == 64 && a.type->rank > 0) {
+        tw_line(text, "tw_write_64(%s, (vu64)%s);", a.address, value);
     } else {
         const char *guard = a.mask ? tw_format(text->context, "if (%s) ", a.mask) : "";
         tw_line(text, "%sTW_UNALIGNED(%s, %s) = %s;", guard, a.in_memory, a.address, value);

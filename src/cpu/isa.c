@@ -15,15 +15,11 @@ static const tw_isa *const built[] = {
     &tw_isa_portable, NULL};
 
 static const tw_isa *const *host_isas(void) {
-#if defined(__x86_64__)
-    // Every processor with these two has F16C, which older compilers cannot ask about.
-    bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512vl") &&
-                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
-    return built + !has_avx512 + !has_avx2;
-#else
-    return built;
-#endif
+    const tw_isa *const *isas = built;
+    while (*isas && !(*isas)->is_supported()) {
+        isas++;
+    }
+    return isas;
 }
 
 const tw_isa *tw_host_isa(int index) {

@@ -2,11 +2,14 @@
 #ifndef TW_CPU_ISA_H
 #define TW_CPU_ISA_H
 
+#include <stdbool.h>
+
 #include "base/error.h"
 #include "cpu/abi.h"
 
 typedef struct {
     const char *name;
+    bool (*is_supported)(void); // by this processor
     int lanes;
     const char *flags;   // for the C compiler, separated by spaces
     const char *prelude; // the source that generated code starts with

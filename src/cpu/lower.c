@@ -12,6 +12,7 @@ const tw_function *tw_lower_for_cpu(const tw_function *function, const tw_machin
     // Needs casts as the author wrote them, and follows gathers along their loops.
     RUN(form_gemm);
     RUN(raise_accesses);
+    RUN(fuse_rows);
     RUN(legalize);
     RUN(simplify_indices);
     RUN(defer_atomics);

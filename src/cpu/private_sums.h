@@ -20,6 +20,7 @@ typedef struct tw_private_sums {
     tw_sum_page pages[TW_SUM_PAGES];
     uint16_t used[TW_SUM_PAGES];
     int used_count;
+    uintptr_t row, row_stride, next; // of the latest run of adjacent elements
 } tw_private_sums;
 
 #endif

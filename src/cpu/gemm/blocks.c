@@ -7,7 +7,7 @@
 
 enum {
     BLOCK_ROW_BYTES = 512, // or twice that, to pack A less often
-    BLOCK_BYTES = TW_LANES == 16 ? 256 << 10 : 128 << 10,
+    BLOCK_BYTES = TW_B_BLOCK_BYTES,
     STRIP_ROW_BYTES = 2048, // so that a strip stays in the level-1 cache from panel to panel
     // A GPU's tensor cores sum float16 products in groups, and scripts' tolerances expect an error
     // as small. Runs of this length have a third of the error of one long sum.

@@ -63,7 +63,7 @@ static void pack_block(const tw_blocking *p, const tw_product *part, const tw_bl
                            b->row_stride, bytes};
         tw_factor source = tw_shifted(part->b, 0, done / bytes);
         if (tw_lane_elements(p->lane) == 1) {
-            tw_pack(&panel, &source, p->panels->staging);
+            tw_pack(&panel, &source);
             continue;
         }
         tw_matrix turned = tw_transposed(panel);

@@ -7,8 +7,8 @@
 
 // Of each pair of 16-bit halves.
 TW_INLINE vu32 tw_lesser_halves(vu32 a, vu32 b) {
-#if defined(TW_X86_SUM)
-    __asm__("vpminuw %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+#ifdef TW_LESSER_HALVES
+    TW_LESSER_HALVES(a, b);
     return a;
 #else
     typedef u16 halves __attribute__((vector_size(TW_VECTOR_BYTES)));

@@ -3,6 +3,20 @@
 
 #include "cpu/gemm/product.h"
 
+// Whether A is plain float32 whose columns from this one on are all finite.
+static bool is_finite_from(const tw_product *p, int64_t column) {
+    tw_factor rest = tw_shifted(p->a, 0, column);
+    int64_t count = p->depth - column;
+    const char *row = p->a.dtype == TW_F32 && count >= TW_LANES ? tw_in_place(&rest, p->c.rows, count, 4) : NULL;
+    vf32 zeros = {0};
+    for (int64_t i = 0; row && i < p->c.rows; i++) {
+        for (int64_t k = 0; k < count; k += TW_LANES) {
+            zeros = (vf32)((vu32)zeros | (vu32)(0 * TW_UNALIGNED(vf32, row + i * rest.matrix.row_stride + 4 * tw_min(k, count - TW_LANES))));
+        }
+    }
+    return row && tw_all(zeros == 0);
+}
+
 // Leaves out work on padding. One row, column or step of it stays wherever its zeros can matter:
 // times an infinity they make NaN, and added to -0 they make +0.
 static tw_product without_padding(tw_product p) {
@@ -94,6 +108,11 @@ int tw_gemm(tw_worker *worker, const tw_product *product) {
         return 1;
     }
     tw_product needed = without_padding(*product);
+    // A computed A, such as attention's weights, has no padding to tell where B's rows end.
+    int64_t rows_of_b = tw_max(tw_clip(needed.b.row, needed.depth, needed.b.matrix.rows).end, 1);
+    if (!needed.a.constant && is_finite_from(&needed, rows_of_b)) {
+        needed.depth = rows_of_b;
+    }
     if (needed.depth <= 0) {
         if (!needed.accumulate) {
             tw_copy_factor(c, &(tw_factor){.dtype = needed.dtype});

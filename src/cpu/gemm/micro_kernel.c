@@ -60,10 +60,9 @@ TW_INLINE void advance(rows_of_a *a, int64_t bytes, int rows) {
 TW_INLINE void step(accumulators sums, rows_of_a *a, int64_t at, const char *b, int64_t b_stride,
                     tw_lane lane, int rows, int vectors) {
     // B comes from the level-2 cache faster than the hardware fetches it unasked.
-    enum { STEPS_AHEAD = TW_LANES == 16 ? 4 : 8 };
     TW_UNROLL
     for (int line = 0; line < vectors * TW_VECTOR_BYTES; line += TW_CACHE_LINE) {
-        tw_prefetch_near((uintptr_t)b + (uintptr_t)(STEPS_AHEAD * b_stride + line));
+        tw_prefetch_near((uintptr_t)b + (uintptr_t)(TW_B_STEPS_AHEAD * b_stride + line));
     }
     vf32 right[TW_STRIP_VECTORS];
     TW_UNROLL
@@ -158,7 +157,7 @@ SPECIALISED void multiply(tw_strip *strip, tw_lane lane, int rows, int vectors) 
     // runs another thread. So the shapes that do most of the work have an unrolled loop for packed
     // B.
     const int64_t bytes = tw_lane_bytes(lane);
-    const bool is_unrolled = rows >= 5 && vectors > 1 && TW_LANES > 4 && lane != TW_TWO_I16 &&
+    const bool is_unrolled = rows >= 5 && vectors > 1 && TW_UNROLLS_K && lane != TW_TWO_I16 &&
                              strip->b_stride == (int64_t)vectors * TW_VECTOR_BYTES;
     rows_of_a a = {{strip->a}, strip->a_stride};
     TW_UNROLL
@@ -197,6 +196,8 @@ SPECIALISED void multiply(tw_strip *strip, tw_lane lane, int rows, int vectors) 
     strip->ahead.b = ahead.b;
 }
 
+_Static_assert(TW_MR == 6 && TW_NR_VECTORS == TW_REGISTERS / 8, "EACH_SHAPE lists the micro-kernels");
+
 typedef void kernel(tw_strip *);
 
 #define KERNEL(lane, rows, vectors)                                     \
@@ -218,7 +219,7 @@ typedef void kernel(tw_strip *);
 #define EACH_SHAPE(X, lane) UP_TO_8(X, lane, 1) UP_TO_6(X, lane, 2)
 #endif
 #define EACH_USUAL_KERNEL(X) EACH_SHAPE(X, ONE_F32) EACH_SHAPE(X, ONE_F64) EACH_SHAPE(X, TWO_I16)
-#if TW_LANES == 8 // AVX2 has neither instruction
+#ifndef TW_HAS_BYTE_DOT
 #define EACH_KERNEL EACH_USUAL_KERNEL
 #else
 #define EACH_KERNEL(X) \

@@ -21,7 +21,7 @@ void tw_pack_lanes(const tw_matrix *to, tw_lane lane, const tw_factor *from, int
     int64_t count = tw_lane_elements(lane);
     tw_factor source = tw_cropped(*from, depth);
     if (count == 1) {
-        tw_pack(to, &source, staging);
+        tw_pack(to, &source);
         return;
     }
     const char *lanes = tw_in_place(&source, to->rows, to->columns * count, 4 / (int)count);

@@ -110,8 +110,7 @@ static inline void tw_copy_factor(const tw_matrix *to, const tw_factor *from) {
 }
 
 // Fills `to`, whose rows are contiguous and hold f32 or f64, with the start of the factor.
-// `staging` has room for as many elements.
-void tw_pack(const tw_matrix *to, const tw_factor *from, char *staging);
+void tw_pack(const tw_matrix *to, const tw_factor *from);
 
 // Fills `to` with lanes: each of its rows has the first `depth` elements of a row of the factor.
 // Groups may lie along either axis, and `flip` is XORed into each. `staging` has room for twice as
@@ -121,13 +120,13 @@ void tw_pack_lanes(const tw_matrix *to, tw_lane lane, const tw_factor *from, int
 
 // The accumulators of a strip fill the registers, less one row of B and one element of A.
 enum {
-    TW_STRIP_VECTORS = TW_REGISTERS / 8,
+    TW_STRIP_VECTORS = TW_NR_VECTORS,
     TW_STRIP_ROWS = 8,
     TW_PANEL_BYTES = TW_STRIP_VECTORS * TW_VECTOR_BYTES, // across one row of B
 };
 
 static inline int tw_strip_rows(int64_t row_bytes) {
-    return row_bytes > TW_PANEL_BYTES - TW_VECTOR_BYTES ? 6 : TW_STRIP_ROWS;
+    return row_bytes > TW_PANEL_BYTES - TW_VECTOR_BYTES ? TW_MR : TW_STRIP_ROWS;
 }
 
 // Memory that is fetched into the cache during a strip, a little for each cache line of A. It need

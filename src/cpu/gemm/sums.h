@@ -9,27 +9,17 @@
 
 #include "cpu/gemm/product.h"
 
-#if defined(__AVX2__) && TW_LANES > 4
-#define TW_X86_SUM(instruction, sums, a, b) \
-    __asm__ volatile(instruction " %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b))
-#elif defined(__aarch64__) && TW_REGISTERS == 32
-#include <sys/auxv.h>
-#define TW_ARM_SUM(text, sums, a, b) __asm__ volatile(text : "+w"(sums) : "w"(a), "w"(b))
-#endif
-
 // Does nothing, but keeps gcc from moving the sums between registers at the end of a loop.
 TW_INLINE vf32 tw_pinned(vf32 sums) {
-#if defined(TW_X86_SUM)
-    __asm__ volatile("" : "+v"(sums));
+#ifdef TW_PIN
+    TW_PIN(sums);
 #endif
     return sums;
 }
 
 TW_INLINE vf32 tw_sum_one_f32(vf32 sums, f32 a, vf32 b) {
-#if defined(TW_X86_SUM)
-    TW_X86_SUM("vfmadd231ps", sums, tw_splat_vf32(a), b);
-#elif defined(TW_ARM_SUM)
-    TW_ARM_SUM("fmla %0.4s, %2.4s, %1.s[0]", sums, a, b);
+#ifdef TW_SUM_ONE_F32
+    TW_SUM_ONE_F32(sums, a, b);
 #else
     sums += a * b;
 #endif
@@ -37,10 +27,8 @@ TW_INLINE vf32 tw_sum_one_f32(vf32 sums, f32 a, vf32 b) {
 }
 
 TW_INLINE vf32 tw_sum_one_f64(vf32 sums, f64 a, vf32 b) {
-#if defined(TW_X86_SUM)
-    TW_X86_SUM("vfmadd231pd", sums, TW_SPLAT(hf64, a), b);
-#elif defined(TW_ARM_SUM)
-    TW_ARM_SUM("fmla %0.2d, %2.2d, %1.d[0]", sums, a, b);
+#ifdef TW_SUM_ONE_F64
+    TW_SUM_ONE_F64(sums, a, b);
 #else
     sums = (vf32)((hf64)sums + a * (hf64)b);
 #endif
@@ -48,11 +36,8 @@ TW_INLINE vf32 tw_sum_one_f64(vf32 sums, f64 a, vf32 b) {
 }
 
 TW_INLINE vf32 tw_sum_two_i16(vf32 sums, vu32 x, vf32 b) {
-#if defined(TW_X86_SUM)
-    vu32 products;
-    __asm__ volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-                     : "+v"(sums), "=&v"(products)
-                     : "v"(x), "v"(b));
+#ifdef TW_SUM_TWO_I16
+    TW_SUM_TWO_I16(sums, x, b);
     return sums;
 #else
     vi32 low = ((vi32)(x << 16) >> 16) * ((vi32)((vu32)b << 16) >> 16);
@@ -65,8 +50,8 @@ TW_INLINE vf32 tw_flushed(vu32 bits) {
 }
 
 TW_INLINE vf32 tw_sum_two_bf16(vf32 sums, vu32 x, vf32 b) {
-#if TW_LANES == 16
-    TW_X86_SUM("vdpbf16ps", sums, x, b);
+#ifdef TW_SUM_TWO_BF16
+    TW_SUM_TWO_BF16(sums, x, b);
 #else
     for (int shift = 0; shift <= 16; shift += 16) {
         sums += tw_flushed(x << shift & 0xffff0000) * tw_flushed((vu32)b << shift & 0xffff0000);
@@ -82,17 +67,13 @@ TW_INLINE vf32 tw_sum_two_tiny_bf16(vf32 sums, vu32 x, vf32 b) {
 }
 
 // The bytes of b are signed, and those of x are of this type.
-#if defined(TW_ARM_SUM)
-#define TW_DOT_BYTE_A TW_I8
-#else
+#ifndef TW_DOT_BYTE_A
 #define TW_DOT_BYTE_A TW_U8
 #endif
 
 TW_INLINE vf32 tw_sum_four_bytes(vf32 sums, vu32 x, vf32 b) {
-#if TW_LANES == 16
-    TW_X86_SUM("vpdpbusd", sums, x, b);
-#elif defined(TW_ARM_SUM)
-    TW_ARM_SUM(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b", sums, x, b);
+#ifdef TW_SUM_FOUR_BYTES
+    TW_SUM_FOUR_BYTES(sums, x, b);
 #else
     for (int shift = 0; shift < 32; shift += 8) {
         vi32 right = (vi32)((vu32)b << (24 - shift)) >> 24;
@@ -131,10 +112,8 @@ typedef struct {
 
 // Those that this processor has instructions for.
 static inline tw_dots tw_find_dots(void) {
-#if TW_LANES == 16
-    return (tw_dots){__builtin_cpu_supports("avx512bf16"), __builtin_cpu_supports("avx512vnni")};
-#elif defined(TW_ARM_SUM)
-    return (tw_dots){.bytes = getauxval(AT_HWCAP) & HWCAP_ASIMDDP};
+#ifdef TW_HAS_BYTE_DOT
+    return (tw_dots){TW_HAS_BF16_DOT, TW_HAS_BYTE_DOT};
 #else
     return (tw_dots){0};
 #endif

@@ -49,7 +49,7 @@ static inline tw_matrix tw_readable_rows(const tw_thin_part *p, const tw_factor 
     if (!m.data) {
         m.data = p->panels->right;
         m.row_stride = columns * m.column_stride;
-        tw_pack(&m, f, p->panels->staging);
+        tw_pack(&m, f);
     }
     return m;
 }

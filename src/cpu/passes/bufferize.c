@@ -125,10 +125,17 @@ static tw_value *load_permuted(tw_rewriter *r, const tw_op *op) {
 static tw_gemm_operand operand_in_memory(tw_rewriter *r, const tw_value *old) {
     tw_traced_operand form = tw_trace_operand(tw_mapped(r, old));
     const tw_op *load = tw_readable_load(form.tile);
+    int rank = old->type.rank;
+    tw_traced_operand as_it_is = {old, {rank - 3, rank - 2, rank - 1}};
     if (!load) {
-        int rank = old->type.rank;
-        return tw_operand_in(r, dense_array(r, old),
-                             (tw_traced_operand){old, {rank - 3, rank - 2, rank - 1}});
+        return tw_operand_in(r, dense_array(r, old), as_it_is);
+    }
+    // Rounding costs less in the nest that makes the tile than in a pass of the gemm's.
+    if (form.rounded && tw_defined_by(tw_operand(load, 0), TW_OP_ALLOC) && tw_is_whole_alloc(load) && tw_same_shape(&form.tile->type, &old->type) && form.axes[TW_COLUMN_AXIS] == rank - 1) {
+        tw_value *wide = tw_cast(r, tw_mapped(r, old), TW_F32);
+        tw_value *memory = tw_alloc(r, wide->type);
+        tw_store_whole(r, memory, wide);
+        return tw_operand_in(r, memory, as_it_is);
     }
     tw_gemm_operand operand = {form, tw_operand(load, 0)};
     for (int axis = 0; axis < form.tile->type.rank; axis++) {
@@ -187,7 +194,7 @@ static void yield_tiles(tw_rewriter *r, const tw_op *yield, slot *const *slots) 
     }
 }
 
-static tw_block *bufferize_region(tw_rewriter *r, const tw_op *op, int region, slot *const *slots) {
+static tw_block *bufferize_region(tw_rewriter *r, const tw_op *op, int region, slot *const *slots, const int *kept_until) {
     bufferizer *b = r->state;
     const tw_block *old = op->regions[region];
     tw_block *block = tw_open_region(r, op);
@@ -198,7 +205,7 @@ static tw_block *bufferize_region(tw_rewriter *r, const tw_op *op, int region, s
         if (slots[i] && tw_is_loop(op)) {
             settle(r, tw_carried(op, i), slots[i]);
         } else if (slots[i]) {
-            slots[i]->busy_until = 0;
+            slots[i]->busy_until = kept_until[i];
         } else if (tw_is_loop(op) && tw_result_is_live(&r->live, op, i)) {
             tw_map(r, tw_carried(op, i), tw_add_argument(r->to, block, tw_carried(op, i)->type));
         }
@@ -209,16 +216,33 @@ static tw_block *bufferize_region(tw_rewriter *r, const tw_op *op, int region, s
     return block;
 }
 
+// The slot of a tile that one branch yields unchanged, if nothing needs that after the `if`.
+static slot *passed_through(const bufferizer *b, const tw_op *op, int index, slot *const *taken) {
+    for (int side = 0; op->opcode == TW_OP_IF && side < 2; side++) {
+        const tw_value *x = tw_yielded(op, side, index);
+        slot *s = x->block == op->block ? b->homes[x->id] : NULL;
+        for (int i = 0; i < index; i++) {
+            s = taken[i] == s ? NULL : s;
+        }
+        if (s && s->busy_until == b->plan.until[x->id] && s->busy_until < b->plan.timeline.end[op->id]) {
+            return s;
+        }
+    }
+    return NULL;
+}
+
 static void bufferize_control(tw_rewriter *r, const tw_op *op) {
     const bufferizer *b = r->state;
     slot **slots = TW_NEW(r->context, slot *, op->results.count);
+    int *kept_until = TW_NEW(r->context, int, op->results.count);
     for (int i = 0; i < op->results.count; i++) {
         const tw_value *result = op->results.items[i];
         if (tw_is_tile(&result->type) && tw_result_is_live(&r->live, op, i)) {
             const tw_value *initial = tw_is_loop(op) ? tw_initial(op, i) : NULL;
             int operand = initial ? op->operands.count - op->results.count + i : 0;
-            slots[i] =
-                choose_slot(r, result, initial, tw_operand_time(&b->plan.timeline, op, operand));
+            slots[i] = passed_through(b, op, i, slots);
+            kept_until[i] = slots[i] ? slots[i]->busy_until : 0;
+            slots[i] = slots[i] ? slots[i] : choose_slot(r, result, initial, tw_operand_time(&b->plan.timeline, op, operand));
             if (initial) {
                 fill(r, slots[i], initial);
             }
@@ -227,7 +251,7 @@ static void bufferize_control(tw_rewriter *r, const tw_op *op) {
     tw_op_spec spec = tw_spec_like(op);
     spec.operands = passed_directly(r, op);
     for (int i = 0; i < op->region_count; i++) {
-        spec.regions[i] = bufferize_region(r, op, i, slots);
+        spec.regions[i] = bufferize_region(r, op, i, slots, kept_until);
     }
     r->location = op->location;
     tw_value **next = tw_emit(r, &spec)->results.items;

@@ -7,30 +7,68 @@
 #define TW_UNALIGNED(type, address) \
     (((struct __attribute__((packed, may_alias)) { type value; } *)(address))->value)
 
-// Writes a vector, past the caches if it is asked to and can. Pieces of 16 bytes keep up with
+// gcc moves a vector that is wider than a register through the stack, unless it goes in halves.
+TW_INLINE vu64 tw_read_64(const char *from) {
+    return (vu64)(tw_i64_halves){.half = {TW_UNALIGNED(hi64, from), TW_UNALIGNED(hi64, from + sizeof(hi64))}}.whole;
+}
+
+// NOLINTBEGIN(readability-non-const-parameter): it misses the writes
+TW_INLINE void tw_write_64(char *to, vu64 x) {
+    tw_i64_halves halves = {(vi64)x};
+    TW_UNALIGNED(hi64, to) = halves.half[0];
+    TW_UNALIGNED(hi64, to + sizeof(hi64)) = halves.half[1];
+}
+
+// Each writes a vector, past the caches if it is asked to and can. Pieces of 16 bytes keep up with
 // memory, and need no more alignment than NumPy's arrays have.
 #if defined(__x86_64__) && TW_LANES > 4
 typedef u32 tw_piece __attribute__((vector_size(16)));
-#define TW_STREAM(type, address, x, asked)                                                   \
-    do {                                                                                     \
-        char *to = (address);                                                                \
-        union {                                                                              \
-            type whole;                                                                      \
-            tw_piece pieces[(sizeof(type) + 15) / 16];                                       \
-        } parts = {x};                                                                       \
-        if (sizeof(type) >= 16 && __builtin_expect((asked), 0) && (uintptr_t)to % 16 == 0) { \
-            _Pragma("GCC unroll 8") for (unsigned i = 0; i < sizeof(type) / 16; i++) {       \
-                __asm__("vmovntps %1, %0"                                                    \
-                        : "=m"(TW_UNALIGNED(tw_piece, to + 16 * i))                          \
-                        : "v"(parts.pieces[i]));                                             \
-            }                                                                                \
-        } else {                                                                             \
-            TW_UNALIGNED(type, to) = x;                                                      \
-        }                                                                                    \
-    } while (0)
+#define TW_STREAM_PIECE(instruction, to, x) __asm__(instruction : "=m"(TW_UNALIGNED(tw_piece, to)) : "x"(x))
+#define TW_STREAM_REGISTER(to, x, bytes) \
+    TW_STREAM_PIECE("vmovntps %x1, %0", to, x); \
+    TW_STREAM_UPPER(1, to, x, bytes); \
+    TW_STREAM_UPPER(2, to, x, bytes); \
+    TW_STREAM_UPPER(3, to, x, bytes)
+#if TW_LANES == 8
+#define TW_EXTRACT(n) "vextractf128 $" #n ", %t1, %0"
 #else
-#define TW_STREAM(type, address, x, asked) (TW_UNALIGNED(type, address) = (x))
+#define TW_EXTRACT(n) "vextractf32x4 $" #n ", %g1, %0"
 #endif
+#define TW_STREAM_UPPER(n, to, x, bytes) \
+    if ((bytes) > 16 * (n)) { \
+        tw_piece upper; \
+        __asm__(TW_EXTRACT(n) : "=x"(upper) : "x"(x)); \
+        TW_STREAM_PIECE("vmovntps %1, %0", (to) + 16L * (n), upper); \
+    }
+#define TW_STREAM(bits) \
+    TW_INLINE void tw_stream_##bits(char *to, vu##bits x, int asked) { \
+        if (__builtin_expect(asked, 0) && (uintptr_t)to % 16 == 0) { \
+            TW_STREAM_REGISTER(to, x, sizeof x) \
+        } else { \
+            TW_UNALIGNED(vu##bits, to) = x; \
+        } \
+    }
+#else
+#define TW_STREAM(bits) \
+    TW_INLINE void tw_stream_##bits(char *to, vu##bits x, int asked) { \
+        (void)asked; \
+        TW_UNALIGNED(vu##bits, to) = x; \
+    }
+#endif
+TW_STREAM(16)
+TW_STREAM(32)
+#if TW_LANES == 16
+TW_STREAM(8)
+#else
+#define tw_stream_8(to, x, asked) (TW_UNALIGNED(vu8, to) = (x))
+#endif
+
+TW_INLINE void tw_stream_64(char *to, vu64 x, int asked) {
+    tw_i64_halves halves = {(vi64)x};
+    tw_stream_32(to, (vu32)halves.half[0], asked);
+    tw_stream_32(to + sizeof(hi64), (vu32)halves.half[1], asked);
+}
+// NOLINTEND(readability-non-const-parameter)
 
 #define TW_EACH_ENABLED_LANE(lane, mask)             \
     for (unsigned left = tw_lane_bits(mask), (lane); \

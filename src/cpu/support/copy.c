@@ -1,7 +1,7 @@
 // Copies between strided arrays, with clipping and padding.
 #include <string.h>
 
-#include "cpu/support/support.h"
+#include "cpu/support/transpose.h"
 
 typedef struct {
     int64_t count, to, from; // the last two are strides
@@ -45,21 +45,6 @@ static void copy_run(char *to, const char *from, side run, int bytes) {
     }
 }
 
-// Each step exchanges one bit of the row's index with that bit of the lane's.
-TW_INLINE void exchange(vi32 rows[TW_LANES], int bit) {
-    const vi32 lanes = TW_LANE_INDICES;
-    const vi32 has_bit = (lanes & bit) != 0;
-    TW_UNROLL
-    TW_EACH_LANE(i) {
-        if (bit < TW_LANES && !(i & bit)) {
-            vi32 low = rows[i];
-            vi32 high = rows[i | bit];
-            rows[i] = tw_shuffle(low, high, lanes + (has_bit & (TW_LANES - bit)));
-            rows[i | bit] = tw_shuffle(low, high, (lanes | bit) + (has_bit & TW_LANES));
-        }
-    }
-}
-
 // NOLINTNEXTLINE(readability-non-const-parameter): it misses the writes
 TW_INLINE void transpose_square(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                                 int64_t ahead, int bytes) {
@@ -70,10 +55,7 @@ TW_INLINE void transpose_square(char *to, int64_t to_stride, const char *from, i
         rows[i] = bytes == 4 ? TW_UNALIGNED(vi32, row) : TW_CONVERT(TW_UNALIGNED(vu16, row), vi32);
         tw_prefetch_near((uintptr_t)row + (uintptr_t)ahead);
     }
-    exchange(rows, 1);
-    exchange(rows, 2);
-    exchange(rows, 4);
-    exchange(rows, 8);
+    tw_transpose(rows);
     TW_UNROLL
     TW_EACH_LANE(i) {
         if (bytes == 4) {

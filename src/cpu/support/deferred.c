@@ -46,12 +46,24 @@ TW_INLINE void add_element(char *mirror, const char *x, tw_dtype dtype) {
     }
 }
 
+// The rows of a tile are far apart, which defeats the processor's own prefetching.
+TW_INLINE void fetch_later_row(tw_private_sums *own, uintptr_t address, uintptr_t bytes) {
+    enum { ROWS_AHEAD = 4 };
+    if (address != own->next) {
+        own->row_stride = address - own->row;
+        own->row = address;
+    }
+    own->next = address + bytes;
+    tw_prefetch_near((uintptr_t)own->sums + (address + ROWS_AHEAD * own->row_stride) % sizeof own->sums);
+}
+
 // Where each lane's element is mirrored, if that is all in one page.
 TW_INLINE bool add_within_page(tw_private_sums *own, const tw_atomic_sum *sum, tw_dtype dtype) {
     const int64_t bytes = size_of(dtype);
     uintptr_t first = (uintptr_t)sum->data + (uintptr_t)(sum->offsets ? *sum->offsets : 0);
     uintptr_t page = first - first % TW_SUM_PAGE_BYTES;
     if (!sum->offsets) {
+        fetch_later_row(own, first, TW_LANES * (uintptr_t)bytes);
         char *mirror = first - page <= TW_SUM_PAGE_BYTES - TW_LANES * (uintptr_t)bytes
                            ? mirror_of(own, first, TW_LANES * (uintptr_t)bytes, dtype)
                            : NULL;

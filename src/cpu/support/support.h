@@ -1,9 +1,9 @@
 // The routines that kernels share. This folder is compiled once for each instruction set, with
-// TW_ISA set to its name and TW_ISA_HEADER to its prelude.
+// TW_ISA set to its name and TW_TARGET_HEADER to its descriptor.
 #ifndef TW_CPU_SUPPORT_H
 #define TW_CPU_SUPPORT_H
 
-#include TW_ISA_HEADER
+#include "cpu/targets/target.h"
 
 #include "cpu/prelude/ops.h"
 
