@@ -58,7 +58,12 @@ format: .venv/has-lint
 	ruff format
 	ruff check --fix
 
-bench: build .venv/has-bench
+# Its own requirements would bring in NVIDIA's compiler.
+.venv/has-tilegym: .venv/has-bench
+	$(PIP) install --quiet --no-deps tilegym==1.5.1
+	touch $@
+
+bench: build .venv/has-tilegym
 	python bench '$(CASES)'
 
 packages:

@@ -35,9 +35,14 @@ def half_contest(size=2048):
     return Contest(ours, matmul_peers(a.float(), b.float()), tolerance=1e-3, flops=2 * size**3)
 
 
+def widened_peers(a, b):
+    """Without instructions for a narrow type, float32 copies are a library's best case."""
+    return {f"{name}, float32": peer for name, peer in matmul_peers(a.float(), b.float()).items()}
+
+
 def bfloat_contest(size=1024):
     a, b, out, theirs = normal(4, size, size).bfloat16()
-    peers = {"PyTorch": partial(torch.matmul, a, b, out=theirs)}
+    peers = {"PyTorch": partial(torch.matmul, a, b, out=theirs), **widened_peers(a, b)}
     ours = writing(out, matmul, a, b, out)
     return Contest(ours, peers, tolerance=1e-2, flops=2 * size**3, has_float32_peak=False)
 
@@ -46,7 +51,7 @@ def byte_contest(size=1024):
     a, b = torch.randint(-128, 128, (2, size, size), dtype=torch.int8)
     out, theirs = torch.empty(2, size, size, dtype=torch.int32)
     ours = launching(out, (size // 128,) * 2, kernels.columns_first_matmul, a, b, out, *TILES)
-    peers = {"PyTorch": partial(torch._int_mm, a, b, out=theirs)}
+    peers = {"PyTorch": partial(torch._int_mm, a, b, out=theirs), **widened_peers(a, b)}
     return Contest(ours, peers, tolerance=0, flops=2 * size**3, has_float32_peak=False)
 
 

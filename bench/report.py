@@ -11,7 +11,9 @@ import memory_cases
 import model_cases
 import product_cases
 import pypto_cases
+import spelling_cases
 import tik_cases
+import tilegym_cases
 import tilewright
 import torch
 from method import ROUNDS, Figure, Limit, measure
@@ -25,6 +27,7 @@ from tilewright._units import duration
 CASES = [
     *product_cases.CASES,
     *memory_cases.CASES,
+    *spelling_cases.CASES,
     *model_cases.CASES,
     *pypto_cases.CASES,
     *tik_cases.CASES,
@@ -106,6 +109,7 @@ def main() -> None:
             f"{len(figures) + len(values):2} of {count}  {values[-1][1]:5.2f}  {limit.name}",
             style="dim",
         )
+    figures += tilegym_cases.measure_apart(options.pattern, options.rounds)
 
     peak, bandwidth = map(max, zip(*peaks, strict=True))
     machine = f"{info['CPU']}, {info['Instruction set'].split()[0]}, {info['Threads']} threads"

@@ -54,6 +54,7 @@ typedef struct {
     const tw_value *leaf;
     bool truth, is_solved;
     tw_affine margin;
+    tw_value *everywhere; // if it is the same at every place: whether it is `truth`; else NULL
 } tw_conjunct;
 
 typedef struct {

@@ -34,7 +34,8 @@ typedef struct {
     tw_value *top; // the loop's end, in whole vectors
     // Places at which the interior starts and ends, and the exterior starts; or NULL.
     tw_value *low, *high, *beyond;
-    tw_value *holds;
+    tw_value *holds;        // without this, there is only a boundary
+    tw_value *has_interior; // as far as what is the same all along the row can tell
     facts in[EXTERIOR + 1];
 } plan;
 
@@ -50,25 +51,38 @@ static tw_value *bounded(tw_rewriter *r, tw_opcode opcode, tw_value *bound, tw_v
     return bound && bound != other ? tw_binary(r, opcode, bound, other) : other;
 }
 
+static bool is_among(const facts *known, int count, const tw_conjunct *c) {
+    bool is_found = false;
+    for (int i = 0; i < count; i++) {
+        is_found |= known->items[i].old == c->leaf && known->items[i].truth == c->truth;
+    }
+    return is_found;
+}
+
 // The mask is usually `truth`. With `narrows`, the interior is where it is so.
 static void add_mask(tw_rewriter *r, plan *p, const tw_value *mask, bool truth, bool narrows) {
     tw_conjuncts parts = tw_split_mask(&p->domain, mask, tw_same_axes(&p->domain), truth);
     tw_value *end = NULL;
+    int earlier = p->in[INTERIOR].count;
     for (const tw_conjunct *c = parts.items; c < parts.items + parts.count; c++) {
         int64_t step = 0;
         if (!c->is_solved || !tw_is_integer(c->margin.steps[0], &step) || step < -INT32_MAX ||
             tw_defined_by(c->leaf, TW_OP_CONST)) {
             continue;
         }
-        tw_value *place = step ? tw_threshold(r, c->margin.first, step)
-                               : tw_select(r, tw_binary_with(r, TW_OP_LT, c->margin.first, 0),
-                                           tw_index(r, 0), p->top);
+        tw_value *is_true = c->everywhere ? c->everywhere : tw_binary(r, TW_OP_LE, tw_index(r, 0), c->margin.first);
+        tw_value *place = step ? tw_threshold(r, c->margin.first, step) : tw_select(r, is_true, p->top, tw_index(r, 0));
         p->holds = tw_binary(r, TW_OP_AND, p->holds, c->margin.holds);
         end = step <= 0 ? bounded(r, TW_OP_MIN, end, place) : end;
-        if (narrows) {
+        if (!narrows || is_among(&p->in[INTERIOR], earlier, c)) {
+            continue;
+        }
+        TW_PUSH(r->context, &p->in[INTERIOR], (fact){c->leaf, c->truth});
+        if (step) {
             tw_value **bound = step > 0 ? &p->low : &p->high;
             *bound = bounded(r, step > 0 ? TW_OP_MAX : TW_OP_MIN, *bound, place);
-            TW_PUSH(r->context, &p->in[INTERIOR], (fact){c->leaf, c->truth});
+        } else {
+            p->has_interior = tw_binary(r, TW_OP_AND, p->has_interior, is_true);
         }
     }
     // One that only ends with the loop would leave no exterior.
@@ -225,7 +239,7 @@ static tw_values emit_rest(tw_rewriter *r, const plan *p, tw_value *start, tw_va
 static tw_values emit_parts(tw_rewriter *r, const plan *p, bool is_short, tw_values carried) {
     tw_value *zero = tw_index(r, 0);
     tw_value *start = p->low ? in_vectors(r, p, p->low, true) : zero;
-    tw_value *end = tw_select(r, p->holds, in_vectors(r, p, p->high, false), zero);
+    tw_value *end = tw_select(r, tw_binary(r, TW_OP_AND, p->holds, p->has_interior), in_vectors(r, p, p->high, false), zero);
     if (p->loop->attrs[TW_ATTR_ORDERED]) {
         end = tw_select(r, tw_binary_with(r, TW_OP_EQ, start, 0), end, zero);
         start = zero;
@@ -252,7 +266,7 @@ static bool partition_loop(tw_rewriter *r, const tw_op *loop) {
     plan p = {
         loop, tw_tile_domain(r, &s->indices, tw_vector_type(TW_I1, s->lanes)),
         tw_binary_with(r, TW_OP_AND, tw_binary_with(r, TW_OP_ADD, end, s->lanes - 1), -s->lanes),
-        .holds = tw_truth(r, true)};
+        .holds = tw_truth(r, true), .has_interior = tw_truth(r, true)};
     int64_t vectors = tw_iteration_bound(&s->indices, loop);
     tw_extend_domain(&p.domain, loop, 0, tw_index(r, vectors));
     bool is_short = vectors <= (survey(r, &p) ? SHORT_WITH_ACCESSES : SHORT_WITH_SELECTS);
