@@ -27,7 +27,9 @@ def pointer_contest(m=1000, n=1100, k=900):
 def batched_contest(count=24, size=192):
     a, b, out, theirs = normal(4, count, size, size)
     ours = launching(out, (count // 2, *[size // 64] * 2), kernels.batched_matmul, a, b, out, 2, 64)
-    return Contest(ours, {"PyTorch": partial(torch.bmm, a, b, out=theirs)}, flops=2 * a.numel() * size)
+    return Contest(
+        ours, {"PyTorch": partial(torch.bmm, a, b, out=theirs)}, flops=2 * a.numel() * size
+    )
 
 
 def atomic_contest(size=512, depth=4096):
@@ -68,7 +70,9 @@ def scan_contest(rows=4096, columns=700):
 
 def histogram_contest(count=2_000_000):
     bins, weights, out = torch.randint(500, (count,)), torch.rand(count), torch.empty(500)
-    ours = launching(out, (ct.cdiv(count, 2048),), kernels.weighted_histogram, bins, weights, out, 2048)
+    ours = launching(
+        out, (ct.cdiv(count, 2048),), kernels.weighted_histogram, bins, weights, out, 2048
+    )
     return Contest(cleared(out, ours), {"PyTorch": partial(torch.bincount, bins, weights)})
 
 
@@ -78,8 +82,14 @@ CASES = [
     Case("matmul 512 x 4096 x 512, split by atomic_add", 0.8, atomic_contest),
     Case("matmul 1500 x 768 x 768, of picked rows", 0.9, picked_contest),
     Case("product of interleaved complex numbers", 0.9, complex_contest),
-    Case("log softmax, 600 columns in a tile of 1024", 1.3, partial(log_softmax_contest, 4096, 600, 1, 1024)),
-    Case("log softmax, tiles of 64 x 4096", 1.3, partial(log_softmax_contest, 1024, 4096, 64, 4096)),
+    Case(
+        "log softmax, 600 columns in a tile of 1024",
+        1.3,
+        partial(log_softmax_contest, 4096, 600, 1, 1024),
+    ),
+    Case(
+        "log softmax, tiles of 64 x 4096", 1.3, partial(log_softmax_contest, 1024, 4096, 64, 4096)
+    ),
     Case("log softmax of 2 columns", 2.0, partial(log_softmax_contest, 1 << 19, 2, 256, 2)),
     Case("cumsum, 700 columns in a tile of 1024", 2.0, scan_contest),
     Case("weighted histogram by atomic_add", 1.0, histogram_contest),

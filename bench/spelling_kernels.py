@@ -60,7 +60,12 @@ def picked_rows_matmul(table, picks, weight, out, TM: Int, TN: Int, TK: Int):
 @ct.kernel
 def complex_product(x, y, out, T: Int):
     real = 2 * span(ct.bid(0), T)
-    a, b, c, d = ct.gather(x, real), ct.gather(x, real + 1), ct.gather(y, real), ct.gather(y, real + 1)
+    a, b, c, d = (
+        ct.gather(x, real),
+        ct.gather(x, real + 1),
+        ct.gather(y, real),
+        ct.gather(y, real + 1),
+    )
     ct.scatter(out, real, a * c - b * d)
     ct.scatter(out, real + 1, a * d + b * c)
 
@@ -74,7 +79,9 @@ def log_softmax(x, out, ROWS: Int, T: Int):
 
 @ct.kernel
 def running_total(x, out, T: Int):
-    ct.store(out, (ct.bid(0), 0), ct.cumsum(ct.load(x, (ct.bid(0), 0), (4, T), padding_mode=ZERO), 1))
+    ct.store(
+        out, (ct.bid(0), 0), ct.cumsum(ct.load(x, (ct.bid(0), 0), (4, T), padding_mode=ZERO), 1)
+    )
 
 
 @ct.kernel

@@ -58,7 +58,12 @@ CASES = [
         (1280,),
         (1280,),
     ),
-    case("softmax 4096 x 1500", lambda ops, x: ops.softmax(x), partial(torch.softmax, dim=1), (4096, 1500)),
+    case(
+        "softmax 4096 x 1500",
+        lambda ops, x: ops.softmax(x),
+        partial(torch.softmax, dim=1),
+        (4096, 1500),
+    ),
     case(
         "silu_and_mul 2048 x 2 x 1408",
         lambda ops, x: ops.silu_and_mul(x),

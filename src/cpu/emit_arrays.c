@@ -72,7 +72,8 @@ static void emit_write(tw_text *text, const tw_op *op) {
         tw_line(text, "tw_%s_%d(%s, (vu%d)%s, %s);", a.is_indexed ? "scatter" : "write_masked",
                 a.bits, a.address, a.bits, value, a.mask);
     } else if (op->attrs[TW_ATTR_STREAM] && a.type->rank > 0) {
-        tw_line(text, "tw_stream_%d(%s, (vu%d)%s, %s);", a.bits, a.address, a.bits, value, tw_c_is_streamed(text, op));
+        tw_line(text, "tw_stream_%d(%s, (vu%d)%s, %s);", a.bits, a.address, a.bits, value,
+                tw_c_is_streamed(text, op));
     } else if (a.bits == 64 && a.type->rank > 0) {
         tw_line(text, "tw_write_64(%s, (vu64)%s);", a.address, value);
     } else {

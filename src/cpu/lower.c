@@ -49,13 +49,15 @@ typedef struct {
 
 static void keep_text(tw_op *op, void *context) {
     if (op->attrs[TW_ATTR_TEXT]) {
-        op->attrs[TW_ATTR_TEXT] = (intptr_t)tw_copy_string(context, tw_text_of(op), strlen(tw_text_of(op)));
+        op->attrs[TW_ATTR_TEXT] =
+            (intptr_t)tw_copy_string(context, tw_text_of(op), strlen(tw_text_of(op)));
     }
 }
 
 static void take_step(void *argument) {
     lowering *l = argument;
-    l->function = tw_run_pass(l->step->name, l->step->pass, tw_borrow(l->context, l->function), l->model, l->observer);
+    l->function = tw_run_pass(l->step->name, l->step->pass, tw_borrow(l->context, l->function),
+                              l->model, l->observer);
     tw_walk(l->function->body, keep_text, l->context);
 }
 
@@ -78,7 +80,8 @@ const tw_function *tw_lower_for_cpu(const tw_function *function, const tw_machin
     tw_context_release(&turns[0]);
     tw_context_release(&turns[1]);
     if (error.status != TW_OK) {
-        tw_fail(function->context, error.status, (tw_location){error.line ? error.file : NULL, error.line}, "%s", error.message);
+        tw_fail(function->context, error.status,
+                (tw_location){error.line ? error.file : NULL, error.line}, "%s", error.message);
     }
     return l.function;
 }

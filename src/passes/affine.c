@@ -276,7 +276,8 @@ static bool add_invariant(splitting *s, const tw_value *leaf, tw_axis_map map, b
         margin.steps[axis] = tw_index(r, 0);
     }
     add_part(s, leaf, truth, &margin);
-    s->parts.items[s->parts.count - 1].everywhere = truth ? is_true : tw_unary(r, TW_OP_NOT, is_true);
+    s->parts.items[s->parts.count - 1].everywhere =
+        truth ? is_true : tw_unary(r, TW_OP_NOT, is_true);
     return true;
 }
 

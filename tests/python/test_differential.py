@@ -158,6 +158,7 @@ def optimisations_in(program):
         "guarded gemm": gemms.count(" if ") > before["form_gemm"].count(" if ") + 1,
         "raised gather": grows("raise_accesses", " load "),
         "raised scatter": grows("raise_accesses", " store "),
+        "fused rows": grows("fuse_rows", " for "),
         "product of tiles": " mma " in stages["legalize"],
         "deferred sum": "deferred" in stages["defer_atomics"],
         "trimmed tile": grows("trim", " view "),

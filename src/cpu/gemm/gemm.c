@@ -7,11 +7,14 @@
 static bool is_finite_from(const tw_product *p, int64_t column) {
     tw_factor rest = tw_shifted(p->a, 0, column);
     int64_t count = p->depth - column;
-    const char *row = p->a.dtype == TW_F32 && count >= TW_LANES ? tw_in_place(&rest, p->c.rows, count, 4) : NULL;
+    const char *row =
+        p->a.dtype == TW_F32 && count >= TW_LANES ? tw_in_place(&rest, p->c.rows, count, 4) : NULL;
     vf32 zeros = {0};
     for (int64_t i = 0; row && i < p->c.rows; i++) {
         for (int64_t k = 0; k < count; k += TW_LANES) {
-            zeros = (vf32)((vu32)zeros | (vu32)(0 * TW_UNALIGNED(vf32, row + i * rest.matrix.row_stride + 4 * tw_min(k, count - TW_LANES))));
+            zeros = (vf32)((vu32)zeros |
+                           (vu32)(0 * TW_UNALIGNED(vf32, row + i * rest.matrix.row_stride +
+                                                             4 * tw_min(k, count - TW_LANES))));
         }
     }
     return row && tw_all(zeros == 0);

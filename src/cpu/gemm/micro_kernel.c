@@ -196,7 +196,8 @@ SPECIALISED void multiply(tw_strip *strip, tw_lane lane, int rows, int vectors) 
     strip->ahead.b = ahead.b;
 }
 
-_Static_assert(TW_MR == 6 && TW_NR_VECTORS == TW_REGISTERS / 8, "EACH_SHAPE lists the micro-kernels");
+_Static_assert(TW_MR == 6 && TW_NR_VECTORS == TW_REGISTERS / 8,
+               "EACH_SHAPE lists the micro-kernels");
 
 typedef void kernel(tw_strip *);
 

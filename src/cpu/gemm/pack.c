@@ -20,7 +20,8 @@ TW_INLINE vf32 read_rounded(const char *from, tw_dtype dtype, tw_dtype rounded) 
 }
 
 // Up to a vector of elements that are `stride` apart, then zeros.
-static __attribute__((noinline)) vf32 read_few(const char *from, int64_t stride, int64_t count, tw_dtype dtype, tw_dtype rounded) {
+static __attribute__((noinline)) vf32 read_few(const char *from, int64_t stride, int64_t count,
+                                               tw_dtype dtype, tw_dtype rounded) {
     char gathered[TW_VECTOR_BYTES] = {0};
     for (int64_t i = 0; i < count; i++) {
         if (tw_bytes(dtype) == 2) {
@@ -38,29 +39,36 @@ TW_INLINE void write_few(char *to, vf32 x, int64_t count) {
 }
 
 // These two write the matrix as f32, in rows `stride` apart.
-TW_INLINE void convert_rows(char *to, int64_t stride, tw_matrix from, tw_dtype dtype, tw_dtype rounded) {
+TW_INLINE void convert_rows(char *to, int64_t stride, tw_matrix from, tw_dtype dtype,
+                            tw_dtype rounded) {
     enum { ROWS_AHEAD = 4 };
     const int64_t bytes = dtype == TW_F16 || dtype == TW_BF16 ? 2 : 4;
     int64_t direct = from.column_stride == bytes ? from.columns / TW_LANES * TW_LANES : 0;
     for (int64_t row = 0; row < from.rows; row++, to += stride) {
         const char *source = from.data + row * from.row_stride;
         for (int64_t i = 0; i < direct; i += TW_LANES) {
-            tw_prefetch_near((uintptr_t)source + (uintptr_t)(ROWS_AHEAD * from.row_stride + i * bytes));
+            tw_prefetch_near((uintptr_t)source +
+                             (uintptr_t)(ROWS_AHEAD * from.row_stride + i * bytes));
             TW_UNALIGNED(vf32, to + 4 * i) = read_rounded(source + i * bytes, dtype, rounded);
         }
         for (int64_t i = direct; i < from.columns; i += TW_LANES) {
             int64_t count = tw_min(from.columns - i, TW_LANES);
-            write_few(to + 4 * i, read_few(source + i * from.column_stride, from.column_stride, count, dtype, rounded), count);
+            write_few(to + 4 * i,
+                      read_few(source + i * from.column_stride, from.column_stride, count, dtype,
+                               rounded),
+                      count);
         }
     }
 }
 
-// The source's columns are contiguous, and it has a vector of them or more. At a ragged end the last
-// square overlaps the one before.
-TW_INLINE void convert_columns(char *to, int64_t stride, tw_matrix from, tw_dtype dtype, tw_dtype rounded) {
+// The source's columns are contiguous, and it has a vector of them or more. At a ragged end the
+// last square overlaps the one before.
+TW_INLINE void convert_columns(char *to, int64_t stride, tw_matrix from, tw_dtype dtype,
+                               tw_dtype rounded) {
     const int64_t bytes = dtype == TW_F16 || dtype == TW_BF16 ? 2 : 4;
     // As far along the columns, or else in those that come next.
-    int64_t ahead = from.rows * bytes > 8L * TW_CACHE_LINE ? 3L * TW_CACHE_LINE : 2L * TW_LANES * from.column_stride;
+    int64_t ahead = from.rows * bytes > 8L * TW_CACHE_LINE ? 3L * TW_CACHE_LINE
+                                                           : 2L * TW_LANES * from.column_stride;
     for (int64_t j = 0; j < from.columns; j += TW_LANES) {
         int64_t column = tw_min(j, from.columns - TW_LANES);
         for (int64_t i = 0; i < from.rows; i += TW_LANES) {
@@ -82,8 +90,10 @@ TW_INLINE void convert_columns(char *to, int64_t stride, tw_matrix from, tw_dtyp
     }
 }
 
-TW_INLINE void convert_as(char *to, int64_t stride, tw_matrix from, tw_dtype dtype, tw_dtype rounded) {
-    if (from.row_stride == tw_bytes(dtype) && from.column_stride != from.row_stride && from.rows >= TW_LANES && from.columns >= TW_LANES) {
+TW_INLINE void convert_as(char *to, int64_t stride, tw_matrix from, tw_dtype dtype,
+                          tw_dtype rounded) {
+    if (from.row_stride == tw_bytes(dtype) && from.column_stride != from.row_stride &&
+        from.rows >= TW_LANES && from.columns >= TW_LANES) {
         convert_columns(to, stride, from, dtype, rounded);
     } else {
         convert_rows(to, stride, from, dtype, rounded);
@@ -126,13 +136,16 @@ void tw_pack(const tw_matrix *to, const tw_factor *from) {
     part.rows = rows.end - rows.begin;
     part.columns = columns.end - columns.begin;
     // Clearing whole rows takes whole vectors, and the conversion then overwrites them.
-    for (int64_t row = 0; row < to->rows && (part.rows < to->rows || part.columns < to->columns); row++) {
+    for (int64_t row = 0; row < to->rows && (part.rows < to->rows || part.columns < to->columns);
+         row++) {
         if (row < rows.begin || row >= rows.end || part.columns < to->columns) {
             clear(to->data + row * to->row_stride, to->columns);
         }
     }
     if (part.rows > 0 && part.columns > 0) {
-        part.data += (from->row + rows.begin) * part.row_stride + (from->column + columns.begin) * part.column_stride;
-        convert(to->data + rows.begin * to->row_stride + 4 * columns.begin, to->row_stride, part, source, (tw_dtype)from->rounded);
+        part.data += (from->row + rows.begin) * part.row_stride +
+                     (from->column + columns.begin) * part.column_stride;
+        convert(to->data + rows.begin * to->row_stride + 4 * columns.begin, to->row_stride, part,
+                source, (tw_dtype)from->rounded);
     }
 }

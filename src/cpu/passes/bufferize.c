@@ -131,7 +131,9 @@ static tw_gemm_operand operand_in_memory(tw_rewriter *r, const tw_value *old) {
         return tw_operand_in(r, dense_array(r, old), as_it_is);
     }
     // Rounding costs less in the nest that makes the tile than in a pass of the gemm's.
-    if (form.rounded && tw_defined_by(tw_operand(load, 0), TW_OP_ALLOC) && tw_is_whole_alloc(load) && tw_same_shape(&form.tile->type, &old->type) && form.axes[TW_COLUMN_AXIS] == rank - 1) {
+    if (form.rounded && tw_defined_by(tw_operand(load, 0), TW_OP_ALLOC) &&
+        tw_is_whole_alloc(load) && tw_same_shape(&form.tile->type, &old->type) &&
+        form.axes[TW_COLUMN_AXIS] == rank - 1) {
         tw_value *wide = tw_cast(r, tw_mapped(r, old), TW_F32);
         tw_value *memory = tw_alloc(r, wide->type);
         tw_store_whole(r, memory, wide);
@@ -194,7 +196,8 @@ static void yield_tiles(tw_rewriter *r, const tw_op *yield, slot *const *slots) 
     }
 }
 
-static tw_block *bufferize_region(tw_rewriter *r, const tw_op *op, int region, slot *const *slots, const int *kept_until) {
+static tw_block *bufferize_region(tw_rewriter *r, const tw_op *op, int region, slot *const *slots,
+                                  const int *kept_until) {
     bufferizer *b = r->state;
     const tw_block *old = op->regions[region];
     tw_block *block = tw_open_region(r, op);
@@ -224,7 +227,8 @@ static slot *passed_through(const bufferizer *b, const tw_op *op, int index, slo
         for (int i = 0; i < index; i++) {
             s = taken[i] == s ? NULL : s;
         }
-        if (s && s->busy_until == b->plan.until[x->id] && s->busy_until < b->plan.timeline.end[op->id]) {
+        if (s && s->busy_until == b->plan.until[x->id] &&
+            s->busy_until < b->plan.timeline.end[op->id]) {
             return s;
         }
     }
@@ -242,7 +246,9 @@ static void bufferize_control(tw_rewriter *r, const tw_op *op) {
             int operand = initial ? op->operands.count - op->results.count + i : 0;
             slots[i] = passed_through(b, op, i, slots);
             kept_until[i] = slots[i] ? slots[i]->busy_until : 0;
-            slots[i] = slots[i] ? slots[i] : choose_slot(r, result, initial, tw_operand_time(&b->plan.timeline, op, operand));
+            slots[i] = slots[i] ? slots[i]
+                                : choose_slot(r, result, initial,
+                                              tw_operand_time(&b->plan.timeline, op, operand));
             if (initial) {
                 fill(r, slots[i], initial);
             }

@@ -62,14 +62,34 @@ static tw_value *assemble(tw_rewriter *r, tw_value *const *vectors, int count, c
     return result;
 }
 
+// The even or the odd lanes of a followed by b, where a vector has two halves of four lanes. Moves
+// across halves are slow, unless they take a whole one; and these two serve both kinds of lane.
+static tw_value *alternate_lanes(tw_rewriter *r, tw_value *a, tw_value *b, int first) {
+    int lanes[] = {0, 2, 8, 10, 4, 6, 12, 14};
+    for (int i = 0; i < TW_COUNT(lanes); i++) {
+        lanes[i] += first;
+    }
+    tw_value *low = tw_shuffle_lanes(r, a, b, (int[]){0, 1, 2, 3, 8, 9, 10, 11}, TW_COUNT(lanes));
+    tw_value *high =
+        tw_shuffle_lanes(r, a, b, (int[]){4, 5, 6, 7, 12, 13, 14, 15}, TW_COUNT(lanes));
+    return tw_shuffle_lanes(r, low, high, lanes, TW_COUNT(lanes));
+}
+
 // Nothing is read before the first or after the last element that it or a sibling needs.
 static tw_value *read_strided(tw_rewriter *r, const strided *s) {
     const coalescer *c = r->state;
     int64_t first = 0;
     int64_t last = 0;
+    strided base = *s; // siblings share it, so that the C compiler sees their reads to be the same
+    int64_t base_distance = 0;
     TW_FOR_EACH_OP (other, s->op->block) {
         int64_t distance = 0;
         if (is_sibling(r, s, other, &distance)) {
+            tw_value *offset = distance < first
+                                   ? tw_remake_element(r, tw_operand(other, 1), &(tw_point){0}, -1)
+                                   : NULL;
+            base.at.offset = offset ? offset : base.at.offset;
+            base_distance = offset ? distance : base_distance;
             first = tw_min(first, distance);
             last = tw_max(last, distance);
         }
@@ -81,7 +101,7 @@ static tw_value *read_strided(tw_rewriter *r, const strided *s) {
     int picks[TW_MAX_LANES];
     for (int v = 0; v < s->step; v++) {
         int64_t start = tw_min(first + (int64_t)v * c->lanes, last_start);
-        vectors[v] = tw_read_at(r, moved(r, s, start), zero);
+        vectors[v] = tw_read_at(r, moved(r, &base, start - base_distance), zero);
         for (int i = 0; i < c->lanes; i++) {
             if (i * s->step >= first + (int64_t)v * c->lanes) {
                 sources[i] = v;
@@ -89,7 +109,10 @@ static tw_value *read_strided(tw_rewriter *r, const strided *s) {
             }
         }
     }
-    return assemble(r, vectors, (int)s->step, sources, picks);
+    bool is_pair = s->step == 2 && last - first == 1;
+    return is_pair && s->bytes == 4 && c->lanes == 8
+               ? alternate_lanes(r, vectors[0], vectors[1], (int)-first)
+               : assemble(r, vectors, (int)s->step, sources, picks);
 }
 
 // The writes from this one on that together leave no gaps, if nothing between them touches their

@@ -6,7 +6,12 @@
 #include "passes/build.h"
 #include "passes/recompute.h"
 
-enum { LEAST_TILE_ELEMENTS = 16 << 10, BAND_ELEMENTS = 2 << 10, MAX_ACCESSES = 32, MAX_DEPTH = 128 };
+enum {
+    LEAST_TILE_ELEMENTS = 16 << 10,
+    BAND_ELEMENTS = 2 << 10,
+    MAX_ACCESSES = 32,
+    MAX_DEPTH = 128
+};
 
 // Ops in a row, of which only stores and scatters have effects.
 typedef struct {
@@ -40,11 +45,16 @@ static tw_value *band_of(tw_rewriter *r, const run *s, const tw_value *old, int 
 
 // The operands of an op on the band along this axis of its tile. While the run is only tried, they
 // are the old ones.
-static bool take_operands(tw_rewriter *r, const run *s, const tw_op *op, int axis, int depth, tw_op_spec *spec) {
-    int along = tw_only_rearranges(op) ? tw_operand_axis(op, axis) : op->opcode == TW_OP_REDUCE ? axis + (axis >= op->attrs[TW_ATTR_AXIS]) : axis;
+static bool take_operands(tw_rewriter *r, const run *s, const tw_op *op, int axis, int depth,
+                          tw_op_spec *spec) {
+    int along = tw_only_rearranges(op)       ? tw_operand_axis(op, axis)
+                : op->opcode == TW_OP_REDUCE ? axis + (axis >= op->attrs[TW_ATTR_AXIS])
+                                             : axis;
     for (int i = 0; i < op->operands.count; i++) {
         tw_value *old = tw_operand(op, i);
-        tw_value *x = tw_is_tile(&old->type) && along >= 0 ? band_of(r, s, old, along, depth + 1) : s->first ? tw_mapped(r, old) : old;
+        tw_value *x = tw_is_tile(&old->type) && along >= 0 ? band_of(r, s, old, along, depth + 1)
+                      : s->first                           ? tw_mapped(r, old)
+                                                           : old;
         if (!x) {
             return false;
         }
@@ -70,7 +80,8 @@ static bool keeps_rows_apart(const tw_rewriter *r, const run *s, const tw_op *op
     case TW_OP_SCAN:
         return op->attrs[TW_ATTR_AXIS] != axis;
     default:
-        return op->operands.count == 0 || op->opcode == TW_OP_REDUCE || tw_only_rearranges(op) || tw_is_elementwise(op->opcode);
+        return op->operands.count == 0 || op->opcode == TW_OP_REDUCE || tw_only_rearranges(op) ||
+               tw_is_elementwise(op->opcode);
     }
 }
 
@@ -91,9 +102,12 @@ static tw_value *band_of(tw_rewriter *r, const run *s, const tw_value *old, int 
         return NULL;
     }
     r->location = op->location;
-    tw_value *band = !s->first ? (tw_value *)old : tw_is_pure(op->opcode) ? tw_make(r, &spec) : tw_result(tw_emit(r, &spec));
+    tw_value *band = !s->first                ? (tw_value *)old
+                     : tw_is_pure(op->opcode) ? tw_make(r, &spec)
+                                              : tw_result(tw_emit(r, &spec));
     if (s->first && op->opcode == TW_OP_IOTA) {
-        band = tw_binary(r, TW_OP_ADD, band, tw_broadcast(r, tw_cast(r, s->first, old->type.dtype), band->type));
+        band = tw_binary(r, TW_OP_ADD, band,
+                         tw_broadcast(r, tw_cast(r, s->first, old->type.dtype), band->type));
     }
     return known->along[axis] = band;
 }
@@ -103,7 +117,8 @@ static bool is_turned(const tw_rewriter *r, const run *s, const tw_value *tile) 
     fuser *f = r->state;
     const bands *known = tw_table_at(r->context, &f->bands, tile->id, sizeof *known);
     bool is_other = false;
-    for (int axis = first_long_axis(&tile->type) + 1; known->of == s && axis < tile->type.rank; axis++) {
+    for (int axis = first_long_axis(&tile->type) + 1; known->of == s && axis < tile->type.rank;
+         axis++) {
         is_other |= known->along[axis] != NULL;
     }
     return is_other;
@@ -115,10 +130,12 @@ static bool has_hazard(const tw_rewriter *r, const run *s, const tw_op *write) {
     for (int i = 0; i < s->reads.count; i++) {
         const tw_op *read = s->reads.items[i];
         has |= tw_may_alias(r->from, tw_operand(read, 0), tw_operand(write, 0)) &&
-               !(tw_same_place(read, write) && read->id < write->id && !is_turned(r, s, tw_result(read)));
+               !(tw_same_place(read, write) && read->id < write->id &&
+                 !is_turned(r, s, tw_result(read)));
     }
     for (int i = 0; i < s->writes.count; i++) {
-        has |= s->writes.items[i] != write && tw_may_alias(r->from, tw_operand(s->writes.items[i], 0), tw_operand(write, 0));
+        has |= s->writes.items[i] != write &&
+               tw_may_alias(r->from, tw_operand(s->writes.items[i], 0), tw_operand(write, 0));
     }
     return has;
 }
@@ -128,7 +145,8 @@ static void note_reduction(run *s, const tw_op *reduction) {
     int axis = first_long_axis(tile);
     if (tw_elements(tile) > LEAST_TILE_ELEMENTS && axis < reduction->attrs[TW_ATTR_AXIS]) {
         s->rows = s->band_rows = tile->shape[axis];
-        while (s->band_rows % 2 == 0 && tw_elements(tile) / s->rows * s->band_rows > BAND_ELEMENTS) {
+        while (s->band_rows % 2 == 0 &&
+               tw_elements(tile) / s->rows * s->band_rows > BAND_ELEMENTS) {
             s->band_rows /= 2;
         }
     }
@@ -198,6 +216,8 @@ static void fuse_rows(tw_rewriter *r, const tw_op *op) {
 
 tw_function *tw_fuse_rows(const tw_function *function, const tw_machine_model *model) {
     (void)model;
-    fuser f = {tw_written_parameters(function), TW_NEW(function->context, run *, function->op_count), TW_NEW(function->context, bool, function->op_count)};
+    fuser f = {tw_written_parameters(function),
+               TW_NEW(function->context, run *, function->op_count),
+               TW_NEW(function->context, bool, function->op_count)};
     return tw_rewrite(tw_new_rewriter(function, fuse_rows, &f));
 }

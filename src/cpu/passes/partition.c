@@ -70,8 +70,10 @@ static void add_mask(tw_rewriter *r, plan *p, const tw_value *mask, bool truth, 
             tw_defined_by(c->leaf, TW_OP_CONST)) {
             continue;
         }
-        tw_value *is_true = c->everywhere ? c->everywhere : tw_binary(r, TW_OP_LE, tw_index(r, 0), c->margin.first);
-        tw_value *place = step ? tw_threshold(r, c->margin.first, step) : tw_select(r, is_true, p->top, tw_index(r, 0));
+        tw_value *is_true =
+            c->everywhere ? c->everywhere : tw_binary(r, TW_OP_LE, tw_index(r, 0), c->margin.first);
+        tw_value *place = step ? tw_threshold(r, c->margin.first, step)
+                               : tw_select(r, is_true, p->top, tw_index(r, 0));
         p->holds = tw_binary(r, TW_OP_AND, p->holds, c->margin.holds);
         end = step <= 0 ? bounded(r, TW_OP_MIN, end, place) : end;
         if (!narrows || is_among(&p->in[INTERIOR], earlier, c)) {
@@ -239,7 +241,8 @@ static tw_values emit_rest(tw_rewriter *r, const plan *p, tw_value *start, tw_va
 static tw_values emit_parts(tw_rewriter *r, const plan *p, bool is_short, tw_values carried) {
     tw_value *zero = tw_index(r, 0);
     tw_value *start = p->low ? in_vectors(r, p, p->low, true) : zero;
-    tw_value *end = tw_select(r, tw_binary(r, TW_OP_AND, p->holds, p->has_interior), in_vectors(r, p, p->high, false), zero);
+    tw_value *end = tw_select(r, tw_binary(r, TW_OP_AND, p->holds, p->has_interior),
+                              in_vectors(r, p, p->high, false), zero);
     if (p->loop->attrs[TW_ATTR_ORDERED]) {
         end = tw_select(r, tw_binary_with(r, TW_OP_EQ, start, 0), end, zero);
         start = zero;

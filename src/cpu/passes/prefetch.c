@@ -3,11 +3,12 @@
 // compute. It also tells each gemm where its result will be stored, so that the gemm can fetch
 // that.
 #include "analysis/alias.h"
+#include "analysis/linear.h"
 #include "cpu/passes/nest.h"
 #include "cpu/passes/passes.h"
 #include "passes/recompute.h"
 
-enum { MAX_STREAMS = 6, BYTES_AHEAD = 2048, LARGEST_TILE_BYTES = 64 << 10 };
+enum { MAX_STREAMS = 6, LINE_BYTES = 64, BYTES_AHEAD = 2048, LARGEST_TILE_BYTES = 64 << 10 };
 
 typedef struct {
     const tw_op *loops[TW_MAX_RANK];
@@ -62,15 +63,30 @@ static const tw_op *find_host(const tw_rewriter *r, const tw_block *block) {
     return host;
 }
 
-// Whether the op goes along a row of an argument.
-static bool is_stream(const tw_rewriter *r, const tw_op *op) {
+// Whether the op goes along a row of an argument, by no more than so many elements a step.
+static bool is_stream(const tw_rewriter *r, const tw_op *op, int64_t elements) {
     const prefetcher *p = r->state;
     if (!r->live.ops[op->id] || (op->opcode != TW_OP_READ && op->opcode != TW_OP_WRITE) ||
         tw_defined_by(tw_root_array(tw_operand(op, 0)), TW_OP_ALLOC)) {
         return false;
     }
     tw_step step = tw_step_with(&p->indices, tw_operand(op, 1), tw_loop_index(op->block->owner));
-    return tw_is_certain(step) && step.amount == tw_bytes(tw_operand(op, 0)->type.dtype);
+    return tw_is_certain(step) && step.amount > 0 &&
+           step.amount <= elements * tw_bytes(tw_operand(op, 0)->type.dtype);
+}
+
+// Whether an op before it goes through the same cache lines.
+static bool has_earlier_neighbour(const prefetcher *p, const tw_op *access) {
+    bool has = false;
+    for (const tw_op *op = access->block->first; op != access && !has; op = op->next) {
+        int64_t distance = 0;
+        has =
+            (op->opcode == TW_OP_READ || op->opcode == TW_OP_WRITE) &&
+            tw_operand(op, 0) == tw_operand(access, 0) &&
+            tw_find_difference(&p->indices, tw_operand(op, 1), tw_operand(access, 1), &distance) &&
+            distance > -LINE_BYTES && distance < LINE_BYTES;
+    }
+    return has;
 }
 
 static int last_index(const tw_op *loop) {
@@ -188,7 +204,7 @@ static void fetch_in_host(tw_rewriter *r, const tw_block *body) {
         }
         for (const tw_op *access = is_alike ? body_of(&own)->first : NULL; access;
              access = access->next) {
-            if (is_stream(r, access)) {
+            if (is_stream(r, access, TW_MOST_INTERLEAVED) && !has_earlier_neighbour(p, access)) {
                 fetch_for(r, &host, &own, access, &done);
             }
         }
@@ -206,7 +222,7 @@ static const tw_op *find_output(const tw_rewriter *r, const tw_op *gemm) {
                         n.extents[1] == c->shape[1];
         for (const tw_op *write = is_alike ? body_of(&n)->first : NULL; write;
              write = write->next) {
-            if (write->opcode == TW_OP_WRITE && is_stream(r, write)) {
+            if (write->opcode == TW_OP_WRITE && is_stream(r, write, 1)) {
                 return write;
             }
         }

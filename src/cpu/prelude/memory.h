@@ -9,7 +9,9 @@
 
 // gcc moves a vector that is wider than a register through the stack, unless it goes in halves.
 TW_INLINE vu64 tw_read_64(const char *from) {
-    return (vu64)(tw_i64_halves){.half = {TW_UNALIGNED(hi64, from), TW_UNALIGNED(hi64, from + sizeof(hi64))}}.whole;
+    return (vu64)(tw_i64_halves){
+        .half = {TW_UNALIGNED(hi64, from), TW_UNALIGNED(hi64, from + sizeof(hi64))}}
+        .whole;
 }
 
 // NOLINTBEGIN(readability-non-const-parameter): it misses the writes
@@ -23,36 +25,37 @@ TW_INLINE void tw_write_64(char *to, vu64 x) {
 // memory, and need no more alignment than NumPy's arrays have.
 #if defined(__x86_64__) && TW_LANES > 4
 typedef u32 tw_piece __attribute__((vector_size(16)));
-#define TW_STREAM_PIECE(instruction, to, x) __asm__(instruction : "=m"(TW_UNALIGNED(tw_piece, to)) : "x"(x))
-#define TW_STREAM_REGISTER(to, x, bytes) \
+#define TW_STREAM_PIECE(instruction, to, x) \
+    __asm__(instruction : "=m"(TW_UNALIGNED(tw_piece, to)) : "x"(x))
+#define TW_STREAM_REGISTER(to, x, bytes)        \
     TW_STREAM_PIECE("vmovntps %x1, %0", to, x); \
-    TW_STREAM_UPPER(1, to, x, bytes); \
-    TW_STREAM_UPPER(2, to, x, bytes); \
+    TW_STREAM_UPPER(1, to, x, bytes);           \
+    TW_STREAM_UPPER(2, to, x, bytes);           \
     TW_STREAM_UPPER(3, to, x, bytes)
 #if TW_LANES == 8
 #define TW_EXTRACT(n) "vextractf128 $" #n ", %t1, %0"
 #else
 #define TW_EXTRACT(n) "vextractf32x4 $" #n ", %g1, %0"
 #endif
-#define TW_STREAM_UPPER(n, to, x, bytes) \
-    if ((bytes) > 16 * (n)) { \
-        tw_piece upper; \
-        __asm__(TW_EXTRACT(n) : "=x"(upper) : "x"(x)); \
+#define TW_STREAM_UPPER(n, to, x, bytes)                             \
+    if ((bytes) > 16 * (n)) {                                        \
+        tw_piece upper;                                              \
+        __asm__(TW_EXTRACT(n) : "=x"(upper) : "x"(x));               \
         TW_STREAM_PIECE("vmovntps %1, %0", (to) + 16L * (n), upper); \
     }
-#define TW_STREAM(bits) \
+#define TW_STREAM(bits)                                                \
     TW_INLINE void tw_stream_##bits(char *to, vu##bits x, int asked) { \
-        if (__builtin_expect(asked, 0) && (uintptr_t)to % 16 == 0) { \
-            TW_STREAM_REGISTER(to, x, sizeof x) \
-        } else { \
-            TW_UNALIGNED(vu##bits, to) = x; \
-        } \
+        if (__builtin_expect(asked, 0) && (uintptr_t)to % 16 == 0) {   \
+            TW_STREAM_REGISTER(to, x, sizeof x)                        \
+        } else {                                                       \
+            TW_UNALIGNED(vu##bits, to) = x;                            \
+        }                                                              \
     }
 #else
-#define TW_STREAM(bits) \
+#define TW_STREAM(bits)                                                \
     TW_INLINE void tw_stream_##bits(char *to, vu##bits x, int asked) { \
-        (void)asked; \
-        TW_UNALIGNED(vu##bits, to) = x; \
+        (void)asked;                                                   \
+        TW_UNALIGNED(vu##bits, to) = x;                                \
     }
 #endif
 TW_STREAM(16)

@@ -10,23 +10,29 @@ TW_INLINE int64_t size_of(tw_dtype dtype) {
     return dtype == TW_F32 || dtype == TW_I32 ? 4 : 8;
 }
 
-// The mirror of the element, or NULL. It notes that so many bytes from there on will have sums.
-TW_INLINE char *mirror_of(tw_private_sums *own, uintptr_t address, uintptr_t bytes,
-                          tw_dtype dtype) {
-    uintptr_t place = address % TW_SUM_PAGE_BYTES;
-    uintptr_t number = address / TW_SUM_PAGE_BYTES % TW_SUM_PAGES;
-    tw_sum_page *page = &own->pages[number];
-    uintptr_t tag = address - place + dtype;
-    if (__builtin_expect(page->tag != tag, 0)) {
-        if (page->tag) {
-            return NULL;
-        }
-        page->tag = tag;
+static __attribute__((noinline)) bool claim_page(tw_private_sums *own, uintptr_t number,
+                                                 uintptr_t tag) {
+    if (!own->tags[number]) {
+        own->tags[number] = tag;
         own->used[own->used_count++] = (uint16_t)number;
     }
-    page->lines |= (UINT64_C(2) << (place + bytes - 1) / TW_CACHE_LINE) -
-                   (UINT64_C(1) << place / TW_CACHE_LINE);
-    return own->sums[number] + place;
+    return own->tags[number] == tag;
+}
+
+TW_INLINE uintptr_t tag_of(uintptr_t address, tw_dtype dtype) {
+    return address - address % TW_SUM_PAGE_BYTES + dtype;
+}
+
+// The mirror of the element, or NULL.
+TW_INLINE char *mirror_of(tw_private_sums *own, uintptr_t address, tw_dtype dtype) {
+    uintptr_t place = address % TW_SUM_BYTES;
+    uintptr_t tag = tag_of(address, dtype);
+    if (__builtin_expect(own->tags[place / TW_SUM_PAGE_BYTES] != tag, 0) &&
+        !claim_page(own, place / TW_SUM_PAGE_BYTES, tag)) {
+        return NULL;
+    }
+    own->is_dirty[place / TW_SUM_LINE_BYTES] = true;
+    return own->sums + place;
 }
 
 #define ADD_TO_MIRROR(type, negated, at, x)                                                 \
@@ -54,66 +60,74 @@ TW_INLINE void fetch_later_row(tw_private_sums *own, uintptr_t address, uintptr_
         own->row = address;
     }
     own->next = address + bytes;
-    tw_prefetch_near((uintptr_t)own->sums + (address + ROWS_AHEAD * own->row_stride) % sizeof own->sums);
+    tw_prefetch_near((uintptr_t)own->sums +
+                     (address + ROWS_AHEAD * own->row_stride) % sizeof own->sums);
 }
 
-// Where each lane's element is mirrored, if that is all in one page.
-TW_INLINE bool add_within_page(tw_private_sums *own, const tw_atomic_sum *sum, tw_dtype dtype) {
-    const int64_t bytes = size_of(dtype);
-    uintptr_t first = (uintptr_t)sum->data + (uintptr_t)(sum->offsets ? *sum->offsets : 0);
-    uintptr_t page = first - first % TW_SUM_PAGE_BYTES;
-    if (!sum->offsets) {
-        fetch_later_row(own, first, TW_LANES * (uintptr_t)bytes);
-        char *mirror = first - page <= TW_SUM_PAGE_BYTES - TW_LANES * (uintptr_t)bytes
-                           ? mirror_of(own, first, TW_LANES * (uintptr_t)bytes, dtype)
-                           : NULL;
-        if (mirror && dtype == TW_F32) {
-            ADD_TO_MIRROR(vf32, 1, mirror, sum->values);
-        } else if (mirror && dtype == TW_I32) {
-            ADD_TO_MIRROR(vu32, 0, mirror, sum->values);
-        } else {
-            for (int64_t lane = 0; mirror && lane < TW_LANES; lane++) {
-                add_element(mirror + lane * bytes, sum->values + lane * bytes, dtype);
-            }
-        }
-        return mirror != NULL;
+// False unless the elements are all in one page that can be mirrored.
+TW_INLINE bool add_adjacent(tw_private_sums *own, const tw_atomic_sum *sum, tw_dtype dtype) {
+    const uintptr_t bytes = (uintptr_t)size_of(dtype);
+    uintptr_t first = (uintptr_t)sum->data;
+    uintptr_t last = first + (TW_LANES - 1) * bytes;
+    fetch_later_row(own, first, TW_LANES * bytes);
+    char *mirror = (first ^ last) < TW_SUM_PAGE_BYTES ? mirror_of(own, first, dtype) : NULL;
+    if (!mirror) {
+        return false;
     }
-    uintptr_t shift = (uintptr_t)sum->data - page;
-    hu64 places = (TW_UNALIGNED(hu64, sum->offsets) + shift) |
-                  (TW_UNALIGNED(hu64, sum->offsets + TW_LANES / 2) + shift);
-    char *mirror = tw_all((vi32)(places / TW_SUM_PAGE_BYTES) == 0)
-                       ? mirror_of(own, page, TW_SUM_PAGE_BYTES, dtype)
-                       : NULL;
-    if (mirror) {
-        const int64_t *offsets = sum->offsets;
-        const char *values = sum->values;
-        TW_UNROLL
-        for (int64_t lane = 0; lane < TW_LANES; lane++) {
-            add_element(mirror + ((uintptr_t)offsets[lane] + shift), values + lane * bytes, dtype);
+    own->is_dirty[last % TW_SUM_BYTES / TW_SUM_LINE_BYTES] = true;
+    own->is_dirty[(first + TW_LANES / 2 * bytes) % TW_SUM_BYTES / TW_SUM_LINE_BYTES] = true;
+    if (dtype == TW_F32) {
+        ADD_TO_MIRROR(vf32, 1, mirror, sum->values);
+    } else if (dtype == TW_I32) {
+        ADD_TO_MIRROR(vu32, 0, mirror, sum->values);
+    } else {
+        for (uintptr_t lane = 0; lane < TW_LANES; lane++) {
+            add_element(mirror + lane * bytes, sum->values + lane * bytes, dtype);
         }
     }
-    return mirror != NULL;
+    return true;
+}
+
+// False unless each element's page is mirrored already. All the addresses are found before anything
+// is written, since a load may have to wait for the stores before it.
+TW_INLINE bool add_scattered(tw_private_sums *own, const tw_atomic_sum *sum, tw_dtype dtype) {
+    const char *values = sum->values;
+    uintptr_t places[TW_LANES];
+    uintptr_t strays = 0;
+    TW_UNROLL
+    TW_EACH_LANE(lane) {
+        uintptr_t address = (uintptr_t)sum->data + (uintptr_t)sum->offsets[lane];
+        places[lane] = address % TW_SUM_BYTES;
+        strays |= own->tags[places[lane] / TW_SUM_PAGE_BYTES] ^ tag_of(address, dtype);
+    }
+    if (strays) {
+        return false;
+    }
+    TW_UNROLL
+    TW_EACH_LANE(lane) {
+        add_element(own->sums + places[lane], values + lane * size_of(dtype), dtype);
+        own->is_dirty[places[lane] / TW_SUM_LINE_BYTES] = true;
+    }
+    return true;
 }
 
 TW_INLINE void add_as(tw_private_sums *own, const tw_atomic_sum *sum, tw_dtype dtype) {
-    const int64_t bytes = size_of(dtype);
-    if (sum->lanes == ALL_LANES && add_within_page(own, sum, dtype)) {
+    if (sum->lanes == ALL_LANES &&
+        (sum->offsets ? add_scattered(own, sum, dtype) : add_adjacent(own, sum, dtype))) {
         return;
     }
-    tw_atomic_sum rest = *sum;
-    rest.lanes = 0;
+    unsigned rest = 0;
     for (unsigned lanes = sum->lanes; lanes; lanes &= lanes - 1) {
         int lane = __builtin_ctz(lanes);
-        uintptr_t address =
-            (uintptr_t)sum->data + (uintptr_t)(sum->offsets ? sum->offsets[lane] : lane * bytes);
-        char *mirror = mirror_of(own, address, 1, dtype);
+        int64_t offset = sum->offsets ? sum->offsets[lane] : lane * size_of(dtype);
+        char *mirror = mirror_of(own, (uintptr_t)sum->data + (uintptr_t)offset, dtype);
         if (mirror) {
-            add_element(mirror, sum->values + lane * bytes, dtype);
+            add_element(mirror, sum->values + lane * size_of(dtype), dtype);
         }
-        rest.lanes |= mirror ? 0 : 1U << lane;
+        rest |= mirror ? 0 : 1U << lane;
     }
-    if (rest.lanes) {
-        tw_add_atomically(&rest);
+    if (rest) {
+        tw_add_atomically(&(tw_atomic_sum){sum->data, sum->offsets, sum->values, rest, sum->dtype});
     }
 }
 
@@ -159,16 +173,18 @@ static void settle_vector(char *data, char *mirror, tw_dtype dtype) {
 void tw_settle_sums(tw_worker *worker) {
     tw_private_sums *own = worker->sums;
     for (int i = 0; i < own->used_count; i++) {
-        tw_sum_page *page = &own->pages[own->used[i]];
-        tw_dtype dtype = (tw_dtype)(page->tag % TW_SUM_PAGE_BYTES);
-        char *data = (char *)(page->tag - dtype); // NOLINT(performance-no-int-to-ptr)
-        for (; page->lines; page->lines &= page->lines - 1) {
-            int start = __builtin_ctzll(page->lines) * TW_CACHE_LINE;
-            for (int at = start; at < start + TW_CACHE_LINE; at += TW_VECTOR_BYTES) {
-                settle_vector(data + at, own->sums[own->used[i]] + at, dtype);
+        uintptr_t *tag = &own->tags[own->used[i]];
+        tw_dtype dtype = (tw_dtype)(*tag % TW_SUM_PAGE_BYTES);
+        char *data = (char *)(*tag - dtype); // NOLINT(performance-no-int-to-ptr)
+        int start = own->used[i] * TW_SUM_PAGE_BYTES;
+        for (int line = 0; line < TW_SUM_PAGE_BYTES; line += TW_SUM_LINE_BYTES) {
+            uint8_t *is_dirty = &own->is_dirty[(start + line) / TW_SUM_LINE_BYTES];
+            for (int at = line; *is_dirty && at < line + TW_SUM_LINE_BYTES; at += TW_VECTOR_BYTES) {
+                settle_vector(data + at, own->sums + start + at, dtype);
             }
+            *is_dirty = false;
         }
-        page->tag = 0;
+        *tag = 0;
     }
     own->used_count = 0;
 }

@@ -11,7 +11,8 @@ TW_FOR_ANY_PROCESSOR static bool is_supported(void) {
 
 const tw_isa TW_SUFFIXED(tw_isa, TW_ISA) = {
     TW_ISA_NAME,
-    is_supported, TW_LANES,
+    is_supported,
+    TW_LANES,
     TW_ISA_FLAGS,
     prelude,
     {tw_copy, tw_gemm, tw_add_atomically, tw_add_later, tw_settle_sums, &tw_maths},

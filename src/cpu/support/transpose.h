@@ -27,7 +27,8 @@ TW_INLINE void tw_transpose(vi32 rows[TW_LANES]) {
     TW_UNROLL
     for (vi32 *four = rows; four < rows + TW_LANES; four += 4) {
         vi32 low[] = {tw_shuffle(four[0], four[1], singles), tw_shuffle(four[2], four[3], singles)};
-        vi32 high[] = {tw_shuffle(four[0], four[1], singles + 2), tw_shuffle(four[2], four[3], singles + 2)};
+        vi32 high[] = {tw_shuffle(four[0], four[1], singles + 2),
+                       tw_shuffle(four[2], four[3], singles + 2)};
         four[0] = tw_shuffle(low[0], low[1], pairs);
         four[1] = tw_shuffle(low[0], low[1], pairs + 2);
         four[2] = tw_shuffle(high[0], high[1], pairs);

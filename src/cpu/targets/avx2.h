@@ -4,4 +4,10 @@
 
 #define TW_IS_SUPPORTED TW_SUPPORTS_AVX2
 
-enum { TW_NR_VECTORS = 2, TW_MR = 6, TW_B_BLOCK_BYTES = 128 << 10, TW_B_STEPS_AHEAD = 8, TW_UNROLLS_K = 1 };
+enum {
+    TW_NR_VECTORS = 2,
+    TW_MR = 6,
+    TW_B_BLOCK_BYTES = 128 << 10,
+    TW_B_STEPS_AHEAD = 8,
+    TW_UNROLLS_K = 1
+};

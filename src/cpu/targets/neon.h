@@ -5,7 +5,13 @@
 
 #define TW_IS_SUPPORTED 1
 
-enum { TW_NR_VECTORS = 4, TW_MR = 6, TW_B_BLOCK_BYTES = 128 << 10, TW_B_STEPS_AHEAD = 8, TW_UNROLLS_K = 0 };
+enum {
+    TW_NR_VECTORS = 4,
+    TW_MR = 6,
+    TW_B_BLOCK_BYTES = 128 << 10,
+    TW_B_STEPS_AHEAD = 8,
+    TW_UNROLLS_K = 0
+};
 
 #define TW_ARM_SUM(text, sums, a, b) __asm__ volatile(text : "+w"(sums) : "w"(a), "w"(b))
 
@@ -15,4 +21,5 @@ enum { TW_NR_VECTORS = 4, TW_MR = 6, TW_B_BLOCK_BYTES = 128 << 10, TW_B_STEPS_AH
 #define TW_HAS_BF16_DOT 0
 #define TW_HAS_BYTE_DOT (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
 #define TW_DOT_BYTE_A TW_I8
-#define TW_SUM_FOUR_BYTES(sums, a, b) TW_ARM_SUM(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b", sums, a, b)
+#define TW_SUM_FOUR_BYTES(sums, a, b) \
+    TW_ARM_SUM(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b", sums, a, b)

@@ -3,7 +3,13 @@
 
 #define TW_IS_SUPPORTED 1
 
-enum { TW_NR_VECTORS = 2, TW_MR = 6, TW_B_BLOCK_BYTES = 128 << 10, TW_B_STEPS_AHEAD = 8, TW_UNROLLS_K = 0 };
+enum {
+    TW_NR_VECTORS = 2,
+    TW_MR = 6,
+    TW_B_BLOCK_BYTES = 128 << 10,
+    TW_B_STEPS_AHEAD = 8,
+    TW_UNROLLS_K = 0
+};
 
 // With these, tests reach the packing for both dot products on any machine.
 #define TW_HAS_BF16_DOT 0

@@ -131,6 +131,7 @@ class Spellings:
     def rows(self):
         """Masks, reductions and scans along the rows of a tile, or across them."""
         shape = self.pick((1, 64), (1, 512), (2, 256), (8, 32), (16, 128), (32, 2), (64, 4))
+        shape = (64, 512) if self.rng.random() < 0.15 else shape
         dtype = self.pick("float32", "float32", "bfloat16", "int32", "int8", "float64")
         work = dtype if dtype in ("int32", "float64") else "float32"
         self.lines.append(
