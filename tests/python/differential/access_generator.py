@@ -185,7 +185,7 @@ class Spellings:
             f"for k in range({self.number(2)}):",
             f"    scores = q @ {keys}",
             "    best = ct.maximum(best, ct.max(scores, 1, keepdims=True))",
-            f"    scores = scores - {self.pick('best', 'best', 'ct.min(scores, 0, keepdims=True)')}",
+            f"    scores -= {self.pick('best', 'best', 'ct.min(scores, 0, keepdims=True)')}",
             f"    total = ct.mma(scores, {values}, total + best)",
         ]
         self.write("total + 0", "float32", (m, n), picks)
@@ -206,7 +206,7 @@ class Spellings:
             self.lines.append(f"ct.scatter({target}, ({rows}, at + {i}), x{i} - x{(i + 1) % step})")
 
     def sums(self):
-        """Atomic sums by all blocks, along rows or into bins, over one page of memory or several."""
+        """Atomic sums by all blocks, along rows or into bins."""
         shape = self.pick((1, 64), (4, 32), (16, 128))
         dtype = self.pick("float32", "int32", "int64", "float64")
         size = (self.ragged(shape[0]), self.ragged(shape[1]))
