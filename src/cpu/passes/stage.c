@@ -147,14 +147,13 @@ static void stage(tw_rewriter *r, const tw_op *op) {
         tw_clone(r, op);
         return;
     }
-    if (is_transposed(&s) && !tw_defined_by(tw_root_array(s.array), TW_OP_ALLOC)) {
-        tw_remark(r, "the tile's rows are not contiguous in %s, so it goes through a copy",
-                  tw_array_name(r, tw_operand(op, 0)));
-    }
     tw_value *fits = fits_in_place(&s);
     if (!tw_is_zero(fits)) {
         stage_unless(&s, fits);
         return;
+    }
+    if (!tw_defined_by(tw_root_array(s.array), TW_OP_ALLOC)) {
+        tw_remark(r, "the tile's rows are not contiguous in %s, so it goes through a copy", tw_array_name(r, tw_operand(op, 0)));
     }
     tw_value *scratch = open_scratch(&s);
     access_window(&s, scratch);

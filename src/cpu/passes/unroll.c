@@ -3,7 +3,7 @@
 #include "cpu/passes/passes.h"
 
 // A costlier body hides that latency by itself.
-enum { COPIES = 4, GREATEST_COST = 24 };
+enum { COPIES = 4, GREATEST_COST = 12 };
 
 typedef struct {
     tw_indices indices;

@@ -20,10 +20,10 @@ def product(a, b, out):
 
 
 @ct.kernel
-def every_other(x, out, steps):
+def shuffled(x, out, steps):
     for step in range(steps):
         index = (ct.bid(0) * steps + step) * 256 + ct.arange(256, dtype=ct.int32)
-        ct.scatter(out, index, ct.gather(x, 2 * index) + 1)
+        ct.scatter(out, index, ct.gather(x, index ^ 5) + 1)
 
 
 @pypto.frontend.jit
@@ -55,16 +55,16 @@ def test_counts_are_those_of_the_algorithm():
 
 
 def test_scattered_gather_and_too_few_blocks():
-    x, out = np.ones(2**21, "f"), np.zeros(2**20, "f")
+    x, out = np.ones(2**20, "f"), np.zeros(2**20, "f")
     with tilewright.profile() as profile:
-        ct.launch(None, (1,), every_other, (x, out, 4096))
-    kernel = profile.kernels["every_other"]
+        ct.launch(None, (1,), shuffled, (x, out, 4096))
+    kernel = profile.kernels["shuffled"]
     assert (kernel.operations, kernel.bytes) == (out.size, 2 * out.nbytes)
     gather, blocks = kernel.remarks
     assert "gather is not contiguous in x" in gather.text
-    assert gather.line == line_of(__file__, "2 * index")
+    assert gather.line == line_of(__file__, "index ^ 5")
     assert "too few blocks: 1 " in blocks.text
-    assert all(part in str(profile) for part in ["GFLOP/s", "This machine reaches", "2 * index"])
+    assert all(part in str(profile) for part in ["GFLOP/s", "This machine reaches", "index ^ 5"])
 
 
 def test_serial_loop_and_trace(tmp_path):
