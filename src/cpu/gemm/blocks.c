@@ -14,6 +14,10 @@ enum {
     HALF_RUN = 32,
     BAND_ROWS = 48,      // of A transposed at once: whole strips, and whole squares
     STREAMED_LANES = 16, // a core's prefetcher follows this many rows of B well
+    // Several strips read a streamed block, so it is packed: rows that are a power of two apart
+    // would evict each other.
+    SHARED_LANES = 32,
+    SHARED_ROW_BYTES = 2048,
 };
 
 _Static_assert(BLOCK_BYTES + 2 * BLOCK_ROW_BYTES <= TW_PANEL_BUFFER_BYTES &&
@@ -32,6 +36,8 @@ static bool is_turned(const tw_factor *f) {
 // last ones, in the last block, its own rows of the output.
 typedef struct {
     int64_t panels_for_a, a_step, output_step;
+    // While B streams, they take its next block instead, as many rows at a time as they are high.
+    int64_t rows_of_b;
 } lookahead;
 
 // `turns` is how often the micro-kernel prefetches in one panel.
@@ -93,6 +99,16 @@ static int64_t place_a(const tw_blocking *p, const tw_factor *a, int64_t rows, i
     return rows;
 }
 
+static void aim_at_next_block(const tw_blocking *p, lookahead *l, int64_t panel, tw_strip *strip) {
+    const tw_factor *b = &p->whole->b;
+    uintptr_t start = tw_address_in(b, p->k + p->depth + l->rows_of_b - strip->rows, p->column);
+    if (panel == 0 || strip->ahead.a - start >= (uintptr_t)(p->width * b->matrix.column_stride)) {
+        aim(&strip->ahead, tw_address_in(b, p->k + p->depth + l->rows_of_b, p->column),
+            b->matrix.row_stride, l->rows_of_b < p->depth ? TW_CACHE_LINE : 0);
+        l->rows_of_b += strip->rows;
+    }
+}
+
 static void multiply_tiny_strip(const tw_block_of_b *b, int64_t row_bytes, tw_strip strip) {
     strip.lane = TW_TWO_TINY_BF16;
     for (int64_t at = 0; at < row_bytes; at += TW_VECTOR_BYTES, strip.c += TW_VECTOR_BYTES) {
@@ -102,7 +118,7 @@ static void multiply_tiny_strip(const tw_block_of_b *b, int64_t row_bytes, tw_st
     }
 }
 
-static void multiply_strip(const tw_blocking *p, const tw_block_of_b *b, const lookahead *l,
+static void multiply_strip(const tw_blocking *p, const tw_block_of_b *b, lookahead *l,
                            const tw_matrix *c, int64_t row, tw_strip *strip) {
     const tw_destination *output = &p->whole->output;
     aim(&strip->ahead, next_row_of_a(p, row + strip->rows), p->whole->a.matrix.row_stride,
@@ -117,7 +133,9 @@ static void multiply_strip(const tw_blocking *p, const tw_block_of_b *b, const l
     }
     for (int64_t i = 0, left = c->columns * c->column_stride; left > 0;
          i++, left -= TW_PANEL_BYTES) {
-        if (i == l->panels_for_a) {
+        if (p->streams && p->is_shared) {
+            aim_at_next_block(p, l, i, strip);
+        } else if (i == l->panels_for_a) {
             aim(&strip->ahead, tw_destination_at(output, row, p->column), output->row_stride,
                 l->output_step);
         }
@@ -179,7 +197,10 @@ static void choose_block(tw_blocking *p) {
     if (p->streams) {
         // A ragged end would have the whole block packed, so it is a block of its own.
         int64_t inside = tw_clip(whole->b.column, whole->c.columns, whole->b.matrix.columns).end;
-        p->width = tw_min(tw_max(inside / TW_LANES, 1) * TW_LANES, TW_STREAMED_ROW_BYTES / bytes);
+        p->is_shared = whole->a.matrix.rows > TW_MR;
+        p->width = tw_min(tw_max(inside / TW_LANES, 1) * TW_LANES,
+                          (p->is_shared ? SHARED_ROW_BYTES : TW_STREAMED_ROW_BYTES) / bytes);
+        lanes = p->is_shared ? SHARED_LANES : lanes;
     } else {
         // The depth does not depend on the tile, so neither does the rounding.
         int64_t row_bytes = tw_packs_a(whole) ? 2 * BLOCK_ROW_BYTES : BLOCK_ROW_BYTES;

@@ -12,6 +12,7 @@ typedef struct {
     tw_lane lane;
     uint32_t flip; // of A
     bool streams;
+    bool is_shared;       // a streamed block serves several strips
     int64_t width, depth; // of a block, in elements
     int64_t column, k;    // where the present one starts
 } tw_blocking;

@@ -2,7 +2,8 @@
 #include "cpu/gemm/flushing.h"
 #include "cpu/gemm/thin.h"
 
-enum { DOT_ROWS = TW_REGISTERS / 8 };
+// The sums of so many rows, those rows and one of B fill the registers, or half of 32.
+enum { DOT_ROWS = TW_REGISTERS == 16 ? 3 : 4 };
 
 // What to fetch of the stream of B during each step along the depth.
 typedef struct {

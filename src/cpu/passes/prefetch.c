@@ -180,12 +180,14 @@ static void fetch_for(tw_rewriter *r, const nest *host, const nest *own, const t
 
 // The tile that a copy transposes between an argument and scratch memory: its axis that is
 // contiguous in the argument, and its other long one.
-static bool find_turned_axes(tw_rewriter *r, const tw_op *copy, int side, tw_value *array, int axes[2]) {
+static bool find_turned_axes(tw_rewriter *r, const tw_op *copy, int side, tw_value *array,
+                             int axes[2]) {
     const tw_type *tile = &tw_operand(copy, !side)->type;
     axes[0] = axes[1] = -1;
     for (int axis = 0; axis < tile->rank; axis++) {
         int64_t stride = 0;
-        bool is_contiguous = tw_is_integer(tw_stride(r, array, axis), &stride) && stride == tw_bytes(tile->dtype);
+        bool is_contiguous =
+            tw_is_integer(tw_stride(r, array, axis), &stride) && stride == tw_bytes(tile->dtype);
         if (tile->shape[axis] > 1 && axes[!is_contiguous] >= 0) {
             return false;
         }
@@ -194,12 +196,15 @@ static bool find_turned_axes(tw_rewriter *r, const tw_op *copy, int side, tw_val
     return axes[0] >= 0 && axes[1] >= 0;
 }
 
-// Goes through the next tile of a copy in the order of its memory, as the host goes through its own.
+// Goes through the next tile of a copy in the order of its memory, as the host goes through its
+// own.
 static void fetch_for_copy(tw_rewriter *r, const nest *host, const tw_op *copy) {
     int side = tw_defined_by(tw_operand(copy, 0), TW_OP_ALLOC) != NULL; // of the argument
     const tw_op *scratch = tw_defined_by(tw_operand(copy, !side), TW_OP_ALLOC);
-    if (!scratch || scratch->operands.count > 0 || tw_elements(&tw_result(scratch)->type) != host->elements ||
-        tw_alloc_bytes(scratch) > LARGEST_TILE_BYTES || tw_defined_by(tw_root_array(tw_operand(copy, side)), TW_OP_ALLOC)) {
+    if (!scratch || scratch->operands.count > 0 ||
+        tw_elements(&tw_result(scratch)->type) != host->elements ||
+        tw_alloc_bytes(scratch) > LARGEST_TILE_BYTES ||
+        tw_defined_by(tw_root_array(tw_operand(copy, side)), TW_OP_ALLOC)) {
         return;
     }
     tw_point later = iteration_after(r, copy->block->owner, 1);
@@ -218,12 +223,15 @@ static void fetch_for_copy(tw_rewriter *r, const nest *host, const tw_op *copy) 
     }
     tw_value *passed = tw_index(r, 0);
     for (int axis = 0; axis < host->rank; axis++) {
-        passed = tw_binary(r, TW_OP_ADD, tw_binary_with(r, TW_OP_MUL, passed, host->extents[axis]), tw_mapped(r, tw_loop_index(host->loops[axis])));
+        passed = tw_binary(r, TW_OP_ADD, tw_binary_with(r, TW_OP_MUL, passed, host->extents[axis]),
+                           tw_mapped(r, tw_loop_index(host->loops[axis])));
     }
     int64_t length = tw_result(scratch)->type.shape[axes[0]];
     tw_value *row = tw_binary_with(r, TW_OP_DIV, passed, length);
     offset = tw_advance(r, offset, row, array, axes[1]);
-    offset = tw_advance(r, offset, tw_binary(r, TW_OP_SUB, passed, tw_binary_with(r, TW_OP_MUL, row, length)), array, axes[0]);
+    offset = tw_advance(r, offset,
+                        tw_binary(r, TW_OP_SUB, passed, tw_binary_with(r, TW_OP_MUL, row, length)),
+                        array, axes[0]);
     tw_emit(r, &(tw_op_spec){TW_OP_PREFETCH, .operands = TW_VALUES(array, offset)});
 }
 

@@ -153,7 +153,8 @@ static void stage(tw_rewriter *r, const tw_op *op) {
         return;
     }
     if (!tw_defined_by(tw_root_array(s.array), TW_OP_ALLOC)) {
-        tw_remark(r, "the tile's rows are not contiguous in %s, so it goes through a copy", tw_array_name(r, tw_operand(op, 0)));
+        tw_remark(r, "the tile's rows are not contiguous in %s, so it goes through a copy",
+                  tw_array_name(r, tw_operand(op, 0)));
     }
     tw_value *scratch = open_scratch(&s);
     access_window(&s, scratch);
