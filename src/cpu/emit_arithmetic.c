@@ -218,34 +218,6 @@ static void write_scalar(call c, const form *f) {
     tw_write(c.text, "%s;", f->scalar ? "" : "[0]");
 }
 
-static void emit_reduction(call c, const tw_op *op) {
-    tw_text *text = c.text;
-    const char *vector = c.operands[0];
-    c.opcode = (tw_opcode)op->attrs[TW_ATTR_COMBINER];
-    c.count = 2;
-    const form *f = find_form(&c, op);
-    if (tw_bytes(c.to) != 4) {
-        tw_c_define(text, op);
-        tw_write(text, "%s[0];", vector);
-        c.operands[0] = tw_c_value(text->context, tw_result(op));
-        c.operands[1] = tw_format(text->context, "%s[lane]", vector);
-        tw_line(text, "for (int lane = 1; lane < TW_LANES; lane++) %s = ", c.operands[0]);
-        write_scalar(c, f);
-        return;
-    }
-    const char *type = tw_c_type(text->context, &tw_operand(op, 0)->type);
-    const char *rest = c.operands[0] = tw_format(text->context, "rest%d", tw_result(op)->id);
-    tw_line(text, "%s %s = %s;", type, rest, vector);
-    for (int bit = tw_operand(op, 0)->type.shape[0] / 2; bit > 0; bit /= 2) {
-        c.operands[1] = tw_format(text->context, "TW_SWAP_LANES(%s, %s, %d)", type, rest, bit);
-        tw_line(text, "%s = ", rest);
-        expand(&c, f->vector);
-        tw_write(text, ";");
-    }
-    tw_c_define(text, op);
-    tw_write(text, "%s[0];", rest);
-}
-
 static void emit_shuffle(const call *c, const tw_op *op) {
     int lanes[TW_MAX_LANES];
     int count = tw_shuffled_lanes(op, lanes);
@@ -275,10 +247,6 @@ void tw_emit_arithmetic(tw_text *text, const tw_op *op, tw_idiom idiom) {
     for (int i = 0; i < c.count; i++) {
         c.operands[i] = tw_c_operand(text, op, i);
         c.from = tw_operand(op, i)->type.dtype;
-    }
-    if (op->opcode == TW_OP_REDUCE) {
-        emit_reduction(c, op);
-        return;
     }
     if (op->opcode == TW_OP_SHUFFLE) {
         emit_shuffle(&c, op);

@@ -1,7 +1,5 @@
 #include "cpu/emit_idioms.h"
 
-#include "cpu/polling.h"
-
 typedef struct {
     tw_idiom *idioms;
     bool is_outlined;
@@ -21,7 +19,7 @@ static bool cannot_wrap(const tw_op *loop) {
     int64_t step = 0;
     int64_t end = TW_MAX_TILE_ELEMENTS;
     bool is_bounded =
-        tw_most_iterations(loop) >= 0 || tw_is_integer(tw_operand(loop, TW_FOR_END), &end);
+        loop->attrs[TW_ATTR_NEST] || tw_is_integer(tw_operand(loop, TW_FOR_END), &end);
     bool is_long = tw_operand(loop, TW_FOR_START)->type.dtype == TW_I64;
     return tw_is_integer(tw_operand(loop, TW_FOR_STEP), &step) && step > 0 &&
            (step == 1 || (is_long && is_bounded && end <= INT64_MAX - step));

@@ -47,6 +47,21 @@ typedef struct {
     tw_context *context; // of the function being made
 } lowering;
 
+static void refuse_lowered(tw_op *op, void *context) {
+    bool is_access = op->opcode == TW_OP_READ || op->opcode == TW_OP_WRITE;
+    const tw_value *moved = op->opcode == TW_OP_READ ? tw_result(op)
+                            : is_access              ? tw_last_operand(op)
+                                                     : NULL;
+    bool is_adjacent = op->opcode == TW_OP_ATOMIC &&
+                       tw_operand(op, TW_ATOMIC_OFFSET)->type.rank < tw_result(op)->type.rank;
+    if (op->opcode == TW_OP_SHUFFLE || op->attrs[TW_ATTR_NEST] || is_adjacent ||
+        (moved && tw_is_tile(&moved->type))) {
+        tw_fail(context, TW_ERROR_PROGRAM, op->location,
+                "this %s is in a form that lowering makes, and can only be interpreted",
+                tw_ops[op->opcode].name);
+    }
+}
+
 static void keep_text(tw_op *op, void *context) {
     if (op->attrs[TW_ATTR_TEXT]) {
         op->attrs[TW_ATTR_TEXT] =
@@ -65,6 +80,7 @@ static void take_step(void *argument) {
 // observer may keep every stage.
 const tw_function *tw_lower_for_cpu(const tw_function *function, const tw_machine_model *model,
                                     const tw_observer *observer) {
+    tw_walk(function->body, refuse_lowered, function->context);
     lowering l = {tw_lower_to_tiles(function, model, observer), model, observer};
     tw_context turns[2] = {0};
     tw_error error = {.status = TW_OK};

@@ -11,10 +11,6 @@ typedef struct {
     tw_indices indices;
 } planner;
 
-int64_t tw_most_iterations(const tw_op *loop) {
-    return loop->attrs[TW_ATTR_NEST] ? TW_MAX_TILE_ELEMENTS : -1;
-}
-
 // Of going through the array once; a whole interval if its size is not known.
 static int64_t traversal_cost(const tw_value *array, int choices) {
     const tw_op *op = array->op;

@@ -17,7 +17,4 @@ typedef struct {
 
 tw_polling tw_plan_polling(const tw_function *function, const tw_liveness *live);
 
-// A bound for a `for` whose index stays from 0 up to the size of the largest tile; or else -1.
-int64_t tw_most_iterations(const tw_op *loop);
-
 #endif

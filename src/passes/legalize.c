@@ -112,6 +112,8 @@ static bool is_exact_in(const tw_value *x, tw_dtype narrow, int budget) {
     case TW_OP_NEG:
     case TW_OP_ABS:
         return is_exact_in(tw_operand(op, 0), narrow, budget - 1);
+    case TW_OP_ADD:
+        return tw_is_zero(tw_operand(op, 1)) && is_exact_in(tw_operand(op, 0), narrow, budget - 1);
     case TW_OP_MIN:
     case TW_OP_MAX:
         return is_exact_in(tw_operand(op, 0), narrow, budget - 1) &&

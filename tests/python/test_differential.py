@@ -210,3 +210,9 @@ def test_a_wrong_result_is_reported():
         check_passes([program])
     with pytest.raises(AssertionError, match="compiled for portable: 1 elements"):
         check_compiled([program], "portable")
+
+
+def test_lowered_ir_is_not_lowered_again():
+    stages = _native.lowering(cutile_cases.elementwise_chain().program().function)
+    with pytest.raises(_native.Error, match="form that lowering makes"):
+        _native.compile(_native.parse(stages["vectorize"]), target="cpu")

@@ -22,6 +22,29 @@ static tw_value *vector_of(tw_rewriter *r, const tw_value *old) {
     return old->block == v->loop->regions[0] ? v->vectors[old->id] : splat(r, tw_mapped(r, old));
 }
 
+// A comparison of a widened i32 with something from outside the loop, in half as many registers; or
+// NULL. Bounds tests of indices that come from memory are such.
+static tw_value *compare_narrowly(tw_rewriter *r, const tw_op *op) {
+    const vectorizer *v = r->state;
+    int side = tw_operand(op, 0)->block != op->block; // of what varies
+    const tw_value *narrow = tw_unwidened(tw_operand(op, side));
+    if (narrow == tw_operand(op, side) || tw_operand(op, !side)->block == op->block ||
+        tw_step_with(&v->indices, narrow, tw_loop_index(v->loop)).kind != TW_STEP_IRREGULAR) {
+        return NULL;
+    }
+    tw_value *bound = tw_mapped_operand(r, op, !side);
+    tw_value *near =
+        tw_binary_with(r, TW_OP_MAX, tw_binary_with(r, TW_OP_MIN, bound, INT32_MAX), INT32_MIN);
+    tw_value *x[2];
+    x[side] = vector_of(r, narrow);
+    x[!side] = splat(r, tw_cast(r, near, TW_I32));
+    // A bound that is out of reach decides for every lane.
+    tw_value *beyond =
+        side ? tw_binary(r, TW_OP_LT, bound, near) : tw_binary(r, TW_OP_LT, near, bound);
+    return tw_select(r, splat(r, tw_binary(r, TW_OP_EQ, bound, near)),
+                     tw_binary(r, op->opcode, x[0], x[1]), splat(r, beyond));
+}
+
 static void widen_arithmetic(tw_rewriter *r, const tw_op *op) {
     vectorizer *v = r->state;
     const tw_value *result = tw_result(op);
@@ -34,6 +57,11 @@ static void widen_arithmetic(tw_rewriter *r, const tw_op *op) {
     tw_step step = tw_step_with(&v->indices, result, tw_loop_index(v->loop));
     if (has_first && tw_is_certain(step)) {
         v->vectors[result->id] = tw_ramp(r, tw_mapped(r, result), step.amount, v->lanes);
+        return;
+    }
+    v->vectors[result->id] =
+        op->opcode == TW_OP_LT || op->opcode == TW_OP_LE ? compare_narrowly(r, op) : NULL;
+    if (v->vectors[result->id]) {
         return;
     }
     for (int i = 0; i < op->operands.count; i++) {
