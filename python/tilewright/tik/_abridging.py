@@ -6,8 +6,7 @@ It is rolled up as compiled code is, but only statements from the same line shar
 from collections import ChainMap
 from collections.abc import Sequence
 
-from tilewright._debugger import marks
-from tilewright._frontend import regions
+from tilewright._frontend import marks, regions
 from tilewright._frontend.builder import Value
 from tilewright._frontend.errors import Position
 from tilewright.tik._expr import negate

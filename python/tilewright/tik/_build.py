@@ -8,11 +8,11 @@ from typing import Any, Self
 
 from tilewright import _native
 from tilewright._debugger import tools
-from tilewright._debugger.marks import Program
 from tilewright._exports import files, loading
 from tilewright._exports.arguments import Argument, Role
 from tilewright._frontend import ops
 from tilewright._frontend.errors import as_mistake
+from tilewright._frontend.marks import Program
 from tilewright._frontend.recursion import more_frames
 from tilewright.tik import _access
 from tilewright.tik._abridging import abridged

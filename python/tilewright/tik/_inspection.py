@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tilewright._debugger.marks import Held, Operands
 from tilewright._frontend import ops
 from tilewright._frontend.builder import Value
+from tilewright._frontend.marks import Held, Operands
 from tilewright._frontend.recursion import more_frames
 from tilewright._numpy_types import numpy_type
 from tilewright.tik._dtypes import size_of

@@ -7,8 +7,7 @@ from functools import partial
 from typing import Any
 
 from tilewright import _native
-from tilewright._debugger import marks
-from tilewright._frontend import inspection, ops, regions
+from tilewright._frontend import inspection, marks, ops, regions
 from tilewright._frontend.builder import Type, Value, array_type
 from tilewright.tik import _access
 from tilewright.tik._access import Memory
