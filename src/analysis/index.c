@@ -1,6 +1,8 @@
 #include "analysis/index.h"
 
+#include "analysis/alias.h"
 #include "analysis/range.h"
+#include "analysis/zeros.h"
 
 // Deeper loops are not followed, which bounds the memory for a value.
 enum { MAX_LOOPS = 24 };
@@ -59,6 +61,23 @@ int64_t tw_iteration_bound(const tw_indices *indices, const tw_op *loop) {
     return is_huge ? INT64_MAX : span / step + 1;
 }
 
+int tw_row_zeros(const tw_indices *indices, const tw_op *access, int *unit_axis) {
+    const tw_index_facts *array = tw_facts_of(indices, tw_operand(access, 0));
+    const tw_type *tile = tw_accessed_tile(access);
+    int unit = tile->rank - 1;
+    while (unit >= 0 && (tile->shape[unit] == 1 || !array->axes[unit].is_unit)) {
+        unit--;
+    }
+    int zeros = array->zeros;
+    for (int axis = 0; axis < tile->rank; axis++) {
+        bool is_fixed = axis == unit || tile->shape[axis] == 1;
+        int place_zeros = is_fixed ? tw_facts_of(indices, tw_operand(access, 1 + axis))->zeros : 0;
+        zeros = (int)tw_min(zeros, array->axes[axis].stride_zeros + place_zeros);
+    }
+    *unit_axis = unit;
+    return zeros;
+}
+
 static int innermost_level(const analysis *a, const tw_value *value) {
     const tw_index_facts *facts = tw_facts_of(&a->indices, value);
     int level = facts->loop_count;
@@ -76,15 +95,27 @@ static tw_step *begin_facts(analysis *a, const tw_value *value) {
                                                                                    : irregular;
     }
     tw_index_facts *facts = &a->indices.values[value->id];
-    *facts = (tw_index_facts){.loop_count = a->loop_count, .steps = steps};
+    facts->loop_count = a->loop_count;
+    facts->steps = steps;
     tw_set_unknown_range(facts, value->type.dtype);
     return steps;
 }
 
+static int common_run(tw_step x, tw_step y) {
+    if (x.kind == TW_STEP_KNOWN || y.kind == TW_STEP_KNOWN) {
+        return x.run + y.run;
+    }
+    int shorter = (int)tw_min(x.run, y.run);
+    return shorter > 0 && tw_max(x.run, y.run) % shorter == 0 ? shorter : 0;
+}
+
 static tw_step sum_of(tw_step x, tw_step y, int sign) {
     return (tw_step){(int64_t)((uint64_t)x.amount + (uint64_t)y.amount * (uint64_t)sign),
-                     x.kind > y.kind ? x.kind : y.kind, x.may_overflow || y.may_overflow,
-                     x.is_conditional || y.is_conditional, (int)tw_max(x.level, y.level)};
+                     x.kind > y.kind ? x.kind : y.kind,
+                     x.may_overflow || y.may_overflow,
+                     x.is_conditional || y.is_conditional,
+                     (int)tw_max(x.level, y.level),
+                     common_run(x, y)};
 }
 
 // The step of a product, if the factor stays the same.
@@ -96,6 +127,7 @@ static tw_step scaled(const analysis *a, tw_step x, const tw_value *factor, bool
     }
     x.amount = (int64_t)((uint64_t)x.amount *
                          (is_exponent ? UINT64_C(1) << facts->low : (uint64_t)facts->low));
+    x.run = is_constant ? x.run : 0;
     if (!is_constant && x.kind != TW_STEP_IRREGULAR) {
         x.kind = TW_STEP_SYMBOLIC;
         x.level = (int)tw_max(x.level, innermost_level(a, factor));
@@ -194,21 +226,33 @@ static void follow_elementwise(analysis *a, const tw_op *op, tw_step *steps, boo
     }
 }
 
+static tw_step in_runs(tw_step step, int64_t length) {
+    bool is_known = step.kind == TW_STEP_KNOWN;
+    step.kind = TW_STEP_IRREGULAR;
+    step.run = (int)length;
+    return is_known ? step : irregular;
+}
+
 // The step along an axis of a reshaped tile, which has one if it is a part of an axis of the
-// operand. `stride` counts the elements after it.
+// operand, and runs if it joins several. `stride` counts the elements after it.
 static tw_step reshaped_step(const analysis *a, const tw_op *op, int64_t stride, int64_t extent) {
     const tw_value *x = tw_operand(op, 0);
     bool keeps_axes = tw_same_layout(&x->type, &tw_result(op)->type);
+    tw_step joined = irregular;
     int64_t source_stride = 1;
     for (int axis = x->type.rank - 1; axis >= 0; source_stride *= x->type.shape[axis--]) {
         if (stride % source_stride == 0 &&
             source_stride * x->type.shape[axis] % (stride * extent) == 0) {
             tw_step step = tw_step_along(&a->indices, x, axis);
             step.amount = (int64_t)((uint64_t)step.amount * (uint64_t)(stride / source_stride));
-            return keeps_axes || tw_is_certain(step) ? step : irregular;
+            return keeps_axes || tw_is_certain(step) ? step : in_runs(step, extent);
+        }
+        if (stride == source_stride && x->type.shape[axis] > 1 &&
+            extent % x->type.shape[axis] == 0) {
+            joined = in_runs(tw_step_along(&a->indices, x, axis), x->type.shape[axis]);
         }
     }
-    return tw_is_uniform(&a->indices, x) ? (tw_step){0} : irregular;
+    return tw_is_uniform(&a->indices, x) ? (tw_step){0} : joined;
 }
 
 static void follow_rearrangement(analysis *a, const tw_op *op, tw_step *steps) {
@@ -268,9 +312,10 @@ static void begin_index(analysis *a, const tw_op *loop, const tw_value *index) {
         facts->low = start->low;
         facts->high = end->high > start->low ? end->high - 1 : start->low;
     }
-    if (is_for) {
-        int step_zeros = tw_facts_of(&a->indices, tw_operand(loop, TW_FOR_STEP))->zeros;
-        facts->zeros = facts->first_zeros = (int)tw_min(start->zeros, step_zeros);
+    int64_t step = 0;
+    if (is_for && facts->low == start->high &&
+        tw_is_integer(tw_operand(loop, TW_FOR_STEP), &step) && step > 0) {
+        facts->high -= (int64_t)(((uint64_t)facts->high - (uint64_t)facts->low) % (uint64_t)step);
     }
 }
 
@@ -280,7 +325,6 @@ static void join_branches(analysis *a, const tw_op *choice, int index) {
     tw_index_facts *facts = &a->indices.values[choice->results.items[index]->id];
     facts->low = tw_min(x->low, y->low);
     facts->high = tw_max(x->high, y->high);
-    facts->zeros = facts->first_zeros = (int)tw_min(x->zeros, y->zeros);
 }
 
 static void follow_block(analysis *a, const tw_block *block) {
@@ -311,9 +355,14 @@ static void follow_block(analysis *a, const tw_block *block) {
     a->loop_count = outer_count;
 }
 
-tw_indices tw_analyze_indices(const tw_function *function) {
+tw_indices tw_analyze_aligned_indices(const tw_function *function, const tw_alignment *alignments) {
     analysis a = {function->context,
                   {TW_NEW(function->context, tw_index_facts, function->value_count)}};
+    tw_find_zeros(function, alignments, &a.indices);
     follow_block(&a, function->body);
     return a.indices;
+}
+
+tw_indices tw_analyze_indices(const tw_function *function) {
+    return tw_analyze_aligned_indices(function, NULL);
 }

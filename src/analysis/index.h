@@ -23,15 +23,22 @@ typedef struct {
     bool may_overflow;   // so the step holds only modulo the size of the value's type
     bool is_conditional; // it holds only if a narrower value did not overflow before it was widened
     int level;           // of the innermost variable that a symbolic amount depends on, or 0
+    int run;             // if irregular, `amount` still holds within each group of so many places
 } tw_step;
 
 // Variables have levels: the indices of the enclosing loops count from 1, and axes are innermost.
 enum { TW_AXIS_LEVEL = 1 << 20 };
 
 typedef struct {
-    int64_t low, high; // of an integer or a truth value; the whole of i64 if nothing is known
-    int zeros;         // trailing zero bits of every element, up to 64
-    int first_zeros;   // those of the first element
+    int extent_zeros, stride_zeros;
+    bool is_unit; // its elements are adjacent
+} tw_axis_facts;
+
+typedef struct {
+    int64_t low, high;   // of an integer or a truth value; the whole of i64 if nothing is known
+    int zeros;           // trailing zero bits of every element, up to 64
+    int first_zeros;     // those of the first element
+    tw_axis_facts *axes; // of an array, whose `zeros` are its address's; an alloc counts as at 0
     int loop_count;
     const tw_step *steps; // for each enclosing loop's index, then for each axis
 } tw_index_facts;
@@ -40,7 +47,15 @@ typedef struct {
     tw_index_facts *values; // by id
 } tw_indices;
 
+// The trailing zero bits that a launch promises of an argument.
+typedef struct {
+    int zeros; // of an integer, or of an array's address and each stride but the unit one
+    int unit_extent_zeros;
+} tw_alignment;
+
 tw_indices tw_analyze_indices(const tw_function *function);
+// `alignments` has an entry for each parameter.
+tw_indices tw_analyze_aligned_indices(const tw_function *function, const tw_alignment *alignments);
 
 static inline const tw_index_facts *tw_facts_of(const tw_indices *indices, const tw_value *value) {
     return &indices->values[value->id];
@@ -62,6 +77,11 @@ static inline bool tw_is_certain(tw_step step) {
 
 // Whether all of its elements are equal.
 bool tw_is_uniform(const tw_indices *indices, const tw_value *value);
+
+// For a load or a store: the trailing zero bits of the address at which each row of its tile
+// starts. Rows run along `*unit_axis`, whose elements are adjacent; if that is -1, they are single
+// elements.
+int tw_row_zeros(const tw_indices *indices, const tw_op *access, int *unit_axis);
 
 // A bound on the iterations of a `for`, up to INT64_MAX.
 int64_t tw_iteration_bound(const tw_indices *indices, const tw_op *loop);

@@ -11,7 +11,7 @@ typedef struct {
     int visits;
 } expansion;
 
-static bool add_term(tw_linear *sum, const tw_value *value, uint64_t factor) {
+bool tw_add_term(tw_linear *sum, const tw_value *value, uint64_t factor) {
     int i = 0;
     while (i < sum->count && sum->terms[i].value != value) {
         i++;
@@ -29,6 +29,23 @@ static bool add_term(tw_linear *sum, const tw_value *value, uint64_t factor) {
     return true;
 }
 
+int64_t tw_factor_of(const tw_linear *sum, const tw_value *value) {
+    for (int i = 0; i < sum->count; i++) {
+        if (sum->terms[i].value == value) {
+            return sum->terms[i].factor;
+        }
+    }
+    return 0;
+}
+
+bool tw_have_same_terms(const tw_linear *a, const tw_linear *b) {
+    bool same = a->count == b->count;
+    for (int i = 0; same && i < a->count; i++) {
+        same = tw_factor_of(b, a->terms[i].value) == a->terms[i].factor;
+    }
+    return same;
+}
+
 // `is_exact` asks for the value itself, and not just for one that is congruent to it.
 static bool expand(expansion *e, const tw_value *value, uint64_t factor, bool is_exact) {
     const tw_op *op = value->op;
@@ -44,7 +61,7 @@ static bool expand(expansion *e, const tw_value *value, uint64_t factor, bool is
         (is_exact && tw_is_elementwise(op->opcode) &&
          !(e->ignores_overflow && (value->type.dtype == TW_I32 || value->type.dtype == TW_I64)) &&
          tw_find_range(e->indices, op, &(tw_index_facts){0}))) {
-        return add_term(e->sum, value, factor);
+        return tw_add_term(e->sum, value, factor);
     }
     const tw_value *x = tw_operand(op, 0);
     switch (op->opcode) {
@@ -60,18 +77,18 @@ static bool expand(expansion *e, const tw_value *value, uint64_t factor, bool is
                 return expand(e, tw_operand(op, 1 - side), factor * (uint64_t)number, is_exact);
             }
         }
-        return add_term(e->sum, value, factor);
+        return tw_add_term(e->sum, value, factor);
     case TW_OP_CAST:
         return !e->indices
-                   ? add_term(e->sum, value, factor)
+                   ? tw_add_term(e->sum, value, factor)
                    : expand(e, x, factor,
                             is_exact || tw_bytes(x->type.dtype) < tw_bytes(value->type.dtype));
     case TW_OP_BROADCAST:
     case TW_OP_RESHAPE:
     case TW_OP_PERMUTE:
-        return !e->indices ? add_term(e->sum, value, factor) : expand(e, x, factor, is_exact);
+        return !e->indices ? tw_add_term(e->sum, value, factor) : expand(e, x, factor, is_exact);
     default:
-        return add_term(e->sum, value, factor);
+        return tw_add_term(e->sum, value, factor);
     }
 }
 

@@ -16,6 +16,13 @@ typedef struct {
     } terms[TW_MAX_TERMS];
 } tw_linear;
 
+// Adds a multiple of a value without looking into it. False if there is no room.
+bool tw_add_term(tw_linear *sum, const tw_value *value, uint64_t factor);
+// 0 if the value is not a term.
+int64_t tw_factor_of(const tw_linear *sum, const tw_value *value);
+// Whether they differ only in their constants.
+bool tw_have_same_terms(const tw_linear *a, const tw_linear *b);
+
 // Adds a multiple of an integer, or of a tile's first element. The sum holds modulo the size of the
 // value's type. With `ignores_overflow` it looks through every cast between i32 and i64,
 // which suits an index: one that overflows is far outside any array. Without `indices` it looks

@@ -111,38 +111,9 @@ static bool combine(tw_opcode opcode, interval a, interval b, interval *result) 
     }
 }
 
-static int combine_zeros(tw_opcode opcode, int a, int b, const tw_index_facts *second) {
-    switch (opcode) {
-    case TW_OP_MUL:
-        return (int)tw_min(a + b, 64);
-    case TW_OP_SHL:
-        return (int)tw_min(a + tw_min(tw_max(second->low, 0), 64), 64);
-    case TW_OP_AND:
-        return (int)tw_max(a, b);
-    case TW_OP_ADD:
-    case TW_OP_SUB:
-    case TW_OP_NEG:
-    case TW_OP_OR:
-    case TW_OP_XOR:
-    case TW_OP_MIN:
-    case TW_OP_MAX:
-    case TW_OP_SELECT:
-    case TW_OP_CAST:
-    case TW_OP_BITCAST:
-    case TW_OP_BROADCAST:
-    case TW_OP_RESHAPE:
-    case TW_OP_PERMUTE:
-        return (int)tw_min(a, b);
-    default:
-        return 0;
-    }
-}
-
 static void describe_source(const tw_op *op, tw_index_facts *result) {
     const tw_type *type = &tw_result(op)->type;
     int64_t number = tw_extend(type->dtype, (uint64_t)op->attrs[TW_ATTR_VALUE]);
-    result->first_zeros = tw_trailing_zeros((uint64_t)number);
-    result->zeros = op->opcode == TW_OP_CONST ? result->first_zeros : 0;
     int64_t last = op->opcode == TW_OP_CONST ? number : type->shape[0] - 1;
     if (last >= whole_type(type->dtype).low && last <= whole_type(type->dtype).high) {
         result->low = number;
@@ -168,8 +139,6 @@ bool tw_find_range(const tw_indices *indices, const tw_op *op, tw_index_facts *r
     const tw_index_facts *a =
         tw_facts_of(indices, tw_operand(op, (int)tw_max(op->operands.count - 2, 0)));
     const tw_index_facts *b = tw_facts_of(indices, last);
-    result->zeros = combine_zeros(op->opcode, a->zeros, b->zeros, b);
-    result->first_zeros = combine_zeros(op->opcode, a->first_zeros, b->first_zeros, b);
     interval found;
     if ((last->type.dtype == TW_U64 && op->opcode != TW_OP_AND && (a->low < 0 || b->low < 0)) ||
         !combine(op->opcode, (interval){a->low, a->high}, (interval){b->low, b->high}, &found)) {

@@ -1,4 +1,4 @@
-// The part of the index analysis that bounds integers, and finds their trailing zero bits.
+// The part of the index analysis that bounds integers.
 #ifndef TW_ANALYSIS_RANGE_H
 #define TW_ANALYSIS_RANGE_H
 
@@ -7,7 +7,7 @@
 // Sets the range to all of the type.
 void tw_set_unknown_range(tw_index_facts *facts, tw_dtype dtype);
 
-// Fills in the range and the zeros of an op's integer result. Gives whether the op may overflow.
+// Fills in the range of an op's integer result. Gives whether the op may overflow.
 bool tw_find_range(const tw_indices *indices, const tw_op *op, tw_index_facts *result);
 
 // Whether b only has bits that a has clear, so that their sum has no carry.

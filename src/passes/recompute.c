@@ -43,6 +43,9 @@ static tw_value *as_it_stands(const walk *w, const tw_value *old) {
 
 static tw_value *whole(walk *w, const tw_value *old) {
     const tw_op *op = old->op;
+    if (w->point->avoids_tiles && tw_is_tile(&old->type)) {
+        return NULL;
+    }
     tw_value *known = as_it_stands(w, old);
     if (known || !op || !tw_is_pure(op->opcode) || w->visits++ > MAX_VISITS) {
         return known;

@@ -10,6 +10,7 @@ enum { TW_MAX_BINDINGS = 2 * TW_MAX_RANK + 1 };
 // Zeroed, it stands for the present place.
 typedef struct {
     const tw_op *scope; // what is defined inside is never taken as it was mapped; may be NULL
+    bool avoids_tiles;  // gives up on a value that would be made from one
     int count;
     struct {
         const tw_value *old;

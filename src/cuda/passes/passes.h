@@ -4,15 +4,16 @@
 #define TW_CUDA_PASSES_PASSES_H
 
 #include "passes/passes.h"
-#include "passes/rewriter.h"
+#include "passes/recompute.h"
 
 tw_pass tw_expand_products, tw_address, tw_pad, tw_flatten, tw_outline;
 
-// Computes an old scalar or array again at the current place, outside the op `scope` or in another
-// trip of it: `from`, if not NULL, has the new value `to`. Gives NULL if the value depends on more
-// than pure ops on what is defined outside the scope.
-tw_value *tw_recompute(tw_rewriter *r, const tw_value *old, const tw_op *scope,
-                       const tw_value *from, tw_value *to);
+// tw_remake for an old scalar or array, outside the op `scope` or in another trip of it: `from`, if
+// not NULL, has the new value `to`.
+static inline tw_value *tw_recompute(tw_rewriter *r, const tw_value *old, const tw_op *scope,
+                                     const tw_value *from, tw_value *to) {
+    return tw_remake(r, old, &(tw_point){scope, true, from != NULL, {{from, to}}});
+}
 
 // Whether the op neither takes nor gives a tile, and is pure.
 bool tw_is_scalar_work(const tw_op *op);

@@ -1,38 +1,40 @@
 #include "cuda/plan/plan.h"
 
+#include "codegen/captures.h"
 #include "cuda/passes/passes.h"
 #include "ir/verify.h"
 
 enum { MOST_STAGES = 3 };
 
-static void capture(const tw_plan *plan, tw_kernel_plan *kernel, tw_value *value, int *captors) {
-    int mark = kernel->parallel->id + 1;
-    if (captors[value->id] != mark && !tw_defined_by(value, TW_OP_CONST) &&
-        !tw_defined_inside(value, kernel->parallel)) {
-        captors[value->id] = mark;
-        TW_PUSH(plan->context, &kernel->captured, value);
+static void capture(const tw_plan *plan, tw_kernel_plan *kernel, tw_capturer *capturer) {
+    const tw_op *parallel = kernel->parallel;
+    const tw_block *body = parallel->regions[0];
+    tw_values inputs = tw_find_captures(capturer, body->first, body->last).inputs;
+    for (int i = 0; i < inputs.count; i++) {
+        if (inputs.items[i]->block != body) {
+            TW_PUSH(plan->context, &kernel->captured, inputs.items[i]);
+        }
+    }
+    // The axes that share the grid's last one are told apart by their extents.
+    for (int axis = 1; axis <= parallel->operands.count - TW_GRID_AXES; axis++) {
+        tw_value *extent = tw_operand(parallel, axis);
+        bool is_new = !tw_defined_by(extent, TW_OP_CONST);
+        for (int i = 0; is_new && i < kernel->captured.count; i++) {
+            is_new = kernel->captured.items[i] != extent;
+        }
+        if (is_new) {
+            TW_PUSH(plan->context, &kernel->captured, extent);
+        }
     }
 }
 
-// Finds a kernel's ops, which start at this place in the timeline, and what they take from the
-// host.
-static void gather_ops(const tw_plan *plan, tw_kernel_plan *kernel, int first, int *captors) {
-    const tw_timeline *timeline = &plan->timeline;
-    const tw_op *parallel = kernel->parallel;
-    for (int axis = 1; axis <= parallel->operands.count - TW_GRID_AXES; axis++) {
-        capture(plan, kernel, tw_operand(parallel, axis), captors);
-    }
-    for (const tw_op *const *op = &timeline->ops.items[first]; *op != parallel->regions[0]->last;
-         op++) {
+// Finds a kernel's ops, which start at this place in the timeline.
+static void gather_ops(const tw_plan *plan, tw_kernel_plan *kernel, int first) {
+    const tw_op *last = kernel->parallel->regions[0]->last;
+    for (const tw_op *const *op = &plan->timeline.ops.items[first]; *op != last; op++) {
         TW_PUSH(plan->context, &kernel->ops, *op);
         if (tw_is_dynamic_alloc(*op)) {
             TW_PUSH(plan->context, &kernel->buffers, tw_result(*op));
-            continue;
-        }
-        for (int i = 0; i < (*op)->operands.count; i++) {
-            if (tw_operand_is_live(&plan->live, *op, i)) {
-                capture(plan, kernel, tw_operand(*op, i), captors);
-            }
         }
     }
 }
@@ -59,7 +61,7 @@ static tw_plan *attempt(const tw_function *function, const tw_gpu_target *target
     plan->live = tw_find_liveness(plan->function);
     plan->timeline = tw_new_timeline(plan->function, &plan->live);
     int *until = TW_NEW(plan->context, int, plan->function->value_count);
-    int *captors = TW_NEW(plan->context, int, plan->function->value_count);
+    tw_capturer capturer = tw_new_capturer(plan->function, &plan->live);
     int count = 0;
     for (int i = 0, next = 0; i < plan->timeline.ops.count; i++) {
         if (tw_is_parallel(plan->timeline.ops.items[i])) {
@@ -68,7 +70,8 @@ static tw_plan *attempt(const tw_function *function, const tw_gpu_target *target
             }
             tw_kernel_plan *kernel = &plan->kernels.items[count++];
             *kernel = plan->kernels.items[next++];
-            gather_ops(plan, kernel, i + 1, captors);
+            gather_ops(plan, kernel, i + 1);
+            capture(plan, kernel, &capturer);
             limit_arguments(plan, kernel);
             tw_plan_storage(plan, kernel, until);
         }
