@@ -11,7 +11,6 @@ typedef struct {
 
 static const step steps[] = {
     {"expand", tw_expand},
-    {"induction", tw_induction},
     // Needs casts as the author wrote them, and follows gathers along their loops.
     {"form_gemm", tw_form_gemm},
     {"raise_accesses", tw_raise_accesses},

@@ -9,9 +9,12 @@ typedef struct {
 
 static const step steps[] = {
     {"expand", tw_expand},
+    // Needs casts as the author wrote them.
+    {"raise_accesses", tw_raise_accesses},
     // Makes casts, and must see one-byte floats before they are widened for a CPU's sake.
     {"expand_products", tw_expand_products},
     {"legalize", tw_legalize},
+    {"simplify_indices", tw_simplify_indices},
     // Follows legalize, which makes gathers.
     {"address", tw_address},
     {"pad", tw_pad},

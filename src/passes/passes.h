@@ -16,7 +16,7 @@ typedef tw_function *tw_pass(const tw_function *function, const tw_machine_model
 // Each file says what its pass needs and leaves.
 tw_pass tw_simplify, tw_privatize_buffers, tw_promote_buffers, tw_forward_stores, tw_parallelize;
 tw_pass tw_size_products, tw_tile_tensors, tw_reroll;
-tw_pass tw_expand, tw_legalize;
+tw_pass tw_induction, tw_expand, tw_raise_accesses, tw_legalize, tw_simplify_indices;
 
 bool tw_has_tensors(const tw_function *function);
 

@@ -49,6 +49,18 @@ static bool has_buffers(const tw_function *function) {
     return found;
 }
 
+// Whether a `for` outside any `parallel` carries a value.
+static bool carries_values(const tw_block *block) {
+    bool found = false;
+    TW_FOR_EACH_OP (op, block) {
+        found |= op->opcode == TW_OP_FOR && op->results.count > 0;
+        for (int i = 0; !found && op->opcode != TW_OP_PARALLEL && i < op->region_count; i++) {
+            found = carries_values(op->regions[i]);
+        }
+    }
+    return found;
+}
+
 const tw_function *tw_lower_to_tiles(const tw_function *function, const tw_machine_model *model,
                                      const tw_observer *observer) {
     lowering l = {.function = function, .model = model, .observer = observer};
@@ -60,6 +72,10 @@ const tw_function *tw_lower_to_tiles(const tw_function *function, const tw_machi
         // Compares origins, which may have been kept in promoted buffers.
         run(&l, "forward_stores", tw_forward_stores);
     }
+    if (carries_values(l.function->body)) {
+        // A counter would keep its loop in order.
+        run(&l, "outer_induction", tw_induction);
+    }
     // Sees whole tensors, whose accesses say more plainly what each trip touches.
     run(&l, "parallelize", tw_parallelize);
     if (tw_has_tensors(l.function)) {
@@ -69,7 +85,8 @@ const tw_function *tw_lower_to_tiles(const tw_function *function, const tw_machi
         run(&l, "tile_tensors", tw_tile_tensors);
         run(&l, "simplify_tiles", tw_simplify);
     }
-    // Last, since the others make more of constants than of a loop's index.
+    // Late, since the others make more of constants than of a loop's index.
     run(&l, "reroll", tw_reroll);
+    run(&l, "induction", tw_induction);
     return l.function;
 }

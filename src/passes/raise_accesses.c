@@ -4,6 +4,15 @@
 #include "passes/build.h"
 #include "passes/passes.h"
 
+// What a GPU's thread moves at once is 16 bytes.
+enum { GPU_VECTOR_ZEROS = 4 };
+
+typedef struct {
+    tw_indices indices;
+    const tw_op **raised; // by the id of an old op: the load or the store that it became
+    bool *is_refused;     // likewise
+} raiser;
+
 // Rows that repeat are cheaper as a gather, and so are elements that are a few places apart.
 static bool is_worth_raising(tw_rewriter *r, const tw_box *box, const tw_type *tile) {
     int64_t bytes = tw_bytes(tile->dtype);
@@ -19,7 +28,8 @@ static bool is_worth_raising(tw_rewriter *r, const tw_box *box, const tw_type *t
 }
 
 static bool raise_access(tw_rewriter *r, const tw_op *op) {
-    const tw_indices *indices = r->state;
+    raiser *state = r->state;
+    const tw_indices *indices = &state->indices;
     tw_type tile = tw_last_operand(op)->type;
     tw_domain domain = tw_tile_domain(r, indices, tile);
     tw_value *last = tw_mapped(r, tw_last_operand(op));
@@ -29,7 +39,8 @@ static bool raise_access(tw_rewriter *r, const tw_op *op) {
                    : NULL;
     }
     tw_box box;
-    if (!last || !tw_find_box(&domain, op, tw_same_axes(&domain), &box) ||
+    if (!last || state->is_refused[op->id] ||
+        !tw_find_box(&domain, op, tw_same_axes(&domain), &box) ||
         !tw_defined_by(box.holds, TW_OP_CONST) || !is_worth_raising(r, &box, &tile)) {
         return false;
     }
@@ -40,7 +51,7 @@ static bool raise_access(tw_rewriter *r, const tw_op *op) {
                 : i <= tile.rank ? box.origin[i - 1]
                                  : last);
     }
-    const tw_op *made = tw_emit(r, &spec);
+    const tw_op *made = state->raised[op->id] = tw_emit(r, &spec);
     if (op->opcode == TW_OP_GATHER) {
         tw_map(r, tw_result(op), tw_result(made));
     }
@@ -54,8 +65,32 @@ static void raise_accesses(tw_rewriter *r, const tw_op *op) {
     }
 }
 
+// A GPU tests a gather's alignment when it runs, but must know a load's beforehand. Refuses the
+// accesses that would lose their vectors even on aligned arrays, and gives whether there are any.
+static bool refuse_unaligned(raiser *state, int op_count, const tw_function *made) {
+    tw_alignment *alignments = TW_NEW(made->context, tw_alignment, made->parameters.count);
+    for (int i = 0; i < made->parameters.count; i++) {
+        alignments[i].zeros = made->body->arguments.items[i]->type.is_array ? GPU_VECTOR_ZEROS : 0;
+    }
+    tw_indices indices = tw_analyze_aligned_indices(made, alignments);
+    bool has_any = false;
+    for (int i = 0; i < op_count; i++) {
+        int unit_axis = -1;
+        state->is_refused[i] =
+            state->raised[i] &&
+            tw_row_zeros(&indices, state->raised[i], &unit_axis) < GPU_VECTOR_ZEROS &&
+            unit_axis >= 0;
+        has_any |= state->is_refused[i];
+    }
+    return has_any;
+}
+
 tw_function *tw_raise_accesses(const tw_function *function, const tw_machine_model *model) {
-    (void)model;
-    tw_indices indices = tw_analyze_indices(function);
-    return tw_rewrite(tw_new_rewriter(function, raise_accesses, &indices));
+    raiser state = {tw_analyze_indices(function),
+                    TW_NEW(function->context, const tw_op *, function->op_count),
+                    TW_NEW(function->context, bool, function->op_count)};
+    tw_function *made = tw_rewrite(tw_new_rewriter(function, raise_accesses, &state));
+    return model->gpu_capability && refuse_unaligned(&state, function->op_count, made)
+               ? tw_rewrite(tw_new_rewriter(function, raise_accesses, &state))
+               : made;
 }
