@@ -4,6 +4,7 @@
 #include "cpu/isa.h"
 #include "ir/element.h"
 #include "python/arrays.h"
+#include "python/bounds.h"
 #include "python/dump.h"
 #include "python/gpu.h"
 #include "python/guards.h"
@@ -143,6 +144,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         PyModule_AddIntConstant(module, "MAX_RANK", TW_MAX_RANK) < 0 ||
         PyModule_AddIntConstant(module, "MAX_TILE_ELEMENTS", TW_MAX_TILE_ELEMENTS) < 0 ||
         PyModule_AddType(module, &tw_py_function_type) < 0 ||
+        PyModule_AddType(module, &tw_py_prover_type) < 0 ||
         PyModule_AddType(module, &tw_py_stepper_type) < 0 ||
         PyModule_AddType(module, &tw_py_executable_type) < 0 ||
         PyModule_AddType(module, &tw_py_launcher_type) < 0 ||

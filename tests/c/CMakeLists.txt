@@ -1,4 +1,4 @@
-foreach(name base gemm interp overlap parse quota verify)
+foreach(name analysis base gemm interp overlap parse quota verify)
     add_executable(test_${name} test_${name}.c)
     target_link_libraries(test_${name} tilewright)
     add_test(NAME ${name} COMMAND test_${name})

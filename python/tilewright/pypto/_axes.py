@@ -7,7 +7,7 @@ from typing import Any
 from tilewright._frontend.builder import DYNAMIC, Shape, Type, Value
 from tilewright._frontend.elements import INDEX
 from tilewright._frontend.errors import TypeMistake
-from tilewright.pypto._scalar import Extent, Scalar, are_equal, form_of, least, require
+from tilewright.pypto._scalar import Extent, Scalar, are_equal, greatest, least, require
 
 _LARGEST_BOUND = (1 << 31) - 1
 
@@ -20,7 +20,7 @@ class Axis:
 
     @staticmethod
     def of(size: Extent, valid: Extent | None = None) -> "Axis":
-        most = form_of(size).greatest()
+        most = greatest(size)
         bound = int(most) if 1 <= most <= _LARGEST_BOUND else DYNAMIC
         return Axis(size, size if valid is None else valid, bound)
 

@@ -18,8 +18,7 @@ from tilewright.pypto._axes import Axis
 from tilewright.pypto._context import kernel_builder
 from tilewright.pypto._dtypes import DataType
 from tilewright.pypto._errors import NeedsConstants
-from tilewright.pypto._linear import Linear, Unknown
-from tilewright.pypto._scalar import FLOAT, Recipe, Scalar
+from tilewright.pypto._scalar import FLOAT, Recipe, Scalar, natural
 from tilewright.pypto._tensor import Annotation, Tensor, indices, valid_extents
 
 # Finds one argument in the tuple of a call's.
@@ -163,7 +162,7 @@ class Binding:
         if found.dtype not in (BOOL, INDEX, FLOAT):
             raise LaunchMistake(f"{name} is {argument}, which does not fit in DT_INT64")
         recipe = Recipe(lambda arguments: as_python(get(arguments)), frozenset([parameter.name]))
-        number = Scalar(self.parameters.scalar(found.dtype), None, recipe)
+        number = Scalar(self.parameters.scalar(found.dtype), recipe)
         number._class = type(argument)
         return number
 
@@ -174,7 +173,7 @@ class Binding:
 
         def dynamic(axis: int) -> Scalar:
             recipe = Recipe(lambda arguments: get(arguments).shape[axis], None)
-            return Scalar(ops.dim(array, axis), Linear.of(Unknown([Linear(0)])), recipe)
+            return Scalar(natural(ops.dim(array, axis)), recipe)
 
         axes = tuple(
             Axis.of(dynamic(axis) if axis in parameter._dynamic_axes else size)

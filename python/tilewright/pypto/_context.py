@@ -1,16 +1,14 @@
 """The state of the kernel being compiled."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from tilewright import pypto
+from tilewright import _native, pypto
 from tilewright._frontend import builder, ops
 from tilewright._frontend.builder import Block, Value
 from tilewright._frontend.elements import INDEX
 from tilewright._frontend.errors import Retry
 from tilewright.pypto._errors import ProgramError
-from tilewright.pypto._linear import Unknown
 
 if TYPE_CHECKING:
     from tilewright._frontend.scope import Frame
@@ -49,8 +47,9 @@ class KernelBuilder(builder.Builder):
         self.lessons = lessons
         self.prints_seen = 0
         self.placeholders_shown = 0  # to Python that runs natively
-        # By the op and its operands, so that one expression written twice is known to be equal.
-        self.unknowns: dict[Hashable, Unknown] = {}
+        # What is known of run-time integers: see src/analysis/prover.h.
+        self.prover = _native.Prover()  # type: ignore[attr-defined]
+        self.forms: dict[Value, int] = {}
         self.is_describing = False
         self.writes_argument = False
         # Each argument that a variable or a list held, what took its place, and where.

@@ -12,15 +12,14 @@ from tilewright._frontend.merging import as_python, is_number
 from tilewright.pypto._arguments import integer
 from tilewright.pypto._axes import Axis, bounds, generalised, padded
 from tilewright.pypto._elementwise import common_dtype
-from tilewright.pypto._linear import Linear, Unknown
 from tilewright.pypto._primitives import broadcast
-from tilewright.pypto._scalar import Extent, Scalar, dtype_of, form_of, require, value_of
+from tilewright.pypto._scalar import Extent, Scalar, dtype_of, natural, require, value_of
 from tilewright.pypto._tensor import Tensor, indices
 
 
 class LoopIndex(Scalar):
     def __init__(self, index: Scalar, trip: Scalar, trips: Extent) -> None:
-        super().__init__(index._value, index._form)
+        super().__init__(index._value)
         self._trip, self._trips = trip, trips
 
 
@@ -42,7 +41,7 @@ class Loop(Range):
         )
 
     def index(self, counter: Value) -> LoopIndex:
-        trip = Scalar(counter, Linear.of(Unknown([Linear(0)], [form_of(self.trips) - Linear(1)])))
+        trip = Scalar(natural(counter, self.trips, less=1))
         return LoopIndex(self.first + trip * self.stride, trip, self.trips)
 
 

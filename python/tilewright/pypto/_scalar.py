@@ -16,7 +16,6 @@ from tilewright._frontend.language import Symbolic
 from tilewright._frontend.merging import as_python, is_number
 from tilewright.pypto._context import kernel_builder
 from tilewright.pypto._errors import NeedsConstants
-from tilewright.pypto._linear import Linear, Unknown, outcome
 
 FLOAT = "f64"
 # How the text of a run-time number starts.
@@ -48,11 +47,8 @@ class Scalar(Symbolic):
 
     __array_ufunc__ = None
 
-    def __init__(
-        self, value: Value, form: Linear | None = None, recipe: Recipe | None = None
-    ) -> None:
+    def __init__(self, value: Value, recipe: Recipe | None = None) -> None:
         self._value = value
-        self._form = form or Linear.of(Unknown())
         self._recipe = recipe
         # What type() gives, or None if that depends on the path taken.
         self._class: type | None = (bool, int, float)[category(value.dtype)]
@@ -115,7 +111,7 @@ class Scalar(Symbolic):
 
     def __abs__(self) -> Any:
         if self._value.dtype == FLOAT:
-            return Scalar(ops.apply("abs", self._value), None, _derived(abs, self))
+            return Scalar(ops.apply("abs", self._value), _derived(abs, self))
         return binary("max", +self, -self)
 
     def __invert__(self) -> Any:
@@ -137,7 +133,7 @@ class Scalar(Symbolic):
             self._demand_constant()
         _require_fit(self)
         nearest = ops.cast(self._value, INDEX, rounding="nearest")
-        return Scalar(nearest, None, _derived(round, self))
+        return Scalar(nearest, _derived(round, self))
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
@@ -197,16 +193,38 @@ def value_of(x: Number | Scalar, dtype: str) -> Value:
     if isinstance(x, Scalar):
         return ops.cast(x._value, dtype)
     if type(x) is int and elements.is_integer(dtype):
-        least, greatest = elements.limits(dtype)
-        if not least <= x <= greatest:
-            raise ValueMistake(
-                f"the integer {x} is outside the dtype's range, {least} to {greatest}"
-            )
+        low, high = elements.limits(dtype)
+        if not low <= x <= high:
+            raise ValueMistake(f"the integer {x} is outside the dtype's range, {low} to {high}")
     return ops.constant(dtype, x)
 
 
-def form_of(x: Extent) -> Linear:
-    return x._form if isinstance(x, Scalar) else Linear(int(x))
+def form_of(x: Extent) -> int:
+    """The number of its linear form, which is shared by all that are known to equal it."""
+    building = kernel_builder()
+    if not isinstance(x, Scalar):
+        return int(building.prover.constant(int(x)))
+    if x._value not in building.forms:
+        building.forms[x._value] = building.prover.unknown()
+    return building.forms[x._value]
+
+
+def natural(value: Value, most: Extent | None = None, less: int = 0) -> Value:
+    """Notes that a value is at least 0, and at most `most - less`."""
+    building = kernel_builder()
+    limits = [form_of(0)]
+    if most is not None:
+        limits.append(building.prover.result("sub", form_of(most), form_of(less)))
+    building.forms[value] = building.prover.unknown(*limits)
+    return value
+
+
+def greatest(a: Extent, minus: Extent = 0) -> float:
+    """An upper bound on the difference. It may be infinite."""
+    if not isinstance(a, Scalar) and not isinstance(minus, Scalar):
+        return a - minus
+    bound: float = kernel_builder().prover.greatest_difference(form_of(a), form_of(minus))
+    return bound
 
 
 def recipe_of(x: Any) -> Recipe | None:
@@ -226,29 +244,20 @@ def _derived(function: Callable[..., Any], *operands: Any) -> Recipe | None:
 
 def are_equal(a: Extent, b: Extent) -> bool:
     """Whether that can be proved."""
-    return form_of(a) == form_of(b)
+    if isinstance(a, Scalar) or isinstance(b, Scalar):
+        return form_of(a) == form_of(b)
+    return a == b
 
 
 def _decided(opcode: str, a: Extent, b: Extent) -> Extent | None:
     """The result of a comparison, min or max, if the operands' ranges settle it."""
-    most, least = (form_of(a) - form_of(b)).greatest(), -(form_of(b) - form_of(a)).greatest()
+    most, least = greatest(a, b), -greatest(b, a)
     if opcode in ("min", "max"):
         is_lower = True if most <= 0 else False if least >= 0 else None
         return None if is_lower is None else a if is_lower == (opcode == "min") else b
     signs = [-1] * (least < 0) + [0] * (least <= 0 <= most) + [1] * (most > 0)
     outcomes = {_ON_HOST[opcode](sign, 0) for sign in signs}
     return outcomes.pop() if len(outcomes) == 1 else None
-
-
-def _integer_form(opcode: str, a: Linear, b: Linear) -> Linear:
-    if opcode in ("add", "sub"):
-        return a + b if opcode == "add" else a - b
-    if opcode == "mul" and not (a.terms and b.terms):
-        return a * b.constant if a.terms else b * a.constant
-    unknowns = kernel_builder().unknowns
-    if (opcode, a, b) not in unknowns:
-        unknowns[opcode, a, b] = outcome(opcode, a, b)
-    return Linear.of(unknowns[opcode, a, b])
 
 
 def floor_quotient(a: Any, b: Any, apply: Callable[..., Any], select: Callable[..., Any]) -> Any:
@@ -305,11 +314,14 @@ def binary(opcode: str, a: Any, b: Any) -> Any:
         if compares and (decided := _decided(opcode, a, b)) is not None:
             return decided
         if opcode not in ops.COMPARISONS:
-            form = _integer_form(opcode, form_of(a), form_of(b))
-            if not form.terms:
-                return int(form.constant)
+            prover = kernel_builder().prover
+            form = prover.result(opcode, form_of(a), form_of(b))
+            if (number := prover.number_of(form)) is not None:
+                return number
     value = _emitted(opcode, value_of(a, dtype), value_of(b, dtype))
-    result = Scalar(value, form, _derived(_ON_HOST[opcode], a, b))
+    if form is not None:
+        kernel_builder().forms[value] = form
+    result = Scalar(value, _derived(_ON_HOST[opcode], a, b))
     classes = {class_of(a), class_of(b)}
     is_choice = opcode in ("min", "max") and len(classes) > 1
     if opcode not in ops.COMPARISONS and (is_choice or not classes <= {bool, int, float}):
@@ -321,7 +333,7 @@ def unary(name: str, x: Scalar) -> Scalar:
     """One of the functions that the IR and the math module share."""
     if name in _DOMAINS:
         require(_DOMAINS[name](x) | (x != x), f"math.{name}(): math domain error")
-    return Scalar(ops.apply(name, value_of(x, FLOAT)), None, _derived(getattr(math, name), x))
+    return Scalar(ops.apply(name, value_of(x, FLOAT)), _derived(getattr(math, name), x))
 
 
 def _require_fit(x: Scalar) -> None:
@@ -333,8 +345,7 @@ def converted(x: Scalar, dtype: str) -> Scalar:
         return x
     if (x._value.dtype, dtype) == (FLOAT, INDEX):
         _require_fit(x)
-    form = x._form if x._value.dtype == dtype else None
-    return Scalar(value_of(x, dtype), form, _derived((bool, int, float)[category(dtype)], x))
+    return Scalar(value_of(x, dtype), _derived((bool, int, float)[category(dtype)], x))
 
 
 def least(*extents: Extent) -> Extent:

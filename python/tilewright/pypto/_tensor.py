@@ -21,8 +21,7 @@ from tilewright.pypto._axes import Axes, Axis, bounds, generalised, in_ir, shown
 from tilewright.pypto._context import StartAgain, kernel_builder
 from tilewright.pypto._dtypes import DataType
 from tilewright.pypto._errors import ProgramError
-from tilewright.pypto._linear import Linear, Unknown
-from tilewright.pypto._scalar import Extent, Scalar, form_of, require, value_of
+from tilewright.pypto._scalar import Extent, Scalar, form_of, natural, require, value_of
 from tilewright.pypto._windows import Layout, Window, dense_strides
 
 
@@ -259,8 +258,8 @@ class Tensor(Symbolic):
 
         def measured(position: int, axis: Axis) -> Axis:
             is_known = not isinstance(axis.size, Scalar) or axis.size._value.is_visible
-            form = Linear.of(Unknown([Linear(0)], [form_of(axis.size)]))
-            valid = Scalar(Deferred(Type(INDEX), value, lambda: ops.dim(value, position)), form)
+            extent = Deferred(Type(INDEX), value, lambda: ops.dim(value, position))
+            valid = Scalar(natural(extent, axis.size))
             return Axis(axis.size if is_known else valid, valid, axis.bound)
 
         made = self._of(value, tuple(measured(*entry) for entry in enumerate(self._axes)))
