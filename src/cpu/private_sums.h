@@ -21,6 +21,8 @@ typedef struct tw_private_sums {
     uintptr_t tags[TW_SUM_PAGES]; // a page's address plus its elements' type, or 0
     uint16_t used[TW_SUM_PAGES];
     int used_count;
+    // Neighbouring pages, all dirty, such as a histogram's. One test shows a vector to be inside.
+    uintptr_t window_tag, window_bytes;
     uintptr_t row, row_stride, next; // of the latest run of adjacent elements
 } tw_private_sums;
 

@@ -88,27 +88,36 @@ TW_INLINE bool add_adjacent(tw_private_sums *own, const tw_atomic_sum *sum, tw_d
     return true;
 }
 
-// False unless each element's page is mirrored already. All the addresses are found before anything
-// is written, since a load may have to wait for the stores before it.
+// False unless the elements are all in the window.
 TW_INLINE bool add_scattered(tw_private_sums *own, const tw_atomic_sum *sum, tw_dtype dtype) {
+    const int64_t *offsets = sum->offsets;
     const char *values = sum->values;
-    uintptr_t places[TW_LANES];
-    uintptr_t strays = 0;
-    TW_UNROLL
-    TW_EACH_LANE(lane) {
-        uintptr_t address = (uintptr_t)sum->data + (uintptr_t)sum->offsets[lane];
-        places[lane] = address % TW_SUM_BYTES;
-        strays |= own->tags[places[lane] / TW_SUM_PAGE_BYTES] ^ tag_of(address, dtype);
-    }
-    if (strays) {
+    uintptr_t shift = (uintptr_t)sum->data - (own->window_tag - dtype);
+    hu64 low = TW_UNALIGNED(hu64, offsets) + shift;
+    hu64 high = TW_UNALIGNED(hu64, offsets + TW_LANES / 2) + shift;
+    hu64 signs = low | high | (own->window_bytes - 1 - low) | (own->window_bytes - 1 - high);
+    if (own->window_tag % TW_SUM_PAGE_BYTES != dtype || tw_any((vi32)(signs >> 63) != 0)) {
         return false;
     }
+    char *window = own->sums + (own->window_tag - dtype) % TW_SUM_BYTES;
     TW_UNROLL
     TW_EACH_LANE(lane) {
-        add_element(own->sums + places[lane], values + lane * size_of(dtype), dtype);
-        own->is_dirty[places[lane] / TW_SUM_LINE_BYTES] = true;
+        add_element(window + ((uintptr_t)offsets[lane] + shift), values + lane * size_of(dtype), dtype);
     }
     return true;
+}
+
+// Starts the window with a page that is mirrored, or adds the page if it is a neighbour.
+TW_INLINE void grow_window(tw_private_sums *own, uintptr_t tag) {
+    enum { GREATEST_BYTES = 256 << 10, LINES = TW_SUM_PAGE_BYTES / TW_SUM_LINE_BYTES };
+    uintptr_t number = tag % TW_SUM_BYTES / TW_SUM_PAGE_BYTES;
+    bool is_before = tag + TW_SUM_PAGE_BYTES == own->window_tag && number + 1 < TW_SUM_PAGES;
+    bool is_after = tag == own->window_tag + own->window_bytes && number > 0;
+    if (!own->window_bytes || ((is_before || is_after) && own->window_bytes < GREATEST_BYTES)) {
+        own->window_tag = is_after && own->window_bytes ? own->window_tag : tag;
+        own->window_bytes += TW_SUM_PAGE_BYTES;
+        __builtin_memset(own->is_dirty + number * LINES, true, LINES);
+    }
 }
 
 TW_INLINE void add_as(tw_private_sums *own, const tw_atomic_sum *sum, tw_dtype dtype) {
@@ -120,7 +129,11 @@ TW_INLINE void add_as(tw_private_sums *own, const tw_atomic_sum *sum, tw_dtype d
     for (unsigned lanes = sum->lanes; lanes; lanes &= lanes - 1) {
         int lane = __builtin_ctz(lanes);
         int64_t offset = sum->offsets ? sum->offsets[lane] : lane * size_of(dtype);
-        char *mirror = mirror_of(own, (uintptr_t)sum->data + (uintptr_t)offset, dtype);
+        uintptr_t address = (uintptr_t)sum->data + (uintptr_t)offset;
+        char *mirror = mirror_of(own, address, dtype);
+        if (mirror && sum->offsets) {
+            grow_window(own, tag_of(address, dtype));
+        }
         if (mirror) {
             add_element(mirror, sum->values + lane * size_of(dtype), dtype);
         }
@@ -187,4 +200,5 @@ void tw_settle_sums(tw_worker *worker) {
         *tag = 0;
     }
     own->used_count = 0;
+    own->window_tag = own->window_bytes = 0;
 }
