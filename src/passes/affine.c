@@ -18,6 +18,7 @@ tw_domain tw_tile_domain(tw_rewriter *r, const tw_indices *indices, tw_type tile
 void tw_extend_domain(tw_domain *domain, const tw_op *loop, int axis, tw_value *iterations) {
     domain->loop = loop;
     domain->loop_axis = axis;
+    domain->iterations = iterations;
     domain->extents[axis] = tw_binary(domain->r, TW_OP_MUL, domain->extents[axis], iterations);
 }
 
@@ -92,17 +93,36 @@ tw_value *tw_least_value(const tw_domain *domain, const tw_affine *a, tw_value *
     return least;
 }
 
-// a * factor + b, where b may be NULL.
+// These two give a * factor + b, where b may be NULL.
+static tw_value *scaled_sum(tw_rewriter *r, tw_value *a, int64_t factor, tw_value *b) {
+    a = tw_binary_with(r, TW_OP_MUL, a, factor);
+    return b ? tw_binary(r, TW_OP_ADD, a, b) : a;
+}
+
 static tw_affine combination(const tw_domain *domain, tw_affine a, int64_t factor,
                              const tw_affine *b) {
     tw_rewriter *r = domain->r;
-    for (int i = -1; i < domain->tile.rank; i++) {
-        tw_value **x = i < 0 ? &a.first : &a.steps[i];
-        *x = tw_binary_with(r, TW_OP_MUL, *x, factor);
-        *x = b ? tw_binary(r, TW_OP_ADD, *x, i < 0 ? b->first : b->steps[i]) : *x;
+    a.first = scaled_sum(r, a.first, factor, b ? b->first : NULL);
+    a.advance = scaled_sum(r, a.advance, factor, b ? b->advance : NULL);
+    for (int axis = 0; axis < domain->tile.rank; axis++) {
+        a.steps[axis] = scaled_sum(r, a.steps[axis], factor, b ? b->steps[axis] : NULL);
     }
     a.holds = b ? both(r, a.holds, b->holds) : a.holds;
     return a;
+}
+
+// The least value in any iteration's tile.
+static tw_value *least_in_tiles(const tw_domain *domain, const tw_affine *a) {
+    tw_rewriter *r = domain->r;
+    tw_domain tile = tw_tile_domain(r, domain->indices, domain->tile);
+    tw_value *least = tw_least_value(&tile, a, NULL, tile.extents);
+    if (!domain->loop) {
+        return least;
+    }
+    tw_value *last =
+        tw_binary_with(r, TW_OP_MAX, tw_binary_with(r, TW_OP_SUB, domain->iterations, 1), 0);
+    return tw_binary(r, TW_OP_ADD, least,
+                     tw_binary(r, TW_OP_MUL, tw_binary_with(r, TW_OP_MIN, a->advance, 0), last));
 }
 
 // Whether the form's values are all of the type, and so are the tile's own.
@@ -113,19 +133,19 @@ static tw_value *fits(const tw_domain *domain, const tw_affine *a, tw_dtype dtyp
     tw_value *holds =
         bits == 64 ? is_within(r, a->first, -GREATEST_FIRST, GREATEST_FIRST) : tw_truth(r, true);
     for (int axis = 0; axis < domain->tile.rank; axis++) {
-        if (!tw_is_zero(a->steps[axis])) {
-            holds = both(r, holds, is_within(r, a->steps[axis], -GREATEST_STEP, GREATEST_STEP));
-            holds = both(r, holds, is_within(r, domain->extents[axis], 0, GREATEST_EXTENT));
-        }
+        holds = both(r, holds, is_within(r, a->steps[axis], -GREATEST_STEP, GREATEST_STEP));
+    }
+    if (!tw_is_zero(a->advance)) {
+        holds = both(r, holds, is_within(r, a->advance, -GREATEST_STEP, GREATEST_STEP));
+        holds = both(r, holds, is_within(r, domain->iterations, 0, GREATEST_EXTENT));
     }
     int64_t end = bits == 64 ? GREATEST_FIRST : INT64_C(1) << (bits - is_signed);
     tw_affine negated = combination(domain, *a, -1, NULL);
-    holds = both(r, holds,
-                 tw_binary(r, TW_OP_LT, tw_index(r, -end),
-                           tw_least_value(domain, &negated, NULL, domain->extents)));
-    return both(r, holds,
-                tw_binary(r, TW_OP_LE, tw_index(r, is_signed ? -end : 0),
-                          tw_least_value(domain, a, NULL, domain->extents)));
+    holds =
+        both(r, holds, tw_binary(r, TW_OP_LT, tw_index(r, -end), least_in_tiles(domain, &negated)));
+    return both(
+        r, holds,
+        tw_binary(r, TW_OP_LE, tw_index(r, is_signed ? -end : 0), least_in_tiles(domain, a)));
 }
 
 // The flags of the value's steps in the domain, together.
@@ -142,6 +162,9 @@ static tw_step doubts_of(const tw_domain *domain, const tw_value *value, tw_axis
     return all;
 }
 
+static bool find_form(const tw_domain *domain, const tw_value *value, tw_axis_map map,
+                      tw_exactness exactness, tw_affine *found);
+
 // Adds to `holds` that nothing overflowed before it was widened on the way to the value.
 static bool test_widened(const tw_domain *domain, const tw_value *value, tw_axis_map map,
                          tw_value **holds, int *visits) {
@@ -156,7 +179,7 @@ static bool test_widened(const tw_domain *domain, const tw_value *value, tw_axis
     const tw_value *x = tw_operand(op, 0);
     if (op->opcode == TW_OP_CAST && tw_bytes(x->type.dtype) < tw_bytes(value->type.dtype)) {
         tw_affine narrow;
-        bool is_affine = tw_find_affine(domain, x, map, TW_EXACT, &narrow);
+        bool is_affine = find_form(domain, x, map, TW_EXACT, &narrow);
         *holds = is_affine ? both(domain->r, *holds, narrow.holds) : *holds;
         return is_affine;
     }
@@ -167,24 +190,23 @@ static bool test_widened(const tw_domain *domain, const tw_value *value, tw_axis
     return is_tested;
 }
 
-// An iteration must start where the tile before it ended.
-static bool continue_along_loop(const tw_domain *domain, const tw_value *value, tw_affine *a) {
+// Makes the advance part of a step: each iteration must start where the tile before it ended.
+static bool continue_along_loop(const tw_domain *domain, tw_affine *a) {
     tw_rewriter *r = domain->r;
-    tw_step step = tw_step_with(domain->indices, value, tw_loop_index(domain->loop));
-    tw_value *amount = amount_of(domain, value, step, a, 1, -1);
-    int64_t period = domain->tile.shape[domain->loop_axis];
-    tw_value **along = &a->steps[domain->loop_axis];
-    if (!amount) {
-        return false;
+    if (domain->loop) {
+        int64_t period = domain->tile.shape[domain->loop_axis];
+        tw_value **along = &a->steps[domain->loop_axis];
+        *along = period == 1 ? a->advance : *along;
+        a->holds =
+            both(r, a->holds,
+                 tw_binary(r, TW_OP_EQ, a->advance, tw_binary_with(r, TW_OP_MUL, *along, period)));
+        a->advance = tw_index(r, 0);
     }
-    *along = period == 1 ? amount : *along;
-    a->holds = both(r, a->holds,
-                    tw_binary(r, TW_OP_EQ, amount, tw_binary_with(r, TW_OP_MUL, *along, period)));
     return !tw_is_zero(a->holds);
 }
 
-bool tw_find_affine(const tw_domain *domain, const tw_value *value, tw_axis_map map,
-                    tw_exactness exactness, tw_affine *found) {
+static bool find_form(const tw_domain *domain, const tw_value *value, tw_axis_map map,
+                      tw_exactness exactness, tw_affine *found) {
     tw_rewriter *r = domain->r;
     tw_dtype dtype = value->type.dtype;
     tw_value *first = tw_dtype_in(dtype, TW_INTEGERS) ? element_in(domain, value, 0, -1) : NULL;
@@ -202,8 +224,12 @@ bool tw_find_affine(const tw_domain *domain, const tw_value *value, tw_axis_map 
             return false;
         }
     }
-    if ((domain->loop && !continue_along_loop(domain, value, found)) ||
-        !test_widened(domain, value, map, &found->holds, &(int){0})) {
+    found->advance =
+        !domain->loop ? tw_index(r, 0)
+                      : amount_of(domain, value,
+                                  tw_step_with(domain->indices, value, tw_loop_index(domain->loop)),
+                                  found, 1, -1);
+    if (!found->advance || !test_widened(domain, value, map, &found->holds, &(int){0})) {
         return false;
     }
     const tw_index_facts *facts = tw_facts_of(domain->indices, value);
@@ -212,6 +238,11 @@ bool tw_find_affine(const tw_domain *domain, const tw_value *value, tw_axis_map 
         found->holds = both(r, found->holds, fits(domain, found, dtype));
     }
     return !tw_is_zero(found->holds);
+}
+
+bool tw_find_affine(const tw_domain *domain, const tw_value *value, tw_axis_map map,
+                    tw_exactness exactness, tw_affine *found) {
+    return find_form(domain, value, map, exactness, found) && continue_along_loop(domain, found);
 }
 
 typedef struct {
@@ -248,14 +279,18 @@ static bool add_comparison(splitting *s, const tw_op *op, tw_axis_map map, bool 
     const tw_value *in_range = truth ? tested_for_range(domain, op) : NULL;
     tw_affine lesser;
     tw_affine greater;
-    if (!tw_find_affine(domain, in_range ? in_range : tw_operand(op, !truth), map, TW_EXACT,
-                        &lesser) ||
-        !tw_find_affine(domain, tw_operand(op, truth), map, TW_EXACT, &greater)) {
+    if (!find_form(domain, in_range ? in_range : tw_operand(op, !truth), map, TW_EXACT, &lesser) ||
+        !find_form(domain, tw_operand(op, truth), map, TW_EXACT, &greater)) {
         return false;
     }
     tw_affine margin = combination(domain, lesser, -1, &greater);
     margin.first =
         tw_binary_with(domain->r, TW_OP_SUB, margin.first, (op->opcode == TW_OP_LT) == truth);
+    // Only the difference has to go on along the loop, as that of `place < size - done` does.
+    if (!continue_along_loop(domain, &margin) ||
+        (in_range && !continue_along_loop(domain, &lesser))) {
+        return false;
+    }
     add_part(s, tw_result(op), truth, &margin);
     if (in_range) {
         add_part(s, tw_result(op), truth, &lesser);
@@ -271,7 +306,7 @@ static bool add_invariant(splitting *s, const tw_value *leaf, tw_axis_map map, b
         return false;
     }
     tw_affine margin = {tw_select(r, is_true, tw_index(r, truth - 1), tw_index(r, -truth)),
-                        .holds = tw_truth(r, true)};
+                        .holds = tw_truth(r, true), .advance = tw_index(r, 0)};
     for (int axis = 0; axis < s->domain->tile.rank; axis++) {
         margin.steps[axis] = tw_index(r, 0);
     }

@@ -13,6 +13,7 @@ typedef struct {
     tw_type tile;
     const tw_op *loop; // a `for`, or NULL
     int loop_axis;
+    tw_value *iterations;
     tw_value *extents[TW_MAX_RANK];
 } tw_domain;
 
@@ -34,6 +35,7 @@ bool tw_map_to_operand(const tw_domain *domain, const tw_op *op, tw_axis_map *ma
 typedef struct {
     tw_value *first, *steps[TW_MAX_RANK];
     tw_value *holds;
+    tw_value *advance; // in each iteration; 0 once that is part of a step
 } tw_affine;
 
 typedef enum {

@@ -102,7 +102,8 @@ TW_INLINE bool add_scattered(tw_private_sums *own, const tw_atomic_sum *sum, tw_
     char *window = own->sums + (own->window_tag - dtype) % TW_SUM_BYTES;
     TW_UNROLL
     TW_EACH_LANE(lane) {
-        add_element(window + ((uintptr_t)offsets[lane] + shift), values + lane * size_of(dtype), dtype);
+        add_element(window + ((uintptr_t)offsets[lane] + shift), values + lane * size_of(dtype),
+                    dtype);
     }
     return true;
 }

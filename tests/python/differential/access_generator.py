@@ -154,7 +154,9 @@ class Spellings:
             array = self.array(dtype, (math.prod(size) - self.pick(0, 0, 3),))
             self.lines.append(f"at{side} = {first} * {stride} + {self.ramp(shape[1], 1)}")
             advance = f"{shape[0]} * {stride}" if side else shape[1]
-            return f"ct.gather({array}, at{side})", [f"at{side} += {advance}"]
+            left = f"{self.number(self.ragged(size[1 - side]))} - k * {shape[1 - side]}"
+            mask = self.pick("", f", mask={self.ramp(shape[1 - side], 1 - side)} < {left}")
+            return f"ct.gather({array}, at{side}{mask})", [f"at{side} += {advance}"]
         tile = self.read(dtype, shape, index, tiles)
         if self.rng.random() < 0.3:
             tile = f"({tile} * {self.read(dtype, (shape[0], 1), index, tiles)})"
