@@ -122,7 +122,7 @@ bool tw_find_box(const tw_domain *domain, const tw_op *access, tw_axis_map map, 
     tw_value *array = tw_remake(r, tw_operand(access, 0), &(tw_point){domain->loop});
     solver s = {domain, .exists = tw_truth(r, true), .holds = tw_truth(r, true)};
     tw_value *offset = tw_index(r, 0);
-    tw_value *strides[TW_MAX_RANK];
+    tw_value *strides[TW_MAX_RANK] = {0};
     for (int i = 0; i < domain->tile.rank; i++) {
         strides[i] = offset;
     }

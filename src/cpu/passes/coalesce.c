@@ -97,8 +97,8 @@ static tw_value *read_strided(tw_rewriter *r, const strided *s) {
     int64_t last_start = last + (s->step - 1) * (c->lanes - 1);
     tw_value *zero = tw_const(r, tw_result(s->op)->type, 0);
     tw_value *vectors[TW_MOST_INTERLEAVED];
-    int sources[TW_MAX_LANES];
-    int picks[TW_MAX_LANES];
+    int sources[TW_MAX_LANES] = {0};
+    int picks[TW_MAX_LANES] = {0};
     for (int v = 0; v < s->step; v++) {
         int64_t start = tw_min(first + (int64_t)v * c->lanes, last_start);
         vectors[v] = tw_read_at(r, moved(r, &base, start - base_distance), zero);

@@ -188,6 +188,15 @@ static void map_result(const summation *s, int result) {
     tw_map(r, s->loop->results.items[result], tw_cast(r, total, initial->type.dtype));
 }
 
+static void add_contraction(const summation *s, tw_contractions *list, const tw_contraction *c) {
+    TW_PUSH(s->r->context, list, *c);
+    tw_type type = tw_result(c->product)->type;
+    type.dtype = type.dtype == TW_F16 ? TW_F32 : type.dtype;
+    if (!s->sums[c->result]) {
+        s->sums[c->result] = tw_alloc(s->r, type);
+    }
+}
+
 // The loop stays for its other results, and is dead if it has none.
 static void form_gemms(tw_rewriter *r, const tw_op *loop) {
     const former *f = r->state;
@@ -204,16 +213,13 @@ static void form_gemms(tw_rewriter *r, const tw_op *loop) {
     tw_contractions in_place = {0};
     tw_contractions produced = {0};
     for (const tw_contraction *c = all.items; c < all.items + all.count; c++) {
-        bool is_in_place = is_true(lies_in_arrays(r, &all, c->result));
-        if (!is_in_place && all.has_other_results) {
-            tw_remark(r, "the loop multiplies tile by tile, since it computes an operand and has "
-                         "other results too");
-            continue;
+        if (is_true(lies_in_arrays(r, &all, c->result))) {
+            add_contraction(&s, &in_place, c);
+        } else if (!all.has_other_results) {
+            add_contraction(&s, &produced, c);
+        } else {
+            tw_remark(r, "the loop multiplies tile by tile, since it computes an operand and has other results too");
         }
-        TW_PUSH(r->context, is_in_place ? &in_place : &produced, *c);
-        tw_type type = tw_result(c->product)->type;
-        type.dtype = type.dtype == TW_F16 ? TW_F32 : type.dtype;
-        s.sums[c->result] = s.sums[c->result] ? s.sums[c->result] : tw_alloc(r, type);
     }
     multiply(&s, &in_place, s.iterations, false);
     if (produced.count > 0) {

@@ -21,10 +21,12 @@ typedef struct {
 } fuser;
 
 static tw_opcode combiner_of(const tw_op *reduction) {
+    TW_INVARIANT(reduction);
     return (tw_opcode)reduction->attrs[TW_ATTR_COMBINER];
 }
 
 static tw_value *identity_of(tw_rewriter *r, const tw_op *reduction) {
+    TW_INVARIANT(reduction);
     tw_dtype dtype = tw_result(reduction)->type.dtype;
     return tw_const(r, tw_scalar_type(dtype), tw_identity(combiner_of(reduction), dtype, false));
 }
@@ -40,7 +42,8 @@ static int reduced_axis(const tw_op *write) {
 }
 
 static tw_axes written_axes(const tw_nest *nest, const tw_op *write) {
-    return tw_all_axes(nest) & (reduced_axis(write) < 0 ? ~0U : ~(1U << reduced_axis(write)));
+    int axis = reduced_axis(write);
+    return tw_all_axes(nest) & (axis < 0 ? ~0U : ~(1U << axis));
 }
 
 static void choose_copy(fuser *f, int copy) {
@@ -163,7 +166,7 @@ static void emit_row(fuser *f) {
     tw_rewriter *r = nest->r;
     tw_value *partials[TW_MAX_GROUP * TW_MOST_INTERLEAVED];
     tw_values carried = {partials};
-    int first[TW_MAX_GROUP];
+    int first[TW_MAX_GROUP] = {0};
     bool scans = false;
     for (int i = 0; i < f->group.count; i++) {
         first[i] = carried.count;
@@ -204,6 +207,7 @@ static void emit_nest(fuser *f, const tw_type *tile) {
         f->extents[rank] = tile->shape[axis];
         rank += tile->shape[axis] > 1;
     }
+    TW_INVARIANT((rank > 0) == (vector_axis >= 0));
     f->copies = vector_axis < rank - 1 ? (int)f->extents[rank - 1] : 1;
     if (rank > 1 && 2 * f->extents[vector_axis] <= f->lanes) {
         tw_remark(nest->r, "the tile's rows are short: they fill %d of a vector's %d lanes",
@@ -218,7 +222,7 @@ static void emit_nest(fuser *f, const tw_type *tile) {
         emit_row(f);
     }
     for (int i = 0; rank == 0 && i < f->group.count; i++) {
-        emit_write(f, f->group.writes[i], NULL);
+        emit_write(f, f->group.writes[i], (tw_value *[1]){0});
     }
     for (int axis = vector_axis - 1; axis >= 0; axis--) {
         tw_end_loop(nest->r, &loops[axis], TW_NO_VALUES);

@@ -152,36 +152,40 @@ static void note_reduction(run *s, const tw_op *reduction) {
     }
 }
 
-static void survey_run(tw_rewriter *r, const tw_op *start) {
+static run *find_run(tw_rewriter *r, const tw_op *start) {
     fuser *f = r->state;
     run *s = TW_NEW(r->context, run, 1);
     for (const tw_op *op = start; op; op = op->next) {
         bool writes = op->opcode == TW_OP_STORE || op->opcode == TW_OP_SCATTER;
-        bool reads = tw_ops[op->opcode].op_class == TW_READS;
-        if (r->live.ops[op->id] && !writes && !reads && !tw_is_pure(op->opcode)) {
+        bool accesses = writes || tw_ops[op->opcode].op_class == TW_READS;
+        f->is_surveyed[op->id] = true;
+        if (!r->live.ops[op->id]) {
+            continue;
+        }
+        if (accesses) {
+            tw_op_list *list = writes ? &s->writes : &s->reads;
+            TW_PUSH(r->context, list, op);
+        } else if (op->opcode == TW_OP_REDUCE) {
+            note_reduction(s, op);
+        } else if (!tw_is_pure(op->opcode)) {
             break;
         }
-        f->is_surveyed[op->id] = true;
-        if (r->live.ops[op->id] && (writes || reads)) {
-            TW_PUSH(r->context, writes ? &s->writes : &s->reads, op);
-        } else if (r->live.ops[op->id] && op->opcode == TW_OP_REDUCE) {
-            note_reduction(s, op);
-        }
     }
-    bool is_fusable = s->band_rows < s->rows && s->reads.count + s->writes.count <= MAX_ACCESSES;
-    for (int i = 0; is_fusable && i < s->writes.count; i++) {
+    return s;
+}
+
+static bool is_fusable(tw_rewriter *r, const run *s) {
+    bool is_so = s->band_rows < s->rows && s->reads.count + s->writes.count <= MAX_ACCESSES;
+    for (int i = 0; is_so && i < s->writes.count; i++) {
         const tw_op *write = s->writes.items[i];
         const tw_type *tile = tw_accessed_tile(write);
         int axis = first_long_axis(tile);
-        is_fusable = axis < tile->rank && tile->shape[axis] == s->rows &&
-                     take_operands(r, s, write, axis, 0, &(tw_op_spec){0});
+        is_so = axis < tile->rank && tile->shape[axis] == s->rows && take_operands(r, s, write, axis, 0, &(tw_op_spec){0});
     }
-    for (int i = 0; is_fusable && i < s->writes.count; i++) {
-        is_fusable = !has_hazard(r, s, s->writes.items[i]);
+    for (int i = 0; is_so && i < s->writes.count; i++) {
+        is_so = !has_hazard(r, s, s->writes.items[i]);
     }
-    for (int i = 0; is_fusable && i < s->writes.count; i++) {
-        f->runs[s->writes.items[i]->id] = s;
-    }
+    return is_so;
 }
 
 static void emit_bands(tw_rewriter *r, run *s) {
@@ -203,8 +207,9 @@ static void emit_bands(tw_rewriter *r, run *s) {
 // The ops on whole tiles stay, and are dead unless something else uses them.
 static void fuse_rows(tw_rewriter *r, const tw_op *op) {
     const fuser *f = r->state;
-    if (!f->is_surveyed[op->id]) {
-        survey_run(r, op);
+    run *found = f->is_surveyed[op->id] ? NULL : find_run(r, op);
+    for (int i = found && is_fusable(r, found) ? found->writes.count : 0; i > 0; i--) {
+        f->runs[found->writes.items[i - 1]->id] = found;
     }
     run *s = f->runs[op->id];
     if (!s) {

@@ -187,8 +187,8 @@ static tw_axes axes_before_broadcast(const tw_op *broadcast, tw_axes axes) {
     const tw_type *from = &tw_operand(broadcast, 0)->type;
     tw_axes kept = axes & AT_START;
     for (int axis = 0; axis < from->rank; axis++) {
-        kept |=
-            from->shape[axis] > 1 ? 1U << nest_axis(&tw_result(broadcast)->type, axis, axes) : 0;
+        int along = nest_axis(&tw_result(broadcast)->type, axis, axes);
+        kept |= from->shape[axis] > 1 && along >= 0 ? 1U << along : 0;
     }
     return kept;
 }

@@ -16,6 +16,7 @@ static bool trace_rearrangement(const tw_op *op, int axes[TW_GEMM_AXES]) {
     const tw_type *from = &tw_operand(op, 0)->type;
     unsigned taken = 0;
     for (int i = TW_COLUMN_AXIS; i >= TW_BATCH_AXIS; i--) {
+        TW_INVARIANT(axes[i] < TW_MAX_RANK);
         bool is_long = axes[i] >= 0 && tw_result(op)->type.shape[axes[i]] > 1;
         int source = tw_operand_axis(op, axes[i]);
         for (int axis = from->rank - 1; !is_long && i != TW_BATCH_AXIS && source < 0 && axis >= 0;

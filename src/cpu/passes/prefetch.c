@@ -34,6 +34,7 @@ static nest nest_from(const prefetcher *p, const tw_op *outermost) {
 }
 
 static const tw_block *body_of(const nest *n) {
+    TW_INVARIANT(n->rank > 0 && n->rank <= TW_MAX_RANK);
     return n->loops[n->rank - 1]->regions[0];
 }
 

@@ -165,11 +165,9 @@ static tw_value *next_partial(tw_rewriter *r, int index) {
 
 static void vectorize_loop(tw_rewriter *r, const tw_op *old) {
     vectorizer *v = r->state;
-    tw_values carried = {0};
-    for (int i = 0; i < old->results.count; i++) {
-        if (tw_result_is_live(&r->live, old, i)) {
-            TW_PUSH(r->context, &carried, splat(r, tw_mapped(r, tw_initial(old, i))));
-        }
+    tw_values carried = tw_initial_values(r, old);
+    for (int i = 0; i < carried.count; i++) {
+        carried.items[i] = splat(r, carried.items[i]);
     }
     tw_value *end = tw_mapped_operand(r, old, TW_FOR_END);
     tw_loop loop = tw_begin_range(r, tw_index(r, 0), end, v->lanes, carried);
@@ -189,9 +187,10 @@ static void vectorize_loop(tw_rewriter *r, const tw_op *old) {
             tw_result_is_live(&r->live, old, i) ? loop.carried.items[kept++] : NULL;
     }
     tw_rewrite_ops(r, old->regions[0]);
-    for (int i = 0, kept = 0; i < old->results.count; i++) {
+    carried = TW_NO_VALUES;
+    for (int i = 0; i < old->results.count; i++) {
         if (tw_result_is_live(&r->live, old, i)) {
-            carried.items[kept++] = next_partial(r, i);
+            TW_PUSH(r->context, &carried, next_partial(r, i));
         }
     }
     v->loop = NULL;

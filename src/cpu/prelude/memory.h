@@ -25,8 +25,10 @@ TW_INLINE void tw_write_64(char *to, vu64 x) {
 // memory, and need no more alignment than NumPy's arrays have.
 #if defined(__x86_64__) && TW_LANES > 4
 typedef u32 tw_piece __attribute__((vector_size(16)));
+// NOLINTBEGIN(bugprone-macro-parentheses): an instruction must be a bare string
 #define TW_STREAM_PIECE(instruction, to, x) \
     __asm__(instruction : "=m"(TW_UNALIGNED(tw_piece, to)) : "x"(x))
+// NOLINTEND(bugprone-macro-parentheses)
 #define TW_STREAM_REGISTER(to, x, bytes)        \
     TW_STREAM_PIECE("vmovntps %x1, %0", to, x); \
     TW_STREAM_UPPER(1, to, x, bytes);           \
@@ -38,7 +40,7 @@ typedef u32 tw_piece __attribute__((vector_size(16)));
 #define TW_EXTRACT(n) "vextractf32x4 $" #n ", %g1, %0"
 #endif
 #define TW_STREAM_UPPER(n, to, x, bytes)                             \
-    if ((bytes) > 16 * (n)) {                                        \
+    if ((bytes) > 16UL * (n)) {                                        \
         tw_piece upper;                                              \
         __asm__(TW_EXTRACT(n) : "=x"(upper) : "x"(x));               \
         TW_STREAM_PIECE("vmovntps %1, %0", (to) + 16L * (n), upper); \
