@@ -6,12 +6,12 @@ enum { MAX_VISITS = 128 };
 
 typedef struct {
     const tw_indices *indices;
-    tw_linear *sum;
+    tw_linear_form *sum;
     bool ignores_overflow;
     int visits;
 } expansion;
 
-bool tw_add_term(tw_linear *sum, const tw_value *value, uint64_t factor) {
+bool tw_add_term(tw_linear_form *sum, const tw_value *value, uint64_t factor) {
     int i = 0;
     while (i < sum->count && sum->terms[i].value != value) {
         i++;
@@ -29,7 +29,7 @@ bool tw_add_term(tw_linear *sum, const tw_value *value, uint64_t factor) {
     return true;
 }
 
-int64_t tw_factor_of(const tw_linear *sum, const tw_value *value) {
+int64_t tw_factor_of(const tw_linear_form *sum, const tw_value *value) {
     for (int i = 0; i < sum->count; i++) {
         if (sum->terms[i].value == value) {
             return sum->terms[i].factor;
@@ -38,7 +38,7 @@ int64_t tw_factor_of(const tw_linear *sum, const tw_value *value) {
     return 0;
 }
 
-bool tw_have_same_terms(const tw_linear *a, const tw_linear *b) {
+bool tw_have_same_terms(const tw_linear_form *a, const tw_linear_form *b) {
     bool same = a->count == b->count;
     for (int i = 0; same && i < a->count; i++) {
         same = tw_factor_of(b, a->terms[i].value) == a->terms[i].factor;
@@ -92,7 +92,7 @@ static bool expand(expansion *e, const tw_value *value, uint64_t factor, bool is
     }
 }
 
-bool tw_add_to_linear(const tw_indices *indices, tw_linear *sum, const tw_value *value,
+bool tw_add_to_linear(const tw_indices *indices, tw_linear_form *sum, const tw_value *value,
                       int64_t factor, bool ignores_overflow) {
     return expand(&(expansion){indices, sum, ignores_overflow}, value, (uint64_t)factor,
                   ignores_overflow);
@@ -110,7 +110,7 @@ bool tw_find_difference(const tw_indices *indices, const tw_value *a, const tw_v
             return false;
         }
     }
-    tw_linear sum = {0};
+    tw_linear_form sum = {0};
     bool is_known = tw_add_to_linear(indices, &sum, b, 1, false) &&
                     tw_add_to_linear(indices, &sum, a, -1, false) && sum.count == 0;
     *difference = sum.constant;

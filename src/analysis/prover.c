@@ -8,7 +8,7 @@ enum { LOWER, UPPER };
 // have only older unknowns.
 typedef struct {
     int count;
-    tw_linear const *forms[2];
+    tw_linear_form const *forms[2];
     int64_t divisor;
     bool is_choice;
 } limits;
@@ -40,19 +40,19 @@ static uint64_t mixed(uint64_t a, uint64_t b) {
     return (a * UINT64_C(0x9e3779b97f4a7c15) + b) * UINT64_C(0xbf58476d1ce4e5b9) >> 16;
 }
 
-static tw_form interned(tw_prover *p, const tw_linear *sum) {
+static tw_form interned(tw_prover *p, const tw_linear_form *sum) {
     uint64_t hash = (uint64_t)sum->constant;
     for (int i = 0; i < sum->count; i++) {
         hash += mixed((uint64_t)sum->terms[i].value->id + 1, (uint64_t)sum->terms[i].factor);
     }
     entry **bucket = bucket_of(p, hash);
     for (const entry *e = *bucket; e; e = e->next) {
-        const tw_linear *other = tw_linear_of(p, e->form);
+        const tw_linear_form *other = tw_linear_of(p, e->form);
         if (other->constant == sum->constant && tw_have_same_terms(other, sum)) {
             return e->form;
         }
     }
-    tw_linear *kept = TW_NEW(p->context, tw_linear, 1);
+    tw_linear_form *kept = TW_NEW(p->context, tw_linear_form, 1);
     *kept = *sum;
     TW_PUSH(p->context, &p->forms, kept);
     return remember(p, bucket, (entry){TW_OP_CONST, .form = p->forms.count - 1});
@@ -65,7 +65,7 @@ static bool add_product(int64_t *total, int64_t a, int64_t b) {
 }
 
 // False if a number overflows, or there are too many terms.
-static bool add_multiple(tw_linear *sum, const tw_linear *x, int64_t factor) {
+static bool add_multiple(tw_linear_form *sum, const tw_linear_form *x, int64_t factor) {
     bool fits = add_product(&sum->constant, x->constant, factor);
     for (int i = 0; fits && i < x->count; i++) {
         int64_t total = tw_factor_of(sum, x->terms[i].value);
@@ -80,7 +80,7 @@ static unknown *unknown_at(tw_prover *p, int id) {
 }
 
 // Replaces the newest unknown by its limits, until none is left.
-static int64_t greatest(tw_prover *p, const tw_linear *sum, int budget) {
+static int64_t greatest(tw_prover *p, const tw_linear_form *sum, int budget) {
     if (sum->count == 0 || budget == 0) {
         return sum->count == 0 ? sum->constant : INT64_MAX;
     }
@@ -90,11 +90,11 @@ static int64_t greatest(tw_prover *p, const tw_linear *sum, int budget) {
     }
     int64_t factor = sum->terms[newest].factor;
     const limits *side = &unknown_at(p, sum->terms[newest].value->id)->sides[factor > 0];
-    tw_linear rest = *sum;
+    tw_linear_form rest = *sum;
     rest.terms[newest] = rest.terms[--rest.count];
     int64_t best = side->is_choice ? INT64_MIN : INT64_MAX;
     for (int i = 0; i < side->count; i++) {
-        tw_linear scaled = {0};
+        tw_linear_form scaled = {0};
         bool fits = add_multiple(&scaled, &rest, side->divisor) &&
                     add_multiple(&scaled, side->forms[i], factor);
         int64_t bound = fits ? greatest(p, &scaled, budget - 1) : INT64_MAX;
@@ -105,7 +105,7 @@ static int64_t greatest(tw_prover *p, const tw_linear *sum, int budget) {
 }
 
 int64_t tw_greatest_difference(tw_prover *prover, tw_form a, tw_form b) {
-    tw_linear difference = *tw_linear_of(prover, a);
+    tw_linear_form difference = *tw_linear_of(prover, a);
     return add_multiple(&difference, tw_linear_of(prover, b), -1)
                ? greatest(prover, &difference, MAX_SUBSTITUTIONS)
                : INT64_MAX;
@@ -119,11 +119,11 @@ static tw_form new_unknown(tw_prover *p, limits lower, limits upper) {
     unknown *made = unknown_at(p, p->unknown_count);
     *made =
         (unknown){{tw_scalar_type(TW_I64), p->unknown_count++}, {[LOWER] = lower, [UPPER] = upper}};
-    return interned(p, &(tw_linear){.count = 1, .terms = {{&made->value, 1}}});
+    return interned(p, &(tw_linear_form){.count = 1, .terms = {{&made->value, 1}}});
 }
 
 tw_form tw_constant_form(tw_prover *prover, int64_t number) {
-    return interned(prover, &(tw_linear){number});
+    return interned(prover, &(tw_linear_form){number});
 }
 
 tw_form tw_unknown_form(tw_prover *prover, tw_form low, tw_form high) {
@@ -152,8 +152,8 @@ static tw_form nonlinear_result(tw_prover *p, tw_opcode opcode, tw_form a, tw_fo
     return tw_unknown_form(p, is_natural ? zero : TW_NO_FORM, TW_NO_FORM);
 }
 
-static bool find_linear_result(tw_opcode opcode, const tw_linear *x, const tw_linear *y,
-                               tw_linear *sum) {
+static bool find_linear_result(tw_opcode opcode, const tw_linear_form *x, const tw_linear_form *y,
+                               tw_linear_form *sum) {
     if (opcode == TW_OP_ADD || opcode == TW_OP_SUB) {
         return add_multiple(sum, x, 1) && add_multiple(sum, y, opcode == TW_OP_ADD ? 1 : -1);
     }
@@ -163,7 +163,7 @@ static bool find_linear_result(tw_opcode opcode, const tw_linear *x, const tw_li
 }
 
 tw_form tw_result_form(tw_prover *prover, tw_opcode opcode, tw_form a, tw_form b) {
-    tw_linear sum = {0};
+    tw_linear_form sum = {0};
     if (find_linear_result(opcode, tw_linear_of(prover, a), tw_linear_of(prover, b), &sum)) {
         return interned(prover, &sum);
     }

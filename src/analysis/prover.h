@@ -16,7 +16,7 @@ enum { TW_NO_FORM = -1 };
 typedef struct {
     tw_context *context;
     struct {
-        const tw_linear **items;
+        const tw_linear_form **items;
         int count, capacity;
     } forms;
     int unknown_count;
@@ -32,7 +32,7 @@ tw_form tw_result_form(tw_prover *prover, tw_opcode opcode, tw_form a, tw_form b
 // a - b is no more than this. INT64_MAX stands for no bound.
 int64_t tw_greatest_difference(tw_prover *prover, tw_form a, tw_form b);
 
-static inline const tw_linear *tw_linear_of(const tw_prover *prover, tw_form form) {
+static inline const tw_linear_form *tw_linear_of(const tw_prover *prover, tw_form form) {
     return prover->forms.items[form];
 }
 

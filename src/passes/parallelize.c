@@ -33,7 +33,7 @@ typedef struct {
 // slope * index + `fixed` + something from `low` to `high`.
 typedef struct {
     int64_t slope, low, high;
-    tw_linear fixed; // terms that are the same in every trip
+    tw_linear_form fixed; // terms that are the same in every trip
 } reach;
 
 static bool is_small(int64_t number) {
@@ -43,7 +43,7 @@ static bool is_small(int64_t number) {
 // The elements that an access may touch along an axis.
 static bool find_reach(const survey *s, const access *a, int axis, reach *found) {
     const tw_indices *indices = s->r->state;
-    tw_linear sum = {0};
+    tw_linear_form sum = {0};
     if (a->block->shape[axis] == TW_DYNAMIC ||
         !tw_add_to_linear(indices, &sum, a->origin[axis], 1, true) ||
         !is_small(sum.constant / MAX_NUMBER)) {

@@ -29,7 +29,7 @@ static int depth_of(const tw_rewriter *r, const tw_value *value) {
 }
 
 // Outer terms come first, so that their sum leaves the inner loops.
-static tw_value *rebuilt(tw_rewriter *r, const tw_linear *sum) {
+static tw_value *rebuilt(tw_rewriter *r, const tw_linear_form *sum) {
     tw_value *total = tw_index(r, sum->constant);
     for (int depth = 0; depth <= r->depth; depth++) {
         for (int i = 0; i < 2 * sum->count; i++) {
@@ -46,7 +46,7 @@ static tw_value *rebuilt(tw_rewriter *r, const tw_linear *sum) {
 }
 
 static tw_value *without_cancelling_terms(tw_rewriter *r, tw_value *value) {
-    tw_linear sum = {0};
+    tw_linear_form sum = {0};
     if (!is_sum(value) || !tw_add_to_linear(NULL, &sum, value, 1, false)) {
         return value;
     }

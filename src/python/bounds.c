@@ -99,7 +99,7 @@ static PyObject *number_of(PyObject *self, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "i", &form) || !is_form(self, form, false)) {
         return NULL;
     }
-    const tw_linear *sum = tw_linear_of(&((py_prover *)self)->prover, form);
+    const tw_linear_form *sum = tw_linear_of(&((py_prover *)self)->prover, form);
     return sum->count == 0 ? PyLong_FromLongLong(sum->constant) : Py_NewRef(Py_None);
 }
 

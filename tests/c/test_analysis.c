@@ -240,7 +240,7 @@ static bool has_zeros(uint64_t bits, int zeros) {
 
 static bool sums_hold(const trial *t, const tw_value *x, int iteration) {
     const uint64_t (*bits)[PLACES] = t->bits[iteration];
-    tw_linear sum = {0};
+    tw_linear_form sum = {0};
     bool is_sum = tw_add_to_linear(&t->indices, &sum, x, 1, false);
     uint64_t total = (uint64_t)sum.constant;
     for (int i = 0; i < sum.count; i++) {

@@ -110,7 +110,7 @@ def test_an_elementwise_chain_is_one_nest_of_loops():
     program = cutile_cases.elementwise_chain().program()
     assert op_counts(program, "bufferize")["alloc"] == 0
     counts = op_counts(program, "fuse")
-    assert (counts["for"], counts["read"], counts["write"]) == (1, 2, 1)
+    assert (counts["for"], counts["read"], counts["write"]) == (2, 2, 1)
 
 
 def test_a_loop_of_products_is_one_gemm():

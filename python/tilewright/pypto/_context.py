@@ -48,7 +48,7 @@ class KernelBuilder(builder.Builder):
         self.prints_seen = 0
         self.placeholders_shown = 0  # to Python that runs natively
         # What is known of run-time integers: see src/analysis/prover.h.
-        self.prover = _native.Prover()  # type: ignore[attr-defined]
+        self.prover = _native.Prover()
         self.forms: dict[Value, int] = {}
         self.is_describing = False
         self.writes_argument = False

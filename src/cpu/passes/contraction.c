@@ -41,7 +41,7 @@ static void note_op(tw_op *op, void *state) {
 // Whether each iteration adds just so much to the scalar.
 static bool advances_by(const survey *s, const tw_value *origin, int64_t amount) {
     const tw_value *index = tw_loop_index(s->loop);
-    tw_linear sum = {0};
+    tw_linear_form sum = {0};
     int64_t slope = 0;
     int64_t step = 0;
     bool is_linear = tw_add_to_linear(s->indices, &sum, origin, 1, true);

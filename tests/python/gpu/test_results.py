@@ -263,11 +263,15 @@ def test_an_alloc_with_contents(gpu):
 
 def test_the_ops_that_only_passes_make(gpu):
     program = product("float32 " * 3, (40, 50, 30), (32, 16, 16))
-    stages = _native.lowering(program.function)
-    lowered = [stages["bufferize"], stages["plan_scratch"]]
-    assert {"gemm", "copy", "read", "write", "view"} <= set(re.findall(r"\w+", "".join(lowered)))
-    data = program.buffers, program.arguments
-    check_on(gpu, *(Program("lowered", text, _native.parse(text), *data) for text in lowered))
+    turning = "ct.store(y, (0, 0), ct.load(x, (0, 0), (16, 32)).transpose())"
+    lowered = [
+        Program("lowered", text, _native.parse(text), p.buffers, p.arguments)
+        for p in (program, cutile_program((1,), turning, x=(15, 30), y=(30, 15)))
+        for text in map(_native.lowering(p.function).get, ("bufferize", "plan_scratch"))
+    ]
+    words = set(re.findall(r"\w+", "".join(p.source for p in lowered)))
+    assert {"gemm", "copy", "read", "write", "view"} <= words
+    check_on(gpu, *lowered)
 
 
 def test_arrays_at_any_address(gpu):
