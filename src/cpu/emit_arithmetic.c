@@ -123,6 +123,8 @@ static const form forms[] = {
     {TW_OP_CAST, ANY, ANY, "($t)$0", "TW_CONVERT($0, $T)"},
     {TW_OP_BITCAST, ANY, ANY, "TW_BITCAST($t, $e, $0)", "($T)$0"},
     {TW_OP_BROADCAST, OF(I1), ANY, NULL, "TW_SPLAT($T, -$0)"},
+    // gcc 12 crashes on half of a whole splat in a loop, if a condition chose the scalar.
+    {TW_OP_BROADCAST, LONG | OF(F64), ANY, NULL, HALVES("TW_SPLAT(h$t, $0)")},
     {TW_OP_BROADCAST, ANY, ANY, NULL, "TW_SPLAT($T, $0)"},
     {TW_OP_IOTA, ANY, ANY, NULL, "($T)TW_LANE_INDICES"},
 };

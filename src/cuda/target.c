@@ -20,8 +20,8 @@ static uint8_t alignment_of(const tw_function *function, const tw_argument *argu
     }
     int bytes = tw_bytes(type->dtype);
     // Steps between these two would cost a compilation each, for little.
-    if (unit_axis < 0 || tw_trailing_zeros(bits) < TW_VECTOR_ZEROS) {
-        return (uint8_t)tw_trailing_zeros(bits | (uint64_t)bytes);
+    if (unit_axis < 0 || tw_alignment_zeros(bits) < TW_VECTOR_ZEROS) {
+        return (uint8_t)tw_alignment_zeros(bits | (uint64_t)bytes);
     }
     bool is_whole = unit_extents % (TW_VECTOR_BYTES / bytes) == 0;
     return TW_VECTOR_ZEROS + (is_whole ? TW_WHOLE_VECTORS : 0);

@@ -34,7 +34,7 @@ static inline int tw_log2(int64_t power_of_two) {
     return __builtin_ctzll((uint64_t)power_of_two);
 }
 
-static inline int tw_trailing_zeros(uint64_t bits) {
+static inline int tw_alignment_zeros(uint64_t bits) {
     return __builtin_ctzll(bits | TW_VECTOR_BYTES);
 }
 

@@ -218,7 +218,8 @@ static void form_gemms(tw_rewriter *r, const tw_op *loop) {
         } else if (!all.has_other_results) {
             add_contraction(&s, &produced, c);
         } else {
-            tw_remark(r, "the loop multiplies tile by tile, since it computes an operand and has other results too");
+            tw_remark(r, "the loop multiplies tile by tile, since it computes an operand and has "
+                         "other results too");
         }
     }
     multiply(&s, &in_place, s.iterations, false);

@@ -180,7 +180,8 @@ static bool is_fusable(tw_rewriter *r, const run *s) {
         const tw_op *write = s->writes.items[i];
         const tw_type *tile = tw_accessed_tile(write);
         int axis = first_long_axis(tile);
-        is_so = axis < tile->rank && tile->shape[axis] == s->rows && take_operands(r, s, write, axis, 0, &(tw_op_spec){0});
+        is_so = axis < tile->rank && tile->shape[axis] == s->rows &&
+                take_operands(r, s, write, axis, 0, &(tw_op_spec){0});
     }
     for (int i = 0; is_so && i < s->writes.count; i++) {
         is_so = !has_hazard(r, s, s->writes.items[i]);

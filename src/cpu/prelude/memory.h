@@ -40,7 +40,7 @@ typedef u32 tw_piece __attribute__((vector_size(16)));
 #define TW_EXTRACT(n) "vextractf32x4 $" #n ", %g1, %0"
 #endif
 #define TW_STREAM_UPPER(n, to, x, bytes)                             \
-    if ((bytes) > 16UL * (n)) {                                        \
+    if ((bytes) > 16UL * (n)) {                                      \
         tw_piece upper;                                              \
         __asm__(TW_EXTRACT(n) : "=x"(upper) : "x"(x));               \
         TW_STREAM_PIECE("vmovntps %1, %0", (to) + 16L * (n), upper); \
