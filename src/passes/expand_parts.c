@@ -1,5 +1,6 @@
 // Takes tiles apart and joins them, in general by way of scratch memory.
 #include "analysis/alias.h"
+#include "passes/box.h"
 #include "passes/expand.h"
 
 tw_value *tw_spill(tw_rewriter *r, tw_value *tile) {
@@ -116,7 +117,40 @@ static void store_each(tw_rewriter *r, const tw_op *concat, tw_value *array, tw_
     }
 }
 
+// Puts a concatenation's columns into `whole`, from `*place` on. Gives NULL if a part is wider.
+static tw_value *select_columns(tw_rewriter *r, const tw_op *concat, tw_value *whole, int *place) {
+    int axis = (int)concat->attrs[TW_ATTR_AXIS];
+    for (int i = 0; whole && i < concat->operands.count; i++) {
+        const tw_value *part = tw_operand(concat, i);
+        const tw_op *inner = tw_defined_by(part, TW_OP_CONCAT);
+        if (part->type.shape[axis] == 1) {
+            tw_value *is_there =
+                tw_binary_with(r, TW_OP_EQ, tw_positions(r, TW_I32, whole->type, axis), (*place)++);
+            whole = tw_select(r, is_there, tw_broadcast(r, tw_mapped(r, part), whole->type), whole);
+        } else {
+            bool is_nested = inner && inner->attrs[TW_ATTR_AXIS] == axis;
+            whole = is_nested ? select_columns(r, inner, whole, place) : NULL;
+        }
+    }
+    return whole;
+}
+
+// A CPU unrolls short rows, which decides every select and leaves vectors to interleave.
+static tw_value *interleave(tw_rewriter *r, const tw_op *concat) {
+    const tw_type *type = &tw_result(concat)->type;
+    int axis = (int)concat->attrs[TW_ATTR_AXIS];
+    bool is_short = axis == tw_inner_axis(type) && type->shape[axis] <= TW_MOST_INTERLEAVED;
+    return is_short && tw_expands_for_cpu(r)
+               ? select_columns(r, concat, tw_const(r, *type, 0), &(int){0})
+               : NULL;
+}
+
 void tw_expand_concat(tw_rewriter *r, const tw_op *op) {
+    tw_value *columns = interleave(r, op);
+    if (columns) {
+        tw_map(r, tw_result(op), columns);
+        return;
+    }
     tw_value *memory = tw_alloc(r, tw_result(op)->type);
     tw_value *origin[TW_MAX_RANK];
     for (int axis = 0; axis < TW_MAX_RANK; axis++) {
