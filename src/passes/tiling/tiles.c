@@ -189,17 +189,19 @@ static tw_value *rearranged_tile(tw_tiler *t, const tw_op *op, const tw_region *
     for (int axis = 0; axis < x->type.rank; axis++) {
         source.axes[axis] = (tw_span){tw_index(t->r, 0), 1};
     }
+    tw_op_spec spec = tw_spec_like(op);
+    spec.type = type;
     for (int axis = 0; axis < type.rank; axis++) {
         int from = op->opcode == TW_OP_EXPAND ? axis : tw_source_axis(op, axis);
         if (from >= 0 && (x->type.shape[from] != 1 || tw_result(op)->type.shape[axis] == 1)) {
             source.axes[from] = region->axes[axis];
         }
+        // A slice may reach past the end of an axis that a reshape added.
+        spec.type.shape[axis] = from < 0 ? 1 : type.shape[axis];
     }
-    tw_op_spec spec = tw_spec_like(op);
     spec.opcode = op->opcode == TW_OP_EXPAND ? TW_OP_BROADCAST : op->opcode;
     spec.operands = TW_VALUES(tw_tile(t, x, &source));
-    spec.type = type;
-    return tw_make(t->r, &spec);
+    return tw_broadcast(t->r, tw_make(t->r, &spec), type);
 }
 
 static tw_value *sliced_tile(tw_tiler *t, const tw_op *op, const tw_region *region) {

@@ -126,6 +126,18 @@ def test_a_slice_keeps_what_it_read():
     np.testing.assert_array_equal(x, wanted)
 
 
+def test_a_view_may_overhang_an_axis_that_a_reduction_kept():
+    @pypto.jit
+    def kernel(x: Rows, out):
+        total = pypto.sum(x, 0, True)
+        for i in pypto.loop(1):
+            pypto.assemble(pypto.view(total, [2, 8], [i, 0]) + 1, [i, 0], out)
+
+    x, out = integers(3, 8), np.zeros((2, 8), "f")
+    kernel(x, out)
+    np.testing.assert_array_equal(out, [x.sum(0) + 1, np.zeros(8)])
+
+
 @pytest.mark.parametrize("rows", [0, 1, 4, 11])
 def test_only_the_valid_part_of_a_tail_counts(rows):
     @pypto.jit
