@@ -11,6 +11,8 @@ typedef struct {
 
 static const step steps[] = {
     {"expand", tw_expand},
+    {"orient", tw_orient},
+    {"fuse_reductions", tw_fuse_reductions},
     // Needs casts as the author wrote them, and follows gathers along their loops.
     {"form_gemm", tw_form_gemm},
     {"raise_accesses", tw_raise_accesses},

@@ -75,11 +75,13 @@ tw_op_spec tw_mapped_spec(tw_rewriter *r, const tw_op *op) {
     return spec;
 }
 
-static tw_block *clone_region(tw_rewriter *r, const tw_op *op, const tw_block *region) {
+static tw_block *clone_region(tw_rewriter *r, const tw_op *op, const tw_block *region,
+                              tw_value *const *operands) {
     tw_block *block = tw_open_region(r, op);
+    int next = op->operands.count - op->results.count;
     for (int i = 0; tw_is_loop(op) && i < op->results.count; i++) {
         if (tw_result_is_live(&r->live, op, i)) {
-            tw_type type = tw_mapped(r, tw_initial(op, i))->type;
+            tw_type type = operands[next++]->type;
             tw_map(r, tw_carried(op, i), tw_add_argument(r->to, block, type));
         }
     }
@@ -102,7 +104,7 @@ static void clone_control(tw_rewriter *r, const tw_op *op, tw_op_spec *spec) {
         return;
     }
     for (int i = 0; i < op->region_count; i++) {
-        spec->regions[i] = clone_region(r, op, op->regions[i]);
+        spec->regions[i] = clone_region(r, op, op->regions[i], spec->operands.items);
     }
     r->location = op->location;
     tw_value **next = tw_emit(r, spec)->results.items;
@@ -127,7 +129,10 @@ static tw_block *clone_combiner(tw_rewriter *r, const tw_block *region) {
 }
 
 void tw_clone(tw_rewriter *r, const tw_op *op) {
-    tw_op_spec spec = tw_mapped_spec(r, op);
+    tw_clone_as(r, op, tw_mapped_spec(r, op));
+}
+
+void tw_clone_as(tw_rewriter *r, const tw_op *op, tw_op_spec spec) {
     if (op->opcode == TW_OP_YIELD) {
         tw_close_block(r, spec.operands);
     } else if (tw_ops[op->opcode].op_class == TW_CONTROL) {

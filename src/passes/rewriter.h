@@ -41,6 +41,8 @@ tw_function *tw_rewrite(tw_rewriter *r);
 void tw_rewrite_ops(tw_rewriter *r, const tw_block *block);
 
 void tw_clone(tw_rewriter *r, const tw_op *op);
+// With other operands, attributes or type. A loop carries the types of its new initial values.
+void tw_clone_as(tw_rewriter *r, const tw_op *op, tw_op_spec spec);
 // A spec like the op's, with its live operands mapped and no regions.
 tw_op_spec tw_mapped_spec(tw_rewriter *r, const tw_op *op);
 

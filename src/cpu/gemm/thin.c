@@ -8,6 +8,7 @@ enum {
     LEAST_ROWS = 2,
     MOST_LANES = BYTES_OF_A / 4 / LEAST_ROWS,
     DEPTH_FOR_EACH_ROW = 32, // with less, adding up the lanes costs more than transposing B
+    FREE_ROWS = 3,
     LEAST_STREAMED_DEPTH = 128,
 };
 
@@ -70,6 +71,9 @@ static bool multiply_by_scaling(tw_worker *worker, const tw_product *p, int64_t 
         tw_matrix c = part.c;
         part.c.data = worker->panels->sums;
         part.c.row_stride = tw_round_up(4 * c.columns, TW_CACHE_LINE) | TW_CACHE_LINE;
+        if (p->accumulate) {
+            tw_copy_factor(&part.c, &(tw_factor){c, .dtype = p->dtype});
+        }
         if (multiply_in_parts(worker, &part, rows, tw_add_by_scaling)) {
             return true;
         }
@@ -88,15 +92,14 @@ bool tw_multiply_thin(tw_worker *worker, const tw_product *p) {
         return tw_multiply_blocks(worker, p, false);
     }
     if (b->row_stride == bytes && b->column_stride != bytes && p->dtype != TW_F64 &&
-        p->depth >= DEPTH_FOR_EACH_ROW * rows) {
+        p->depth >= DEPTH_FOR_EACH_ROW * tw_max(rows - FREE_ROWS, 1)) {
         return multiply_in_parts(worker, p, rows, tw_add_by_dots);
     }
-    if (b->column_stride != bytes || b->row_stride <= TW_NEAR_ROW_BYTES ||
-        p->depth < LEAST_STREAMED_DEPTH) {
-        return tw_multiply_blocks(worker, p, false);
+    bool is_far = b->row_stride > TW_NEAR_ROW_BYTES && p->depth >= LEAST_STREAMED_DEPTH;
+    // The micro-kernel reads near rows in place too, unless they have to be converted.
+    if (b->column_stride == bytes && p->dtype != TW_F64 && rows <= TW_SCALED_ROWS &&
+        (is_far || bytes == 2)) {
+        return multiply_by_scaling(worker, p, rows);
     }
-    if (p->dtype == TW_F64 || rows > TW_SCALED_ROWS || p->accumulate) {
-        return tw_multiply_blocks(worker, p, true);
-    }
-    return multiply_by_scaling(worker, p, rows);
+    return tw_multiply_blocks(worker, p, b->column_stride == bytes && is_far);
 }
