@@ -1,9 +1,10 @@
 // One thread's share of the atomic sums that a launch may defer. It mirrors pages of the arrays:
 // an element's sum lies at its address modulo the size of the mirror. A page whose place is taken
-// is not deferred.
+// is not deferred, nor is an element that is unaligned.
 #ifndef TW_CPU_PRIVATE_SUMS_H
 #define TW_CPU_PRIVATE_SUMS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -21,6 +22,7 @@ typedef struct tw_private_sums {
     uintptr_t tags[TW_SUM_PAGES]; // a page's address plus its elements' type, or 0
     uint16_t used[TW_SUM_PAGES];
     int used_count;
+    bool is_crowded; // so the sums are too sparse to repay their mirror, and no more are deferred
     // Neighbouring pages, all dirty, such as a histogram's. One test shows a vector to be inside.
     uintptr_t window_tag, window_bytes;
     uintptr_t row, row_stride, next; // of the latest run of adjacent elements

@@ -11,7 +11,8 @@ static tw_value *combined(tw_rewriter *r, tw_opcode combiner, tw_value *old, tw_
                          dtype);
 }
 
-static tw_value *scalar_atomic(tw_rewriter *r, tw_opcode combiner, tw_value *const *x) {
+static tw_value *scalar_atomic(tw_rewriter *r, tw_opcode combiner, tw_value *const *x,
+                               bool is_used) {
     tw_type type = x[TW_ATOMIC_VALUE]->type;
     tw_value *operands[] = {x[0], x[TW_ATOMIC_OFFSET], x[TW_ATOMIC_MASK], x[TW_ATOMIC_VALUE],
                             x[TW_ATOMIC_FALLBACK]};
@@ -27,22 +28,28 @@ static tw_value *scalar_atomic(tw_rewriter *r, tw_opcode combiner, tw_value *con
     tw_block *body = tw_open_block(r);
     tw_value *expected = operands[TW_ATOMIC_FALLBACK] = tw_add_argument(r->to, body, type);
     operands[TW_ATOMIC_VALUE] = combined(r, combiner, expected, x[TW_ATOMIC_VALUE]);
-    tw_value *seen = tw_result(tw_emit(r, &swap));
     tw_dtype bits = tw_integer_dtype(TW_UNSIGNED, tw_bytes(type.dtype));
+    // Most maxima change nothing. A result that is used may be a wait's, which must read afresh.
+    if (!is_used) {
+        tw_value *changes = tw_binary(r, TW_OP_NE, tw_bitcast(r, operands[TW_ATOMIC_VALUE], bits),
+                                      tw_bitcast(r, expected, bits));
+        operands[TW_ATOMIC_MASK] = tw_binary(r, TW_OP_AND, x[TW_ATOMIC_MASK], changes);
+    }
+    tw_value *seen = tw_result(tw_emit(r, &swap));
     tw_close_block(r, TW_VALUES(tw_binary(r, TW_OP_NE, tw_bitcast(r, seen, bits),
                                           tw_bitcast(r, expected, bits)),
                                 seen));
     return tw_result(tw_emit(r, &(tw_op_spec){TW_OP_WHILE, TW_VALUES(guess), .regions = {body}}));
 }
 
-tw_value *tw_legal_atomic(tw_rewriter *r, tw_op_spec atomic) {
+tw_value *tw_legal_atomic(tw_rewriter *r, tw_op_spec atomic, bool is_used) {
     tw_opcode combiner = (tw_opcode)atomic.attrs[TW_ATTR_COMBINER];
     tw_value **x = atomic.operands.items;
     if (tw_elements(&atomic.type) == 1) {
         for (int i = TW_ATOMIC_OFFSET; i <= TW_ATOMIC_FALLBACK; i++) {
             x[i] = tw_reshape(r, x[i], tw_scalar_type(TW_I1));
         }
-        return tw_reshape(r, scalar_atomic(r, combiner, x), atomic.type);
+        return tw_reshape(r, scalar_atomic(r, combiner, x, is_used), atomic.type);
     }
     for (int i = TW_ATOMIC_OFFSET; i <= TW_ATOMIC_FALLBACK; i++) {
         tw_value *memory = tw_alloc(r, x[i]->type);
@@ -58,8 +65,9 @@ tw_value *tw_legal_atomic(tw_rewriter *r, tw_op_spec atomic) {
         x[i] = tw_result(tw_emit(
             r, &(tw_op_spec){TW_OP_READ, TW_VALUES(x[i], offset), .type = tw_scalar_type(dtype)}));
     }
-    tw_emit(r, &(tw_op_spec){TW_OP_WRITE, .operands = TW_VALUES(results, offset,
-                                                                scalar_atomic(r, combiner, x))});
+    tw_emit(r, &(tw_op_spec){
+                   TW_OP_WRITE,
+                   .operands = TW_VALUES(results, offset, scalar_atomic(r, combiner, x, is_used))});
     tw_end_loop(r, &loop, TW_NO_VALUES);
     return tw_load_whole(r, results, atomic.type);
 }

@@ -4,7 +4,7 @@
 
 #include "passes/rewriter.h"
 
-tw_value *tw_legal_atomic(tw_rewriter *r, tw_op_spec atomic);
+tw_value *tw_legal_atomic(tw_rewriter *r, tw_op_spec atomic, bool is_used);
 
 // Whether the atomic can stay as it is: a sum of a tile of numbers of 32 or 64 bits, whose result
 // is unused. Later passes take it for a write like a scatter.

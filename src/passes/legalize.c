@@ -180,12 +180,16 @@ static void legalize(tw_rewriter *r, const tw_op *op) {
     tw_op_class op_class = tw_ops[op->opcode].op_class;
     if (op_class == TW_UNIFORM || op_class == TW_COMPARE || op->opcode == TW_OP_REDUCE) {
         tw_map(r, tw_result(op), legal_computation(r, op));
+    } else if (op->opcode == TW_OP_CAST && tw_result(op)->type.dtype == TW_F32 &&
+               is_narrow(tw_operand(op, 0)->type.dtype)) {
+        tw_map(r, tw_result(op), widened(r, tw_mapped_operand(r, op, 0)));
     } else if (op->opcode == TW_OP_CAST) {
         tw_map(r, tw_result(op),
                tw_legal_cast(r, tw_mapped_operand(r, op, 0), tw_result(op)->type.dtype,
                              (tw_rounding)op->attrs[TW_ATTR_ROUNDING]));
     } else if (op->opcode == TW_OP_ATOMIC && !l->is_for_gpu && !tw_is_plain_sum(&r->live, op)) {
-        tw_map(r, tw_result(op), tw_legal_atomic(r, tw_mapped_spec(r, op)));
+        tw_map(r, tw_result(op),
+               tw_legal_atomic(r, tw_mapped_spec(r, op), r->live.uses[tw_result(op)->id] > 0));
     } else if (op->opcode == TW_OP_MMA) {
         tw_map(r, tw_result(op), legal_product(r, tw_mapped_spec(r, op)));
     } else if ((op->opcode == TW_OP_LOAD && tw_elements(&tw_result(op)->type) == 1) ||

@@ -43,6 +43,17 @@ def test_rows_that_straddle_pages(dtype):
     np.testing.assert_array_equal(out, [0, 0, 0, *rows.sum(0)])
 
 
+@pytest.mark.parametrize("dtype", ["int32", "float32", "int64", "float64"])
+def test_unaligned_elements(dtype):
+    rows = np.full((3, TILE), 70000, dtype)
+    records = np.zeros(TILE, [("tag", "u1"), ("sum", dtype)])
+    shifted = np.zeros(rows[0].nbytes + 1, "u1")[1:].view(dtype)
+    for out in records["sum"], shifted:
+        ct.launch(None, (3, 1), add_rows, (rows, out))
+        np.testing.assert_array_equal(out, 210000)
+    assert not records["tag"].any()
+
+
 def test_zeros_keep_their_signs_and_infinities_arrive():
     rows = np.tile(np.float32([-0.0, 0.0, np.inf, -0.0]), (2, TILE // 4))
     out = np.tile(np.float32([-0.0, -0.0, 1, 0.0]), TILE // 4)

@@ -1,12 +1,12 @@
 // Makes the blocks that a thread takes in a row differ along the axis that suits the caches: the
-// one that keeps a product's right-hand factor, which is packed; or else the one that moves along
-// contiguous memory. Blocks that may wait for each other keep the order that their author counts
-// on.
+// one that keeps a product's right-hand factor, which is packed; or else one that adds to the same
+// sums; or else the one that moves along contiguous memory. Blocks that may wait for each other
+// keep the order that their author counts on.
 #include "analysis/waits.h"
 #include "cpu/passes/passes.h"
 #include "passes/build.h"
 
-enum { SHARED_PANEL = 1000 };
+enum { SHARED_PANEL = 1000, SHARED_SUM = 100 };
 
 typedef struct {
     tw_waits waits;
@@ -41,7 +41,12 @@ static void survey_op(tw_op *op, void *state) {
         s->axes[op->results.items[i]->id] = axes;
     }
     if (op->opcode == TW_OP_GEMM && op->attrs[TW_ATTR_CONSTANT_B]) {
-        add_score(s, axes_of(s, op, TW_GEMM_B) | axes_of(s, op, TW_GEMM_B_COLUMN), -SHARED_PANEL);
+        add_score(s,
+                  axes_of(s, op, TW_GEMM_B) | axes_of(s, op, TW_GEMM_B_ROW) |
+                      axes_of(s, op, TW_GEMM_B_COLUMN),
+                  -SHARED_PANEL);
+    } else if (op->opcode == TW_OP_ATOMIC && op->attrs[TW_ATTR_DEFERRED]) {
+        add_score(s, ~axes_of(s, op, TW_ATOMIC_OFFSET), SHARED_SUM);
     } else if (op->opcode == TW_OP_LOAD || op->opcode == TW_OP_STORE ||
                op->opcode == TW_OP_GATHER || op->opcode == TW_OP_SCATTER) {
         // Later axes of an array are nearer in memory, as a rule.

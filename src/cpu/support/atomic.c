@@ -64,6 +64,10 @@ void tw_add_atomically(const tw_atomic_sum *sum) {
         return;
     }
     int64_t bytes = tw_bytes((tw_dtype)sum->dtype);
+    // A locked instruction would wait for each miss by itself.
+    for (int lane = 0; sum->offsets && lane < TW_LANES; lane++) {
+        tw_prefetch_near((uintptr_t)sum->data + (uintptr_t)sum->offsets[lane]);
+    }
     for (unsigned lanes = sum->lanes; lanes; lanes &= lanes - 1) {
         int lane = __builtin_ctz(lanes);
         char *at = sum->data + (sum->offsets ? sum->offsets[lane] : lane * bytes);

@@ -16,6 +16,7 @@ static __attribute__((noinline)) bool claim_page(tw_private_sums *own, uintptr_t
         own->tags[number] = tag;
         own->used[own->used_count++] = (uint16_t)number;
     }
+    own->is_crowded |= own->tags[number] != tag && own->used_count > TW_SUM_PAGES / 8;
     return own->tags[number] == tag;
 }
 
@@ -70,7 +71,8 @@ TW_INLINE bool add_adjacent(tw_private_sums *own, const tw_atomic_sum *sum, tw_d
     uintptr_t first = (uintptr_t)sum->data;
     uintptr_t last = first + (TW_LANES - 1) * bytes;
     fetch_later_row(own, first, TW_LANES * bytes);
-    char *mirror = (first ^ last) < TW_SUM_PAGE_BYTES ? mirror_of(own, first, dtype) : NULL;
+    bool is_whole = (first ^ last) < TW_SUM_PAGE_BYTES && first % bytes == 0;
+    char *mirror = is_whole ? mirror_of(own, first, dtype) : NULL;
     if (!mirror) {
         return false;
     }
@@ -96,7 +98,8 @@ TW_INLINE bool add_scattered(tw_private_sums *own, const tw_atomic_sum *sum, tw_
     hu64 low = TW_UNALIGNED(hu64, offsets) + shift;
     hu64 high = TW_UNALIGNED(hu64, offsets + TW_LANES / 2) + shift;
     hu64 signs = low | high | (own->window_bytes - 1 - low) | (own->window_bytes - 1 - high);
-    if (own->window_tag % TW_SUM_PAGE_BYTES != dtype || tw_any((vi32)(signs >> 63) != 0)) {
+    hu64 faults = signs >> 63 | ((low | high) & (uint64_t)(size_of(dtype) - 1));
+    if (own->window_tag % TW_SUM_PAGE_BYTES != dtype || tw_any((vi32)faults != 0)) {
         return false;
     }
     char *window = own->sums + (own->window_tag - dtype) % TW_SUM_BYTES;
@@ -131,7 +134,7 @@ TW_INLINE void add_as(tw_private_sums *own, const tw_atomic_sum *sum, tw_dtype d
         int lane = __builtin_ctz(lanes);
         int64_t offset = sum->offsets ? sum->offsets[lane] : lane * size_of(dtype);
         uintptr_t address = (uintptr_t)sum->data + (uintptr_t)offset;
-        char *mirror = mirror_of(own, address, dtype);
+        char *mirror = address % (uintptr_t)size_of(dtype) ? NULL : mirror_of(own, address, dtype);
         if (mirror && sum->offsets) {
             grow_window(own, tag_of(address, dtype));
         }
@@ -153,7 +156,7 @@ static bool reserve(tw_worker *worker) {
 }
 
 void tw_add_later(tw_worker *worker, const tw_atomic_sum *sum) {
-    if (!worker->sums && !reserve(worker)) {
+    if (worker->sums ? worker->sums->is_crowded : !reserve(worker)) {
         tw_add_atomically(sum);
     } else if (sum->dtype == TW_F32) {
         add_as(worker->sums, sum, TW_F32);
@@ -201,5 +204,6 @@ void tw_settle_sums(tw_worker *worker) {
         *tag = 0;
     }
     own->used_count = 0;
+    own->is_crowded = false;
     own->window_tag = own->window_bytes = 0;
 }
