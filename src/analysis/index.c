@@ -5,7 +5,7 @@
 #include "analysis/zeros.h"
 
 // Deeper loops are not followed, which bounds the memory for a value.
-enum { MAX_LOOPS = 24 };
+enum { MAX_LOOPS = 24, LEAST_WRAPPED_SIZE = 256 };
 
 static const tw_step irregular = {.kind = TW_STEP_IRREGULAR};
 
@@ -157,6 +157,11 @@ static tw_step arithmetic_step(const analysis *a, const tw_op *op, const tw_step
         }
         return op->opcode == TW_OP_MUL && tw_stays(x[0]) ? scaled(a, x[1], tw_operand(op, 0), false)
                                                          : irregular;
+    case TW_OP_MOD:
+        // `index % size` keeps a tile inside its array, and leaves all but the last as they are.
+        return tw_stays(x[1]) && x[0].kind != TW_STEP_IRREGULAR && last->high >= LEAST_WRAPPED_SIZE
+                   ? (tw_step){.kind = TW_STEP_SYMBOLIC, .is_conditional = true, x[0].level}
+                   : irregular;
     case TW_OP_CAST:
     case TW_OP_BITCAST: {
         tw_step step = x[0];

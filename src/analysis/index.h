@@ -21,7 +21,7 @@ typedef struct {
     int64_t amount;
     tw_step_kind kind;
     bool may_overflow;   // so the step holds only modulo the size of the value's type
-    bool is_conditional; // it holds only if a narrower value did not overflow before it was widened
+    bool is_conditional; // it holds only if nothing wrapped, in a remainder or before a widening
     int level;           // of the innermost variable that a symbolic amount depends on, or 0
     int run;             // if irregular, `amount` still holds within each group of so many places
 } tw_step;

@@ -17,8 +17,8 @@ typedef struct {
 static access access_of(tw_text *text, const tw_op *op, const tw_type *type) {
     tw_context *context = text->context;
     access a = {type, 8 * tw_bytes(type->dtype), tw_operand(op, 1)->type.rank > 0};
-    a.address = tw_format(context, "%s.data%s %s", tw_c_operand(text, op, 0),
-                          a.is_indexed ? "," : " +", tw_c_operand(text, op, 1));
+    a.address = tw_format(context, a.is_indexed ? "%s.data, TW_BOTH_HALVES(%s)" : "%s.data + %s",
+                          tw_c_operand(text, op, 0), tw_c_operand(text, op, 1));
     int64_t is_on = 0;
     if (op->operands.count == 4 && !(tw_is_integer(tw_operand(op, 2), &is_on) && is_on)) {
         a.mask = tw_c_operand(text, op, 2);

@@ -165,9 +165,26 @@ static tw_step doubts_of(const tw_domain *domain, const tw_value *value, tw_axis
 static bool find_form(const tw_domain *domain, const tw_value *value, tw_axis_map map,
                       tw_exactness exactness, tw_affine *found);
 
-// Adds to `holds` that nothing overflowed before it was widened on the way to the value.
-static bool test_widened(const tw_domain *domain, const tw_value *value, tw_axis_map map,
-                         tw_value **holds, int *visits) {
+// Whether the remainder moves as its dividend does, all over the domain; or NULL.
+static tw_value *never_wraps(const tw_domain *domain, const tw_op *mod, tw_axis_map map) {
+    tw_rewriter *r = domain->r;
+    tw_affine a;
+    tw_value *first = element_in(domain, tw_result(mod), 0, -1);
+    if (!first || !find_form(domain, tw_operand(mod, 0), map, TW_EXACT, &a)) {
+        return NULL;
+    }
+    a.first = tw_cast(r, first, TW_I64);
+    tw_value *size = tw_cast(r, element_in(domain, tw_operand(mod, 1), 0, -1), TW_I64);
+    tw_affine room = combination(domain, a, -1, NULL);
+    room.first = tw_binary(r, TW_OP_SUB, size, a.first);
+    tw_value *holds = both(r, a.holds, is_within(r, size, 1, GREATEST_FIRST));
+    holds = both(r, holds, tw_binary(r, TW_OP_LE, tw_index(r, 0), least_in_tiles(domain, &a)));
+    return both(r, holds, tw_binary(r, TW_OP_LT, tw_index(r, 0), least_in_tiles(domain, &room)));
+}
+
+// Adds to `holds` that nothing wrapped on the way to the value.
+static bool test_wrapping(const tw_domain *domain, const tw_value *value, tw_axis_map map,
+                          tw_value **holds, int *visits) {
     const tw_op *op = value->op;
     if (!doubts_of(domain, value, map).is_conditional) {
         return true;
@@ -175,6 +192,11 @@ static bool test_widened(const tw_domain *domain, const tw_value *value, tw_axis
     if ((*visits)++ > MAX_VISITS ||
         (tw_only_rearranges(op) && !tw_map_to_operand(domain, op, &map))) {
         return false;
+    }
+    if (op->opcode == TW_OP_MOD) {
+        tw_value *is_linear = never_wraps(domain, op, map);
+        *holds = is_linear ? both(domain->r, *holds, is_linear) : *holds;
+        return is_linear != NULL;
     }
     const tw_value *x = tw_operand(op, 0);
     if (op->opcode == TW_OP_CAST && tw_bytes(x->type.dtype) < tw_bytes(value->type.dtype)) {
@@ -185,7 +207,7 @@ static bool test_widened(const tw_domain *domain, const tw_value *value, tw_axis
     }
     bool is_tested = true;
     for (int i = 0; is_tested && i < op->operands.count; i++) {
-        is_tested = test_widened(domain, tw_operand(op, i), map, holds, visits);
+        is_tested = test_wrapping(domain, tw_operand(op, i), map, holds, visits);
     }
     return is_tested;
 }
@@ -229,7 +251,7 @@ static bool find_form(const tw_domain *domain, const tw_value *value, tw_axis_ma
                       : amount_of(domain, value,
                                   tw_step_with(domain->indices, value, tw_loop_index(domain->loop)),
                                   found, 1, -1);
-    if (!found->advance || !test_widened(domain, value, map, &found->holds, &(int){0})) {
+    if (!found->advance || !test_wrapping(domain, value, map, &found->holds, &(int){0})) {
         return false;
     }
     const tw_index_facts *facts = tw_facts_of(domain->indices, value);

@@ -152,6 +152,9 @@ def optimisations_in(program):
     gemms = stages["form_gemm"]
     return {
         "closed form": grows("induction", " mul "),
+        "interleaved columns": grows("expand", " select "),
+        "turned product": grows("orient", " permute "),
+        "fused reduction": grows("fuse_reductions", " const "),
         "gemm": " gemm " in gemms,
         "several gemms": gemms.count(" gemm ") > 1,
         "panel": grows("form_gemm", " store "),

@@ -9,6 +9,7 @@
 #include "cpu/passes/nest.h"
 #include "cpu/passes/passes.h"
 #include "passes/affine.h"
+#include "passes/remarks.h"
 
 // Vectors in a loop that is either all interior or all boundary, so that its length stays constant.
 enum { SHORT_WITH_ACCESSES = 2, SHORT_WITH_SELECTS = 16 };
@@ -37,6 +38,7 @@ typedef struct {
     tw_value *holds;        // without this, there is only a boundary
     tw_value *has_interior; // as far as what is the same all along the row can tell
     facts in[EXTERIOR + 1];
+    bool guesses_step; // of the access being surveyed
 } plan;
 
 typedef struct {
@@ -59,6 +61,19 @@ static bool is_among(const facts *known, int count, const tw_conjunct *c) {
     return is_found;
 }
 
+// A margin whose step only the run knows is taken to be that of a contiguous index.
+static void add_unit_margin(tw_rewriter *r, plan *p, const tw_conjunct *c) {
+    const tw_affine *a = &c->margin;
+    tw_value *falls = tw_binary_with(r, TW_OP_EQ, a->steps[0], -1);
+    tw_value *is_unit = tw_binary(r, TW_OP_OR, falls, tw_binary_with(r, TW_OP_EQ, a->steps[0], 1));
+    p->holds = tw_binary(r, TW_OP_AND, p->holds, tw_binary(r, TW_OP_AND, a->holds, is_unit));
+    p->low = bounded(r, TW_OP_MAX, p->low,
+                     tw_select(r, falls, tw_index(r, 0), tw_threshold(r, a->first, 1)));
+    p->high =
+        bounded(r, TW_OP_MIN, p->high, tw_select(r, falls, tw_threshold(r, a->first, -1), p->top));
+    TW_PUSH(r->context, &p->in[INTERIOR], (fact){c->leaf, c->truth});
+}
+
 // The mask is usually `truth`. With `narrows`, the interior is where it is so.
 static void add_mask(tw_rewriter *r, plan *p, const tw_value *mask, bool truth, bool narrows) {
     tw_conjuncts parts = tw_split_mask(&p->domain, mask, tw_same_axes(&p->domain), truth);
@@ -66,8 +81,13 @@ static void add_mask(tw_rewriter *r, plan *p, const tw_value *mask, bool truth, 
     int earlier = p->in[INTERIOR].count;
     for (const tw_conjunct *c = parts.items; c < parts.items + parts.count; c++) {
         int64_t step = 0;
-        if (!c->is_solved || !tw_is_integer(c->margin.steps[0], &step) || step < -INT32_MAX ||
-            tw_defined_by(c->leaf, TW_OP_CONST)) {
+        if (!c->is_solved || tw_defined_by(c->leaf, TW_OP_CONST)) {
+            continue;
+        }
+        if (!tw_is_integer(c->margin.steps[0], &step) || step < -INT32_MAX) {
+            if (p->guesses_step && !is_among(&p->in[INTERIOR], earlier, c)) {
+                add_unit_margin(r, p, c);
+            }
             continue;
         }
         tw_value *is_true =
@@ -94,15 +114,26 @@ static void add_mask(tw_rewriter *r, plan *p, const tw_value *mask, bool truth, 
     }
 }
 
-static void add_offsets(tw_rewriter *r, plan *p, const tw_value *offsets) {
+// Kernels that are given their strides as numbers are mostly given 1 for the last.
+static void add_offsets(tw_rewriter *r, plan *p, const tw_op *access) {
+    const tw_value *offsets = tw_operand(access, 1);
     tw_step step = tw_step_along(p->domain.indices, offsets, 0);
     tw_affine a;
-    if (step.is_conditional && step.kind == TW_STEP_KNOWN &&
-        tw_find_affine(&p->domain, offsets, tw_same_axes(&p->domain), TW_MODULAR, &a)) {
-        p->holds = tw_binary(r, TW_OP_AND, p->holds, a.holds);
-        TW_PUSH(r->context, &p->in[INTERIOR],
-                (fact){offsets, .first = a.first, .step = step.amount});
+    if (tw_is_certain(step) || step.kind == TW_STEP_IRREGULAR ||
+        !tw_find_affine(&p->domain, offsets, tw_same_axes(&p->domain), TW_MODULAR, &a)) {
+        return;
     }
+    p->guesses_step = step.kind == TW_STEP_SYMBOLIC;
+    if (p->guesses_step) {
+        step.amount = tw_bytes(tw_operand(access, 0)->type.dtype);
+        a.holds =
+            tw_binary(r, TW_OP_AND, a.holds, tw_binary_with(r, TW_OP_EQ, a.steps[0], step.amount));
+        r->location = access->location;
+        tw_remark(r, "only the run knows the step in %s, and any but 1 moves one element at a time",
+                  tw_array_name(r, tw_operand(access, 0)));
+    }
+    p->holds = tw_binary(r, TW_OP_AND, p->holds, a.holds);
+    TW_PUSH(r->context, &p->in[INTERIOR], (fact){offsets, .first = a.first, .step = step.amount});
 }
 
 // A constant is what fills in for the rare elements. Of two, the rare one is not zero.
@@ -131,10 +162,11 @@ static bool differs_by_row(const plan *p, const tw_value *mask) {
 static bool survey(tw_rewriter *r, plan *p) {
     TW_FOR_EACH_OP (op, p->loop->regions[0]) {
         if (r->live.ops[op->id] && is_access(op)) {
-            add_offsets(r, p, tw_operand(op, 1));
+            add_offsets(r, p, op);
             if (op->operands.count >= 4) {
                 add_mask(r, p, tw_operand(op, 2), true, true);
             }
+            p->guesses_step = false;
         }
     }
     bool has_accesses = p->in[INTERIOR].count > 0;

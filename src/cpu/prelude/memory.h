@@ -102,31 +102,49 @@ TW_INLINE void tw_stream_64(char *to, vu64 x, int asked) {
         }                                                                   \
     }
 
-// Each lane has a byte offset of its own. The last of several lanes with one offset is what stays.
-// The processors' own gathers are slower than this on many cores.
-#define TW_INDEXED_ACCESS(bits)                                                                    \
-    TW_SHARED vu##bits tw_gather_##bits(const char *from, vi64 offsets, vi1 mask, vu##bits rest) { \
-        if (__builtin_expect(tw_all(mask), 1)) {                                                   \
-            _Pragma("GCC unroll 16") TW_EACH_LANE(lane) {                                          \
-                rest[lane] = TW_UNALIGNED(u##bits, from + offsets[lane]);                          \
-            }                                                                                      \
-            return rest;                                                                           \
-        }                                                                                          \
-        TW_EACH_ENABLED_LANE(lane, mask) {                                                         \
-            rest[lane] = TW_UNALIGNED(u##bits, from + offsets[lane]);                              \
-        }                                                                                          \
-        return rest;                                                                               \
-    }                                                                                              \
-    TW_SHARED void tw_scatter_##bits(char *to, vi64 offsets, vu##bits x, vi1 mask) {               \
-        if (__builtin_expect(tw_all(mask), 1)) {                                                   \
-            _Pragma("GCC unroll 16") TW_EACH_LANE(lane) {                                          \
-                TW_UNALIGNED(u##bits, to + offsets[lane]) = x[lane];                               \
-            }                                                                                      \
-            return;                                                                                \
-        }                                                                                          \
-        TW_EACH_ENABLED_LANE(lane, mask) {                                                         \
-            TW_UNALIGNED(u##bits, to + offsets[lane]) = x[lane];                                   \
-        }                                                                                          \
+// Whether each offset is so far past the one before.
+TW_INLINE int tw_is_ramp(hi64 low, hi64 high, i64 step) {
+    hi64 ramp = low[0] + (tw_i64_halves){TW_LANE_INDICES}.half[0] * step;
+    return tw_all((vi1)((low == ramp) & (high == ramp + TW_LANES / 2 * step)));
+}
+
+#define TW_OFFSET(lane) ((lane) < TW_LANES / 2 ? low : high)[(lane) % (TW_LANES / 2)]
+#define TW_BOTH_HALVES(x) (tw_i64_halves){x}.half[0], (tw_i64_halves){x}.half[1]
+
+// Each lane has a byte offset of its own, and they come in halves. Quotients, remainders and
+// clamped indices mostly give equal or adjacent ones, which only the run can tell. The last of
+// several lanes with one offset is what stays. The processors' own gathers are slower on many
+// cores.
+#define TW_INDEXED_ACCESS(bits)                                                             \
+    TW_SHARED vu##bits tw_gather_##bits(const char *from, hi64 low, hi64 high, vi1 mask,    \
+                                        vu##bits rest) {                                    \
+        if (__builtin_expect(!tw_all(mask), 0)) {                                           \
+            TW_EACH_ENABLED_LANE(lane, mask) {                                              \
+                rest[lane] = TW_UNALIGNED(u##bits, from + TW_OFFSET(lane));                 \
+            }                                                                               \
+        } else if (tw_is_ramp(low, high, (bits) / 8)) {                                     \
+            rest = TW_UNALIGNED(vu##bits, from + low[0]);                                   \
+        } else if (tw_is_ramp(low, high, 0)) {                                              \
+            rest = TW_SPLAT(vu##bits, TW_UNALIGNED(u##bits, from + low[0]));                \
+        } else {                                                                            \
+            _Pragma("GCC unroll 16") TW_EACH_LANE(lane) {                                   \
+                rest[lane] = TW_UNALIGNED(u##bits, from + TW_OFFSET(lane));                 \
+            }                                                                               \
+        }                                                                                   \
+        return rest;                                                                        \
+    }                                                                                       \
+    TW_SHARED void tw_scatter_##bits(char *to, hi64 low, hi64 high, vu##bits x, vi1 mask) { \
+        if (__builtin_expect(!tw_all(mask), 0)) {                                           \
+            TW_EACH_ENABLED_LANE(lane, mask) {                                              \
+                TW_UNALIGNED(u##bits, to + TW_OFFSET(lane)) = x[lane];                      \
+            }                                                                               \
+        } else if (tw_is_ramp(low, high, (bits) / 8)) {                                     \
+            TW_UNALIGNED(vu##bits, to + low[0]) = x;                                        \
+        } else {                                                                            \
+            _Pragma("GCC unroll 16") TW_EACH_LANE(lane) {                                   \
+                TW_UNALIGNED(u##bits, to + TW_OFFSET(lane)) = x[lane];                      \
+            }                                                                               \
+        }                                                                                   \
     }
 
 // NOLINTBEGIN(readability-non-const-parameter): it misses the writes

@@ -16,7 +16,7 @@ GRID = 2
 def random_spelling(seed):
     writer = Spellings(random.Random(seed))
     kinds = [writer.rows, writer.product, writer.chain, writer.interleaved, writer.sums]
-    writer.rng.choices(kinds, [4, 4, 2, 2, 1])[0]()
+    writer.rng.choices([*kinds, writer.pieces], [4, 4, 2, 2, 1, 1])[0]()
     return writer.kernel(f"spelling {seed}")
 
 
@@ -89,12 +89,22 @@ class Spellings:
         rows, columns = (self.ramp(shape[axis], axis, starts[axis]) for axis in (0, 1))
         mask = self.pick("", f", mask={self.bounds((rows, columns), map(self.ragged, size))}")
         options = f"{mask}, padding_value={padding}"
-        form = self.pick("load", "load", "gather", "flat", "turned", "picked", "reversed")
+        form = self.pick(
+            "load", "load", "gather", "flat", "turned", "picked", "reversed", "strided", "wrapped"
+        )
         if form == "load":
             return f"ct.load({self.array(dtype, size)}, ({index[0]}, {index[1]}), {shape})"
         if form == "flat":
             array = self.array(dtype, (math.prod(size),))
             return f"ct.gather({array}, {rows} * {self.number(size[1])} + {columns}{options})"
+        if form == "strided":
+            step = self.pick(1, 1, 1, 2, 0, -1)
+            self.arguments[name := f"s{len(self.arguments)}"] = step
+            array = self.array(dtype, (math.prod(size),))
+            return f"ct.gather({array}, {rows} * {size[1]} + {columns} * {name}{options})"
+        if form == "wrapped":
+            periods = [self.number(self.pick(n, n, n, 300, -n)) for n in size]
+            rows, columns = f"{rows} % {periods[0]}", f"{columns} % {periods[1]}"
         if form == "turned":
             return f"ct.gather({self.array(dtype, size[::-1])}, ({columns}, {rows}){options})"
         if form == "picked" and index[0] == "ct.bid(0)":
@@ -144,12 +154,31 @@ class Spellings:
         if self.pick(True, False):
             self.write("ct.sum(x, 1, keepdims=True) + 0", work, (shape[0], 1))
 
+    def pieces(self):
+        """Rows that are longer than a tile, gathered up in a loop and reduced after it."""
+        shape, count = self.pick((1, 256), (4, 256), (256, 2)), self.pick(0, 1, 3)
+        dtype = self.pick("float32", "int32", "float64")
+        tile = self.read(dtype, shape, ("ct.bid(0)", "k"), (GRID, 3))
+        step, reduction = self.pick(
+            ("total + x", "sum"), ("x * x + total", "sum"), ("ct.maximum(x, total)", "max")
+        )
+        axis = shape.index(256)
+        self.lines += [
+            f"total = ct.full({shape}, {self.pick(0, 0, 0, 1)}, ct.{dtype})",
+            f"for k in range({self.number(count)}):",
+            f"    x = {tile}",
+            f"    total = {step}",
+        ]
+        shape = (shape[0], 1) if axis else (1, shape[1])
+        self.write(f"ct.{reduction}(total, {axis}, keepdims=True) + 0", dtype, shape)
+
     def operand(self, dtype, shape, side, count):
         index = (("ct.bid(0)", "k"), ("k", "0"))[side]
         tiles = ((GRID, count), (count, 1))[side]
         if self.rng.random() < 0.2:
             size = [n * tiles[axis] for axis, n in enumerate(shape)]
             first = self.ramp(shape[0], 0, "0" if side else f"ct.bid(0) * {shape[0]}")
+            first += self.pick("", f" % {self.number(self.ragged(size[0]))}")
             stride = self.number(size[1])
             array = self.array(dtype, (math.prod(size) - self.pick(0, 0, 3),))
             self.lines.append(f"at{side} = {first} * {stride} + {self.ramp(shape[1], 1)}")
@@ -163,7 +192,7 @@ class Spellings:
         return tile, []
 
     def product(self):
-        m, n, k = self.pick(2, 8, 16), self.pick(4, 16, 32), self.pick(4, 16, 128)
+        m, n, k = self.pick(2, 8, 16, 32), self.pick(1, 4, 16, 32), self.pick(4, 16, 128)
         count = self.pick(1, 3, 3, 9)
         dtype = self.pick("float32", "float32", "float16", "bfloat16")
         picks = self.pick(None, None, "picks") and self.picked_rows(m, GRID * m)
@@ -177,7 +206,7 @@ class Spellings:
 
     def chain(self):
         """Two products in a loop, with work on rows between them, as in attention."""
-        m, n = self.pick(8, 16, 32), self.pick(4, 16)
+        m, n = self.pick(8, 16, 32), self.pick(4, 8, 16)
         picks = self.pick(None, None, "picks") and self.picked_rows(m, GRID * m)
         self.lines.append(f"q = {self.read('float32', (m, n))}")
         keys, values = (self.read("float32", (n, n), ("k", "0"), (2, 1)) for _ in range(2))
@@ -204,6 +233,11 @@ class Spellings:
         self.lines.append(f"at = {step} * {self.ramp(n, 1, self.pick('0', self.number(-2)))}")
         for i in range(step):
             self.lines.append(f"x{i} = ct.gather({source}, ({rows}, at + {i}))")
+        if step != 3 and self.rng.random() < 0.4:
+            parts = [f"x{i}[:, :, None]" for i in self.rng.sample(range(step), step)]
+            while len(parts) > 1:
+                parts = [*parts[2:], f"ct.cat(({parts[0]}, {parts[1]}), 2)"]
+            self.write(f"{parts[0]}.reshape(({m}, {step * n}))", dtype, (m, step * n))
         for i in self.rng.sample(range(step), self.pick(step, step, step - 1)):
             self.lines.append(f"ct.scatter({target}, ({rows}, at + {i}), x{i} - x{(i + 1) % step})")
 
@@ -216,6 +250,6 @@ class Spellings:
         columns = self.pick(columns, f"{self.read('int32', shape)} * {self.pick(1, 9)} + 3")
         order = self.pick("", ", memory_order=ct.MemoryOrder.RELAXED")
         values = self.read(dtype, shape)
-        self.lines.append(
-            f"ct.atomic_add({self.array(dtype, size)}, ({rows}, {columns}), {values}{order})"
-        )
+        name = self.pick("add", "add", "max") if dtype.startswith("int") else "add"
+        array = self.array(dtype, size)
+        self.lines.append(f"ct.atomic_{name}({array}, ({rows}, {columns}), {values}{order})")
