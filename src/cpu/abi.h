@@ -69,6 +69,15 @@ typedef struct {
     int dtype; // of 32 or 64 bits
 } tw_atomic_sum;
 
+// Addresses whose sums a thread is gathering, so that one test shows where a vector's belong.
+typedef struct {
+    uint64_t start, bytes;
+    char *mirror;
+} tw_sum_window;
+
+// So many for each of f32, f64 and integers of either size, which arrays share out.
+enum { TW_WINDOWS_FOR_EACH_TYPE = 4, TW_SUM_WINDOWS = 4 * TW_WINDOWS_FOR_EACH_TYPE };
+
 typedef struct tw_worker tw_worker;
 
 // Runs the blocks from `begin` up to `end`. These and the kernel's entry return 0, or nonzero when
@@ -100,8 +109,8 @@ typedef struct {
                  const void *padding);
     int (*gemm)(tw_worker *worker, const tw_product *product);
     void (*add_atomically)(const tw_atomic_sum *sum);
-    // Keeps the sum in the worker's `sums`, until they are settled.
-    void (*add_later)(tw_worker *worker, const tw_atomic_sum *sum);
+    // Keeps the sum in the worker's `sums`, until they are settled, and moves a window to it.
+    void (*add_later)(tw_worker *worker, int window, const tw_atomic_sum *sum);
     void (*settle_sums)(tw_worker *worker);
     const struct tw_vector_maths *maths; // see cpu/prelude/ops.h
 } tw_support;
@@ -120,7 +129,7 @@ struct tw_worker {
     int (*parallel)(tw_worker *worker, const tw_parallel_loop *loop, const void *captured,
                     int64_t count);
     struct tw_panels *panels;
-    struct tw_private_sums *sums; // NULL until the first is deferred
+    struct tw_private_sums *sums; // NULL until the first is deferred; starts with the windows
     // Gives the numbered buffer with room for such an array, or NULL. Its old contents are lost.
     char *(*reserve)(tw_worker *worker, int buffer, const int64_t *dims, int rank,
                      int element_bytes);

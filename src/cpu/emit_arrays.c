@@ -1,6 +1,8 @@
 // Ops on arrays. An array is a small struct that the C compiler takes apart into registers.
 #include <inttypes.h>
 
+#include "analysis/alias.h"
+#include "cpu/abi.h"
 #include "cpu/emitter.h"
 #include "passes/build.h"
 
@@ -181,13 +183,33 @@ static void emit_gemm(tw_text *text, const tw_op *op) {
 }
 
 // Nothing uses its result.
+// Only the sums that miss their window take a call.
+static void begin_deferred_sum(tw_text *text, const tw_op *op, bool is_adjacent) {
+    static const char *const elements[] = {"u32", "u64", "f32", "f64"};
+    tw_dtype dtype = tw_result(op)->type.dtype;
+    int type = 2 * tw_dtype_in(dtype, TW_FLOATS) + (tw_bytes(dtype) == 8);
+    int window = type * TW_WINDOWS_FOR_EACH_TYPE +
+                 tw_root_array(tw_operand(op, 0))->index % TW_WINDOWS_FOR_EACH_TYPE;
+    tw_line(text, "if (__builtin_expect(!tw_add_%s_%s(worker, %d, %s.data",
+            is_adjacent ? "adjacent" : "scattered", elements[type], window,
+            tw_c_operand(text, op, 0));
+    tw_write(text, is_adjacent ? " + %s" : ", TW_BOTH_HALVES(%s)",
+             tw_c_operand(text, op, TW_ATOMIC_OFFSET));
+    tw_write(text, ", (v%s)%s, %s), 0)) worker->support->add_later(worker, %d, ", elements[type],
+             tw_c_operand(text, op, TW_ATOMIC_VALUE), tw_c_operand(text, op, TW_ATOMIC_MASK),
+             window);
+}
+
 static void emit_vector_atomic(tw_text *text, const tw_op *op) {
     const tw_type *type = &tw_result(op)->type;
     const char *offset = tw_c_operand(text, op, TW_ATOMIC_OFFSET);
     bool is_adjacent = tw_operand(op, TW_ATOMIC_OFFSET)->type.rank == 0;
-    tw_line(text, "worker->support->%s&(tw_atomic_sum){%s.data",
-            op->attrs[TW_ATTR_DEFERRED] ? "add_later(worker, " : "add_atomically(",
-            tw_c_operand(text, op, 0));
+    if (op->attrs[TW_ATTR_DEFERRED]) {
+        begin_deferred_sum(text, op, is_adjacent);
+    } else {
+        tw_line(text, "worker->support->add_atomically(");
+    }
+    tw_write(text, "&(tw_atomic_sum){%s.data", tw_c_operand(text, op, 0));
     tw_write(text, is_adjacent ? " + %s, 0" : ", (i64 *)(vi64[]){%s}", offset);
     tw_write(text, ", (char *)(%s[]){%s}, tw_lane_bits(%s), %d});", tw_c_type(text->context, type),
              tw_c_operand(text, op, TW_ATOMIC_VALUE), tw_c_operand(text, op, TW_ATOMIC_MASK),

@@ -5,7 +5,8 @@
 #define TW_CPU_PRIVATE_SUMS_H
 
 #include <stdbool.h>
-#include <stdint.h>
+
+#include "cpu/abi.h"
 
 enum {
     TW_SUM_PAGE_BYTES = 4096,
@@ -17,15 +18,13 @@ enum {
 // Ready to use when zeroed, which is how adding its sums to the arrays leaves it. So that zeros
 // can stand for nothing, a float is held negated: only -0 leaves every other unchanged.
 typedef struct tw_private_sums {
-    char sums[TW_SUM_BYTES];
+    tw_sum_window windows[TW_SUM_WINDOWS]; // their lines are all dirty
+    _Alignas(TW_SUM_LINE_BYTES) char sums[TW_SUM_BYTES];
     uint8_t is_dirty[TW_SUM_BYTES / TW_SUM_LINE_BYTES];
     uintptr_t tags[TW_SUM_PAGES]; // a page's address plus its elements' type, or 0
     uint16_t used[TW_SUM_PAGES];
     int used_count;
     bool is_crowded; // so the sums are too sparse to repay their mirror, and no more are deferred
-    // Neighbouring pages, all dirty, such as a histogram's. One test shows a vector to be inside.
-    uintptr_t window_tag, window_bytes;
-    uintptr_t row, row_stride, next; // of the latest run of adjacent elements
 } tw_private_sums;
 
 #endif

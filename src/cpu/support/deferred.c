@@ -36,116 +36,78 @@ TW_INLINE char *mirror_of(tw_private_sums *own, uintptr_t address, tw_dtype dtyp
     return own->sums + place;
 }
 
-#define ADD_TO_MIRROR(type, negated, at, x)                                                 \
-    (TW_UNALIGNED(type, at) = (negated) ? -(TW_UNALIGNED(type, x) - TW_UNALIGNED(type, at)) \
-                                        : TW_UNALIGNED(type, at) + TW_UNALIGNED(type, x))
-
 // NOLINTNEXTLINE(readability-non-const-parameter): it misses the write
 TW_INLINE void add_element(char *mirror, const char *x, tw_dtype dtype) {
     if (dtype == TW_F32) {
-        ADD_TO_MIRROR(f32, 1, mirror, x);
+        TW_ADD_TO_MIRROR(f32, f32, mirror, TW_UNALIGNED(f32, x));
     } else if (dtype == TW_F64) {
-        ADD_TO_MIRROR(f64, 1, mirror, x);
+        TW_ADD_TO_MIRROR(f64, f64, mirror, TW_UNALIGNED(f64, x));
     } else if (dtype == TW_I32) {
-        ADD_TO_MIRROR(u32, 0, mirror, x);
+        TW_ADD_TO_MIRROR(u32, u32, mirror, TW_UNALIGNED(u32, x));
     } else {
-        ADD_TO_MIRROR(u64, 0, mirror, x);
+        TW_ADD_TO_MIRROR(u64, u64, mirror, TW_UNALIGNED(u64, x));
     }
 }
 
-// The rows of a tile are far apart, which defeats the processor's own prefetching.
-TW_INLINE void fetch_later_row(tw_private_sums *own, uintptr_t address, uintptr_t bytes) {
-    enum { ROWS_AHEAD = 4 };
-    if (address != own->next) {
-        own->row_stride = address - own->row;
-        own->row = address;
-    }
-    own->next = address + bytes;
-    tw_prefetch_near((uintptr_t)own->sums +
-                     (address + ROWS_AHEAD * own->row_stride) % sizeof own->sums);
-}
-
-// False unless the elements are all in one page that can be mirrored.
-TW_INLINE bool add_adjacent(tw_private_sums *own, const tw_atomic_sum *sum, tw_dtype dtype) {
-    const uintptr_t bytes = (uintptr_t)size_of(dtype);
-    uintptr_t first = (uintptr_t)sum->data;
-    uintptr_t last = first + (TW_LANES - 1) * bytes;
-    fetch_later_row(own, first, TW_LANES * bytes);
-    bool is_whole = (first ^ last) < TW_SUM_PAGE_BYTES && first % bytes == 0;
-    char *mirror = is_whole ? mirror_of(own, first, dtype) : NULL;
-    if (!mirror) {
-        return false;
-    }
-    own->is_dirty[last % TW_SUM_BYTES / TW_SUM_LINE_BYTES] = true;
-    own->is_dirty[(first + TW_LANES / 2 * bytes) % TW_SUM_BYTES / TW_SUM_LINE_BYTES] = true;
-    if (dtype == TW_F32) {
-        ADD_TO_MIRROR(vf32, 1, mirror, sum->values);
-    } else if (dtype == TW_I32) {
-        ADD_TO_MIRROR(vu32, 0, mirror, sum->values);
-    } else {
-        for (uintptr_t lane = 0; lane < TW_LANES; lane++) {
-            add_element(mirror + lane * bytes, sum->values + lane * bytes, dtype);
-        }
-    }
-    return true;
-}
-
-// False unless the elements are all in the window.
-TW_INLINE bool add_scattered(tw_private_sums *own, const tw_atomic_sum *sum, tw_dtype dtype) {
-    const int64_t *offsets = sum->offsets;
-    const char *values = sum->values;
-    uintptr_t shift = (uintptr_t)sum->data - (own->window_tag - dtype);
-    hu64 low = TW_UNALIGNED(hu64, offsets) + shift;
-    hu64 high = TW_UNALIGNED(hu64, offsets + TW_LANES / 2) + shift;
-    hu64 signs = low | high | (own->window_bytes - 1 - low) | (own->window_bytes - 1 - high);
-    hu64 faults = signs >> 63 | ((low | high) & (uint64_t)(size_of(dtype) - 1));
-    if (own->window_tag % TW_SUM_PAGE_BYTES != dtype || tw_any((vi32)faults != 0)) {
-        return false;
-    }
-    char *window = own->sums + (own->window_tag - dtype) % TW_SUM_BYTES;
-    TW_UNROLL
-    TW_EACH_LANE(lane) {
-        add_element(window + ((uintptr_t)offsets[lane] + shift), values + lane * size_of(dtype),
-                    dtype);
-    }
-    return true;
-}
-
-// Starts the window with a page that is mirrored, or adds the page if it is a neighbour.
-TW_INLINE void grow_window(tw_private_sums *own, uintptr_t tag) {
-    enum { GREATEST_BYTES = 256 << 10, LINES = TW_SUM_PAGE_BYTES / TW_SUM_LINE_BYTES };
-    uintptr_t number = tag % TW_SUM_BYTES / TW_SUM_PAGE_BYTES;
-    bool is_before = tag + TW_SUM_PAGE_BYTES == own->window_tag && number + 1 < TW_SUM_PAGES;
-    bool is_after = tag == own->window_tag + own->window_bytes && number > 0;
-    if (!own->window_bytes || ((is_before || is_after) && own->window_bytes < GREATEST_BYTES)) {
-        own->window_tag = is_after && own->window_bytes ? own->window_tag : tag;
-        own->window_bytes += TW_SUM_PAGE_BYTES;
-        __builtin_memset(own->is_dirty + number * LINES, true, LINES);
-    }
-}
-
-TW_INLINE void add_as(tw_private_sums *own, const tw_atomic_sum *sum, tw_dtype dtype) {
-    if (sum->lanes == ALL_LANES &&
-        (sum->offsets ? add_scattered(own, sum, dtype) : add_adjacent(own, sum, dtype))) {
+// Adds the mirrored address's surroundings to the window if they are its neighbours. Otherwise the
+// window starts afresh there if it `may_move`, as it does from row to row of a tile.
+TW_INLINE void extend_window(tw_private_sums *own, tw_sum_window *w, uintptr_t address,
+                             bool may_move) {
+    enum { STEP = 256, GREATEST_BYTES = 256 << 10, ROWS_AHEAD = 4 };
+    uintptr_t start = address - address % STEP;
+    uintptr_t place = start % TW_SUM_BYTES;
+    bool has_room = w->bytes > 0 && w->bytes < GREATEST_BYTES;
+    if (start - w->start < w->bytes) {
         return;
     }
+    if (has_room && start == w->start + w->bytes && place > 0) {
+        w->bytes += STEP;
+    } else if (has_room && start + STEP == w->start && place + STEP < TW_SUM_BYTES) {
+        *w = (tw_sum_window){start, w->bytes + STEP, own->sums + place};
+    } else if (may_move || w->bytes == 0) {
+        // Rows are far apart, which defeats the processor's own prefetching.
+        for (uintptr_t at = 0; at < w->bytes && at < 2UL * STEP; at += TW_SUM_LINE_BYTES) {
+            tw_prefetch_near((uintptr_t)own->sums +
+                             (start + ROWS_AHEAD * (start - w->start) + at) % TW_SUM_BYTES);
+        }
+        *w = (tw_sum_window){start, STEP, own->sums + place};
+    } else {
+        return;
+    }
+    __builtin_memset(own->is_dirty + place / TW_SUM_LINE_BYTES, true, STEP / TW_SUM_LINE_BYTES);
+}
+
+TW_INLINE void add_as(tw_private_sums *own, tw_sum_window *window, const tw_atomic_sum *sum,
+                      tw_dtype dtype) {
+    const uintptr_t bytes = (uintptr_t)size_of(dtype);
     unsigned rest = 0;
     for (unsigned lanes = sum->lanes; lanes; lanes &= lanes - 1) {
-        int lane = __builtin_ctz(lanes);
-        int64_t offset = sum->offsets ? sum->offsets[lane] : lane * size_of(dtype);
-        uintptr_t address = (uintptr_t)sum->data + (uintptr_t)offset;
-        char *mirror = address % (uintptr_t)size_of(dtype) ? NULL : mirror_of(own, address, dtype);
-        if (mirror && sum->offsets) {
-            grow_window(own, tag_of(address, dtype));
-        }
+        uintptr_t lane = (uintptr_t)__builtin_ctz(lanes);
+        uintptr_t address =
+            (uintptr_t)sum->data + (sum->offsets ? (uintptr_t)sum->offsets[lane] : lane * bytes);
+        char *mirror = address % bytes ? NULL : mirror_of(own, address, dtype);
         if (mirror) {
-            add_element(mirror, sum->values + lane * size_of(dtype), dtype);
+            extend_window(own, window, address, !sum->offsets);
+            add_element(mirror, sum->values + lane * bytes, dtype);
         }
         rest |= mirror ? 0 : 1U << lane;
     }
     if (rest) {
         tw_add_atomically(&(tw_atomic_sum){sum->data, sum->offsets, sum->values, rest, sum->dtype});
     }
+}
+
+// The quick way to a new row. False unless all its elements are then in the window.
+TW_INLINE bool add_floats(tw_worker *worker, int window, const tw_atomic_sum *sum) {
+    for (int end = 0; end < 2; end++) {
+        uintptr_t address = (uintptr_t)sum->data + (uintptr_t)end * (TW_VECTOR_BYTES - 1);
+        if (sum->offsets || sum->lanes != ALL_LANES || !mirror_of(worker->sums, address, TW_F32)) {
+            return false;
+        }
+        extend_window(worker->sums, &worker->sums->windows[window], address, true);
+    }
+    return tw_add_adjacent_f32(worker, window, sum->data, TW_UNALIGNED(vf32, sum->values),
+                               TW_SPLAT(vi1, -1));
 }
 
 static bool reserve(tw_worker *worker) {
@@ -155,17 +117,15 @@ static bool reserve(tw_worker *worker) {
     return worker->sums != NULL;
 }
 
-void tw_add_later(tw_worker *worker, const tw_atomic_sum *sum) {
+void tw_add_later(tw_worker *worker, int window, const tw_atomic_sum *sum) {
     if (worker->sums ? worker->sums->is_crowded : !reserve(worker)) {
         tw_add_atomically(sum);
-    } else if (sum->dtype == TW_F32) {
-        add_as(worker->sums, sum, TW_F32);
-    } else if (sum->dtype == TW_F64) {
-        add_as(worker->sums, sum, TW_F64);
-    } else if (sum->dtype == TW_I32 || sum->dtype == TW_U32) {
-        add_as(worker->sums, sum, TW_I32);
-    } else {
-        add_as(worker->sums, sum, TW_I64);
+    } else if (sum->dtype != TW_F32 || !add_floats(worker, window, sum)) {
+        tw_dtype dtype = (tw_dtype)sum->dtype;
+        add_as(worker->sums, &worker->sums->windows[window], sum,
+               dtype == TW_U32   ? TW_I32
+               : dtype == TW_U64 ? TW_I64
+                                 : dtype);
     }
 }
 
@@ -205,5 +165,5 @@ void tw_settle_sums(tw_worker *worker) {
     }
     own->used_count = 0;
     own->is_crowded = false;
-    own->window_tag = own->window_bytes = 0;
+    __builtin_memset(own->windows, 0, sizeof own->windows);
 }

@@ -10,6 +10,7 @@
 #include "cpu/abi.h"
 #include "cpu/prelude/convert.h"
 #include "cpu/prelude/memory.h"
+#include "cpu/prelude/sums.h"
 #include "ir/types.h"
 
 #define TW_JOIN(name, isa) name##_##isa
@@ -47,7 +48,7 @@ void tw_copy(char *to, const char *from, const tw_copy_axis *axes, int rank, int
              const void *padding);
 int tw_gemm(tw_worker *worker, const tw_product *product);
 void tw_add_atomically(const tw_atomic_sum *sum);
-void tw_add_later(tw_worker *worker, const tw_atomic_sum *sum);
+void tw_add_later(tw_worker *worker, int window, const tw_atomic_sum *sum);
 void tw_settle_sums(tw_worker *worker);
 extern const struct tw_vector_maths tw_maths;
 
