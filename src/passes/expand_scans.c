@@ -1,6 +1,8 @@
-// Scans, and reductions with a combiner. Most take log2(n) rounds, which work on whole tiles.
+// Scans, and reductions with a combiner. Most take log2(n) rounds, which work on whole tiles; a CPU
+// has one pass for a plain scan.
 #include "ir/element.h"
 #include "passes/expand.h"
+#include "passes/remarks.h"
 
 // A combiner is written for scalars. What varies with its arguments is now a tile.
 static tw_value *lifted(tw_rewriter *r, const tw_value *old, const tw_type *tile) {
@@ -99,17 +101,44 @@ static tw_value *scan_in_nest(tw_rewriter *r, const tw_op *op, tw_value *x) {
     return tw_select(r, tw_binary(r, TW_OP_NE, nans, nans), nans, result);
 }
 
+// Each slice joins the one before it, in place.
+static tw_value *scan_by_slices(tw_rewriter *r, const tw_op *op, tw_value *x) {
+    int axis = (int)op->attrs[TW_ATTR_AXIS];
+    int64_t last = x->type.shape[axis] - 1;
+    tw_value *memory = tw_spill(r, x);
+    tw_type slice = x->type;
+    slice.shape[axis] = 1;
+    tw_loop loop = tw_begin_loop(r, last, 1, TW_NO_VALUES);
+    bool is_reversed = op->attrs[TW_ATTR_REVERSE];
+    tw_value *before =
+        is_reversed ? tw_binary(r, TW_OP_SUB, tw_index(r, last), loop.index) : loop.index;
+    tw_value *place = tw_binary_with(r, TW_OP_ADD, before, is_reversed ? -1 : 1);
+    tw_value *total = tw_load_along(r, memory, axis, before, slice);
+    tw_value *next = tw_load_along(r, memory, axis, place, slice);
+    tw_value *joined = combine(r, op, TW_VALUES(total), TW_VALUES(next)).items[0];
+    tw_store(r, memory, next->op->operands.items + 1, joined);
+    tw_end_loop(r, &loop, TW_NO_VALUES);
+    return tw_load_whole(r, memory, x->type);
+}
+
 void tw_expand_scan(tw_rewriter *r, const tw_op *op) {
     tw_value *x = tw_mapped_operand(r, op, 0);
     tw_dtype dtype = x->type.dtype;
     x = tw_cast(r, x, tw_dtype_in(dtype, TW_NARROW_FLOATS) ? TW_F32 : dtype);
-    bool is_along_rows =
-        tw_expands_for_cpu(r) && op->attrs[TW_ATTR_AXIS] == tw_inner_axis(&x->type);
-    x = is_along_rows ? scan_in_nest(r, op, x) : scan_by_doubling(r, op, TW_VALUES(x)).items[0];
+    x = !tw_expands_for_cpu(r) ? scan_by_doubling(r, op, TW_VALUES(x)).items[0]
+        : op->attrs[TW_ATTR_AXIS] == tw_inner_axis(&x->type) ? scan_in_nest(r, op, x)
+                                                             : scan_by_slices(r, op, x);
     tw_map(r, tw_result(op), tw_cast(r, x, dtype));
 }
 
+static void remark_on_rounds(const tw_rewriter *r) {
+    if (tw_expands_for_cpu(r)) {
+        tw_remark(r, "a custom combiner keeps its order, so it takes a pass for each doubling");
+    }
+}
+
 void tw_expand_scan_with(tw_rewriter *r, const tw_op *op) {
+    remark_on_rounds(r);
     tw_values scanned = scan_by_doubling(r, op, tw_mapped_spec(r, op).operands);
     for (int i = 0; i < scanned.count; i++) {
         tw_map(r, op->results.items[i], scanned.items[i]);
@@ -141,6 +170,7 @@ void tw_expand_reduce_with(tw_rewriter *r, const tw_op *op) {
     int axis = (int)op->attrs[TW_ATTR_AXIS];
     tw_values group = tw_mapped_spec(r, op).operands;
     TW_INVARIANT(group.count > 0);
+    remark_on_rounds(r);
     for (int32_t extent = group.items[0]->type.shape[axis]; extent > 1; extent -= extent / 2) {
         int count = group.count;
         tw_value **halves = TW_NEW(r->context, tw_value *, 2 * count);

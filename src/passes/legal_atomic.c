@@ -1,6 +1,7 @@
 #include "passes/legal_atomic.h"
 
 #include "passes/build.h"
+#include "passes/remarks.h"
 
 static tw_value *combined(tw_rewriter *r, tw_opcode combiner, tw_value *old, tw_value *value) {
     tw_dtype dtype = old->type.dtype;
@@ -51,6 +52,8 @@ tw_value *tw_legal_atomic(tw_rewriter *r, tw_op_spec atomic, bool is_used) {
         }
         return tw_reshape(r, scalar_atomic(r, combiner, x, is_used), atomic.type);
     }
+    tw_remark(r, "the atomic goes one element at a time, since %s",
+              is_used ? "its old values are used" : "it is not a sum of 32 or 64 bits");
     for (int i = TW_ATOMIC_OFFSET; i <= TW_ATOMIC_FALLBACK; i++) {
         tw_value *memory = tw_alloc(r, x[i]->type);
         tw_store_whole(r, memory, x[i]);

@@ -201,7 +201,8 @@ static void add_contraction(const summation *s, tw_contractions *list, const tw_
 static void form_gemms(tw_rewriter *r, const tw_op *loop) {
     const former *f = r->state;
     tw_clone(r, loop);
-    if (loop->opcode != TW_OP_FOR || tw_loop_index(loop)->type.dtype == TW_U64) {
+    if (loop->opcode == TW_OP_FOR ? tw_loop_index(loop)->type.dtype == TW_U64
+                                  : loop->opcode != TW_OP_WHILE) {
         return;
     }
     tw_contractions all = tw_find_contractions(r, &f->indices, loop, f->is_carried);

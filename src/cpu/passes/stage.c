@@ -148,13 +148,16 @@ static void stage(tw_rewriter *r, const tw_op *op) {
         return;
     }
     tw_value *fits = fits_in_place(&s);
+    if (!tw_defined_by(tw_root_array(s.array), TW_OP_ALLOC)) {
+        tw_remark(r,
+                  tw_is_zero(fits)
+                      ? "the tile's rows are not contiguous in %s, so it goes through a copy"
+                      : "the tile goes through a copy unless it is whole and dense in %s",
+                  tw_array_name(r, tw_operand(op, 0)));
+    }
     if (!tw_is_zero(fits)) {
         stage_unless(&s, fits);
         return;
-    }
-    if (!tw_defined_by(tw_root_array(s.array), TW_OP_ALLOC)) {
-        tw_remark(r, "the tile's rows are not contiguous in %s, so it goes through a copy",
-                  tw_array_name(r, tw_operand(op, 0)));
     }
     tw_value *scratch = open_scratch(&s);
     access_window(&s, scratch);

@@ -117,6 +117,7 @@ static void copy_sides(char *to, const char *from, const side *sides, int rank, 
 
 // Puts the side that is contiguous in the destination innermost, and the source's next to it.
 static void copy_box(const box *b) {
+    enum { SHORT_RUN = 7 };
     side sides[TW_VIEW_RANK];
     int rank = 0;
     for (int place = 0; place < 3; place++) {
@@ -129,6 +130,12 @@ static void copy_box(const box *b) {
                 sides[rank++] = s;
             }
         }
+    }
+    // A few long runs cost less than many of a few elements, such as the coordinates of points.
+    if (rank > 1 && sides[rank - 1].count <= SHORT_RUN && sides[rank - 2].count > SHORT_RUN) {
+        side inner = sides[rank - 1];
+        sides[rank - 1] = sides[rank - 2];
+        sides[rank - 2] = inner;
     }
     copy_sides(b->to, b->from, sides, rank, b->bytes);
 }
