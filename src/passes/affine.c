@@ -69,7 +69,7 @@ static tw_value *amount_of(const tw_domain *domain, const tw_value *value, tw_st
         domain->loop ? tw_level_of(domain->indices, tw_loop_index(domain->loop)) : TW_AXIS_LEVEL;
     if (step.kind == TW_STEP_KNOWN) {
         tw_value *amount = tw_index(r, step.amount);
-        return iteration
+        return iteration && domain->loop
                    ? tw_binary(r, TW_OP_MUL, amount,
                                tw_cast(r, tw_mapped_operand(r, domain->loop, TW_FOR_STEP), TW_I64))
                    : amount;

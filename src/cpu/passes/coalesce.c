@@ -160,8 +160,8 @@ static bool write_strided(tw_rewriter *r, const strided *s) {
         }
     }
     for (int v = 0; group && v < s->step; v++) {
-        int sources[TW_MAX_LANES];
-        int picks[TW_MAX_LANES];
+        int sources[TW_MAX_LANES] = {0};
+        int picks[TW_MAX_LANES] = {0};
         for (int i = 0; i < c->lanes; i++) {
             sources[i] = (int)((v * c->lanes + i) % s->step);
             picks[i] = (int)((v * c->lanes + i) / s->step);

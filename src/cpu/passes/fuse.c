@@ -105,7 +105,7 @@ static void emit_write(fuser *f, const tw_op *write, tw_value **partials) {
         }
         tw_value *element = tw_element_of(nest, tw_traversed_tile(write), tw_all_axes(nest));
         r->location = (maker ? maker : write)->location;
-        if (carries(f, write)) {
+        if (partials && carries(f, write)) {
             element = partials[copy] = tw_binary(r, combiner_of(maker), partials[copy], element);
         } else if (maker && !is_across_rows && last) {
             element = tw_binary(r, combiner_of(maker), last, element);
@@ -153,6 +153,7 @@ static tw_value *end_of_axis(fuser *f, int axis) {
 
 static tw_loop begin_axis(fuser *f, int axis, tw_values initial) {
     tw_nest *nest = &f->nest;
+    TW_INVARIANT(axis >= 0 && axis < TW_MAX_RANK);
     nest->end[axis] = end_of_axis(f, axis);
     tw_loop loop = tw_begin_range(nest->r, tw_index(nest->r, 0), nest->end[axis], 1, initial);
     loop.spec.attrs[TW_ATTR_NEST] = true;
@@ -222,7 +223,7 @@ static void emit_nest(fuser *f, const tw_type *tile) {
         emit_row(f);
     }
     for (int i = 0; rank == 0 && i < f->group.count; i++) {
-        emit_write(f, f->group.writes[i], (tw_value *[1]){0});
+        emit_write(f, f->group.writes[i], NULL);
     }
     for (int axis = vector_axis - 1; axis >= 0; axis--) {
         tw_end_loop(nest->r, &loops[axis], TW_NO_VALUES);

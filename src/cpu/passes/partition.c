@@ -61,17 +61,22 @@ static bool is_among(const facts *known, int count, const tw_conjunct *c) {
     return is_found;
 }
 
+// `edge` is the place where the part changes; or if its step is 0, whether it holds.
+static void narrow_interior(tw_rewriter *r, plan *p, const tw_conjunct *c, int64_t step,
+                            tw_value *edge) {
+    tw_value **bound = step > 0 ? &p->low : step < 0 ? &p->high : &p->has_interior;
+    *bound = bounded(r, step > 0 ? TW_OP_MAX : step < 0 ? TW_OP_MIN : TW_OP_AND, *bound, edge);
+    TW_PUSH(r->context, &p->in[INTERIOR], (fact){c->leaf, c->truth});
+}
+
 // A margin whose step only the run knows is taken to be that of a contiguous index.
 static void add_unit_margin(tw_rewriter *r, plan *p, const tw_conjunct *c) {
     const tw_affine *a = &c->margin;
     tw_value *falls = tw_binary_with(r, TW_OP_EQ, a->steps[0], -1);
     tw_value *is_unit = tw_binary(r, TW_OP_OR, falls, tw_binary_with(r, TW_OP_EQ, a->steps[0], 1));
     p->holds = tw_binary(r, TW_OP_AND, p->holds, tw_binary(r, TW_OP_AND, a->holds, is_unit));
-    p->low = bounded(r, TW_OP_MAX, p->low,
-                     tw_select(r, falls, tw_index(r, 0), tw_threshold(r, a->first, 1)));
-    p->high =
-        bounded(r, TW_OP_MIN, p->high, tw_select(r, falls, tw_threshold(r, a->first, -1), p->top));
-    TW_PUSH(r->context, &p->in[INTERIOR], (fact){c->leaf, c->truth});
+    narrow_interior(r, p, c, 1, tw_select(r, falls, tw_index(r, 0), tw_threshold(r, a->first, 1)));
+    narrow_interior(r, p, c, -1, tw_select(r, falls, tw_threshold(r, a->first, -1), p->top));
 }
 
 // The mask is usually `truth`. With `narrows`, the interior is where it is so.
@@ -81,11 +86,12 @@ static void add_mask(tw_rewriter *r, plan *p, const tw_value *mask, bool truth, 
     int earlier = p->in[INTERIOR].count;
     for (const tw_conjunct *c = parts.items; c < parts.items + parts.count; c++) {
         int64_t step = 0;
+        bool is_new = narrows && !is_among(&p->in[INTERIOR], earlier, c);
         if (!c->is_solved || tw_defined_by(c->leaf, TW_OP_CONST)) {
             continue;
         }
         if (!tw_is_integer(c->margin.steps[0], &step) || step < -INT32_MAX) {
-            if (p->guesses_step && !is_among(&p->in[INTERIOR], earlier, c)) {
+            if (p->guesses_step && is_new) {
                 add_unit_margin(r, p, c);
             }
             continue;
@@ -96,15 +102,8 @@ static void add_mask(tw_rewriter *r, plan *p, const tw_value *mask, bool truth, 
                                : tw_select(r, is_true, p->top, tw_index(r, 0));
         p->holds = tw_binary(r, TW_OP_AND, p->holds, c->margin.holds);
         end = step <= 0 ? bounded(r, TW_OP_MIN, end, place) : end;
-        if (!narrows || is_among(&p->in[INTERIOR], earlier, c)) {
-            continue;
-        }
-        TW_PUSH(r->context, &p->in[INTERIOR], (fact){c->leaf, c->truth});
-        if (step) {
-            tw_value **bound = step > 0 ? &p->low : &p->high;
-            *bound = bounded(r, step > 0 ? TW_OP_MAX : TW_OP_MIN, *bound, place);
-        } else {
-            p->has_interior = tw_binary(r, TW_OP_AND, p->has_interior, is_true);
+        if (is_new) {
+            narrow_interior(r, p, c, step, step ? place : is_true);
         }
     }
     // One that only ends with the loop would leave no exterior.
