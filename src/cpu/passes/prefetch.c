@@ -38,7 +38,19 @@ static const tw_block *body_of(const nest *n) {
     return n->loops[n->rank - 1]->regions[0];
 }
 
-// The nest that takes longest; or the yield, if the block does so much else that what is fetched
+// Whether the op goes along a row of an argument, by no more than so many elements a step.
+static bool is_stream(const tw_rewriter *r, const tw_op *op, int64_t elements) {
+    const prefetcher *p = r->state;
+    if (!r->live.ops[op->id] || (op->opcode != TW_OP_READ && op->opcode != TW_OP_WRITE) ||
+        tw_defined_by(tw_root_array(tw_operand(op, 0)), TW_OP_ALLOC)) {
+        return false;
+    }
+    tw_step step = tw_step_with(&p->indices, tw_operand(op, 1), tw_loop_index(op->block->owner));
+    return tw_is_certain(step) && step.amount > 0 &&
+           step.amount <= elements * tw_bytes(tw_operand(op, 0)->type.dtype);
+}
+
+// The nest that computes longest; or the yield, if the block does so much else that what is fetched
 // would be gone before its use.
 static const tw_op *find_host(const tw_rewriter *r, const tw_block *block) {
     const tw_op *host = block->last;
@@ -52,28 +64,19 @@ static const tw_op *find_host(const tw_rewriter *r, const tw_block *block) {
         }
         nest n = nest_from(r->state, op);
         int64_t cost = 0;
+        bool writes_out = false;
         TW_FOR_EACH_OP (inner, body_of(&n)) {
             bool is_addressing = inner->results.count > 0 &&
                                  tw_dtype_in(tw_result(inner)->type.dtype, TW_LOGICAL) &&
                                  inner->opcode != TW_OP_READ;
             cost += is_addressing ? 0 : tw_ops[inner->opcode].cost * n.elements;
+            writes_out |= inner->opcode == TW_OP_WRITE && is_stream(r, inner, 1);
         }
+        cost /= writes_out ? 2 : 1; // its own stores keep memory busy
         host = cost > most ? op : host;
         most = tw_max(most, cost);
     }
     return host;
-}
-
-// Whether the op goes along a row of an argument, by no more than so many elements a step.
-static bool is_stream(const tw_rewriter *r, const tw_op *op, int64_t elements) {
-    const prefetcher *p = r->state;
-    if (!r->live.ops[op->id] || (op->opcode != TW_OP_READ && op->opcode != TW_OP_WRITE) ||
-        tw_defined_by(tw_root_array(tw_operand(op, 0)), TW_OP_ALLOC)) {
-        return false;
-    }
-    tw_step step = tw_step_with(&p->indices, tw_operand(op, 1), tw_loop_index(op->block->owner));
-    return tw_is_certain(step) && step.amount > 0 &&
-           step.amount <= elements * tw_bytes(tw_operand(op, 0)->type.dtype);
 }
 
 // Whether an op before it goes through the same cache lines.
