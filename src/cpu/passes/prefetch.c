@@ -72,7 +72,8 @@ static const tw_op *find_host(const tw_rewriter *r, const tw_block *block) {
             cost += is_addressing ? 0 : tw_ops[inner->opcode].cost * n.elements;
             writes_out |= inner->opcode == TW_OP_WRITE && is_stream(r, inner, 1);
         }
-        cost /= writes_out ? 2 : 1; // its own stores keep memory busy
+        // Its own stores keep memory busy. But several rows are too much for a short nest to fetch.
+        cost /= writes_out && n.rank == 1 ? 2 : 1;
         host = cost > most ? op : host;
         most = tw_max(most, cost);
     }
