@@ -4,12 +4,7 @@
 
 #include "cpu/passes/passes.h"
 
-typedef struct {
-    const char *name;
-    tw_pass *pass;
-} step;
-
-static const step steps[] = {
+static const tw_named_pass steps[] = {
     {"expand", tw_expand},
     {"orient", tw_orient},
     {"fuse_reductions", tw_fuse_reductions},
@@ -44,7 +39,7 @@ typedef struct {
     const tw_function *function;
     const tw_machine_model *model;
     const tw_observer *observer;
-    const step *step;
+    const tw_named_pass *step;
     tw_context *context; // of the function being made
 } lowering;
 

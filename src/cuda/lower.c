@@ -2,12 +2,7 @@
 
 #include "cuda/passes/passes.h"
 
-typedef struct {
-    const char *name;
-    tw_pass *pass;
-} step;
-
-static const step steps[] = {
+static const tw_named_pass steps[] = {
     {"expand", tw_expand},
     // Needs casts as the author wrote them.
     {"raise_accesses", tw_raise_accesses},
@@ -32,7 +27,7 @@ const tw_plan *tw_lower_for_gpu(const tw_function *function, const tw_gpu_target
     }
     tw_machine_model model = {.gpu_capability = target->capability};
     function = tw_lower_to_tiles(function, &model, observer);
-    for (const step *s = steps; s < steps + TW_COUNT(steps); s++) {
+    for (const tw_named_pass *s = steps; s < steps + TW_COUNT(steps); s++) {
         function = tw_run_pass(s->name, s->pass, function, &model, observer);
     }
     return tw_make_plan(function, target);

@@ -13,6 +13,11 @@ typedef struct {
 
 typedef tw_function *tw_pass(const tw_function *function, const tw_machine_model *model);
 
+typedef struct {
+    const char *name;
+    tw_pass *pass;
+} tw_named_pass;
+
 // Each file says what its pass needs and leaves.
 tw_pass tw_simplify, tw_privatize_buffers, tw_promote_buffers, tw_forward_stores, tw_parallelize;
 tw_pass tw_size_products, tw_tile_tensors, tw_reroll;

@@ -141,10 +141,7 @@ tw_contractions tw_find_contractions(tw_rewriter *r, const tw_indices *indices, 
     for (int i = 0; i < loop->results.count; i++) {
         has_product |= product_in(&s, tw_yielded(loop, 0, i)) != NULL;
     }
-    if (has_product && loop->opcode != TW_OP_FOR) {
-        tw_remark(r, "the loop multiplies tile by tile, since it is not a `for` over a range");
-    }
-    if (!has_product || loop->opcode != TW_OP_FOR) {
+    if (!has_product) {
         return found;
     }
     for (int i = 0; i < loop->results.count; i++) {

@@ -197,14 +197,13 @@ static void add_contraction(const summation *s, tw_contractions *list, const tw_
     }
 }
 
+static bool is_carried_by_while(const tw_value *sum) {
+    return !sum->op && sum->block->owner && sum->block->owner->opcode == TW_OP_WHILE;
+}
+
 // The loop stays for its other results, and is dead if it has none.
-static void form_gemms(tw_rewriter *r, const tw_op *loop) {
+static void replace_sums(tw_rewriter *r, const tw_op *loop) {
     const former *f = r->state;
-    tw_clone(r, loop);
-    if (loop->opcode == TW_OP_FOR ? tw_loop_index(loop)->type.dtype == TW_U64
-                                  : loop->opcode != TW_OP_WHILE) {
-        return;
-    }
     tw_contractions all = tw_find_contractions(r, &f->indices, loop, f->is_carried);
     if (all.count == 0) {
         return;
@@ -231,6 +230,15 @@ static void form_gemms(tw_rewriter *r, const tw_op *loop) {
         if (s.sums[i]) {
             map_result(&s, i);
         }
+    }
+}
+
+static void form_gemms(tw_rewriter *r, const tw_op *op) {
+    tw_clone(r, op);
+    if (op->opcode == TW_OP_FOR && tw_loop_index(op)->type.dtype != TW_U64) {
+        replace_sums(r, op);
+    } else if (op->opcode == TW_OP_MMA && is_carried_by_while(tw_operand(op, 2))) {
+        tw_remark(r, "the loop multiplies tile by tile, since it is not a `for` over a range");
     }
 }
 

@@ -67,6 +67,54 @@ def test_scattered_gather_and_too_few_blocks():
     assert all(part in str(profile) for part in ["GFLOP/s", "This machine reaches", "index ^ 5"])
 
 
+@ct.kernel
+def product_in_a_while(x, n):
+    total, k = ct.zeros((16, 16), ct.float32), 0
+    while k < n:
+        tile = ct.load(x, (0, k), (16, 16))
+        total, k = ct.mma(tile, tile, total), k + 1
+    ct.store(x, (0, 0), total)
+
+
+@ct.kernel
+def custom_scan(x, n):
+    ct.store(x, (0, 0), ct.scan(ct.load(x, (0, 0), (1, 64)), 1, lambda a, b: a + b, 0.0))
+
+
+@ct.kernel
+def old_values(x, n):
+    columns = ct.arange(64, dtype=ct.int32)
+    ct.scatter(x, (1, columns), ct.atomic_add(x, (0, columns), 1.0))
+
+
+@ct.kernel
+def step_as_argument(x, n):
+    offsets = ct.arange(64, dtype=ct.int32) * n + ct.arange(2, dtype=ct.int32)[:, None]
+    ct.store(x, (1, 0), ct.gather(x, (0, offsets)))
+
+
+@ct.kernel
+def four_columns(x, n):
+    ct.store(x, (0, 0), ct.load(x, (0, 0), (16, 4)) + 1)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "cause"),
+    [
+        (product_in_a_while, "not a `for`"),
+        (custom_scan, "custom combiner"),
+        (old_values, "old values are used"),
+        (step_as_argument, "only the run knows the step in x"),
+        (four_columns, "goes through a copy"),
+    ],
+)
+def test_slow_paths_are_named(kernel, cause):
+    with tilewright.profile() as profile:
+        ct.launch(None, (1,), kernel, (np.ones((16, 64), "f"), 2))
+    [result] = profile.kernels.values()
+    assert any(cause in remark.text for remark in result.remarks), result.remarks
+
+
 def test_serial_loop_and_trace(tmp_path):
     x, out = np.zeros((2, 64, 4096), "f")
     with tilewright.profile() as profile:
