@@ -55,6 +55,12 @@ def complex_contest(count=1_000_000):
     return Contest(ours, peers, bytes=3 * x.nbytes)
 
 
+def flat_contest(rows=4096, columns=1000):
+    (x, out, theirs), bias = normal(3, rows, columns), normal(columns)
+    ours = launching(out, (ct.cdiv(x.numel(), 1024),), kernels.flat_bias, x, bias, out, 1024)
+    return Contest(ours, {"PyTorch": partial(torch.add, x, bias, out=theirs)}, bytes=2 * x.nbytes)
+
+
 def log_softmax_contest(rows, columns, height, width):
     x, out, theirs = normal(3, rows, columns)
     ours = launching(out, (rows // height,), kernels.log_softmax, x, out, height, width)
@@ -82,6 +88,7 @@ CASES = [
     Case("matmul 512 x 4096 x 512, split by atomic_add", 0.8, atomic_contest),
     Case("matmul 1500 x 768 x 768, of picked rows", 0.9, picked_contest),
     Case("product of interleaved complex numbers", 0.9, complex_contest),
+    Case("bias by a flat index, with // and %", 0.9, flat_contest),
     Case(
         "log softmax, 600 columns in a tile of 1024",
         1.3,

@@ -88,3 +88,10 @@ def running_total(x, out, T: Int):
 def weighted_histogram(bins, weights, out, T: Int):
     places = span(ct.bid(0), T)
     ct.atomic_add(out, ct.gather(bins, places), ct.gather(weights, places))
+
+
+@ct.kernel
+def flat_bias(x, bias, out, TILE: ct.Constant[int]):
+    index = ct.bid(0) * TILE + ct.arange(TILE, dtype=ct.int32)
+    place = index // x.shape[1], index % x.shape[1]
+    ct.scatter(out, place, ct.gather(x, place) + ct.gather(bias, place[1]))

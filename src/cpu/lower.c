@@ -22,6 +22,8 @@ static const tw_named_pass steps[] = {
     {"trim", tw_trim},
     {"stage", tw_stage},
     {"fuse", tw_fuse},
+    {"delinearize", tw_delinearize},
+    {"legalize_divisions", tw_legalize_divisions},
     {"bypass_caches", tw_bypass_caches},
     {"prefetch", tw_insert_prefetches},
     {"vectorize", tw_vectorize},

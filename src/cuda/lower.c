@@ -9,6 +9,7 @@ static const tw_named_pass steps[] = {
     // Makes casts, and must see one-byte floats before they are widened for a CPU's sake.
     {"expand_products", tw_expand_products},
     {"legalize", tw_legalize},
+    {"legalize_divisions", tw_legalize_divisions},
     {"simplify_indices", tw_simplify_indices},
     // Follows legalize, which makes gathers.
     {"address", tw_address},

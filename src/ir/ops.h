@@ -211,7 +211,7 @@ enum { TW_MANY = -1 }; // operands or results, whose number the verifier checks
     X(MARK,      "mark",      EFFECT,  TW_MANY, 0, TW_ANY, 0, TW_HAS(NUMBER), 0) \
     X(PREFETCH,  "prefetch",  EFFECT,  2, 0, TW_ANY, 1, TW_HAS(STREAM), 0) \
     X(TALLY,     "tally",     EFFECT,  1, 0, TW_INTEGERS, 1, TW_HAS(NUMBER), 0) \
-    X(IF,        "if",        CONTROL, 1, TW_MANY, TW_ANY, 0, TW_CHECKED_ATTRS, 0) \
+    X(IF,        "if",        CONTROL, 1, TW_MANY, TW_ANY, 0, TW_CHECKED_ATTRS | TW_HAS(SPLIT), 0) \
     X(FOR,       "for",       CONTROL, TW_MANY, TW_MANY, TW_ANY, 0, TW_FOR_ATTRS, TW_LOOPS) \
     X(WHILE,     "while",     CONTROL, TW_MANY, TW_MANY, TW_ANY, 0, 0, TW_LOOPS) \
     X(PARALLEL,  "parallel",  CONTROL, TW_MANY, TW_MANY, TW_ANY, 0, TW_PARALLEL_ATTRS, TW_LOOPS) \

@@ -1,6 +1,6 @@
 // Replaces integers that a `for` carries and only adds fixed amounts to, such as offsets that
-// advance, by their closed forms, which the index analysis can follow. A loop of one iteration
-// becomes its body.
+// advance, by their closed forms, which the index analysis can follow. Likewise the number of a
+// tile, as `k // 32` in a loop that goes by 32. A loop of one iteration becomes its body.
 #include "analysis/index.h"
 #include "analysis/waits.h"
 #include "passes/build.h"
@@ -8,6 +8,37 @@
 #include "passes/recompute.h"
 
 enum { MAX_CHAIN = 8 };
+
+typedef struct {
+    tw_waits waits;
+    bool *has_quotient;    // by the id of a loop
+    tw_value **iterations; // likewise: how many have gone before this one
+} inducer;
+
+// If the op divides a loop's index by a factor of its step: that loop, and what the quotient gains
+// in each iteration.
+static const tw_op *divided_loop(const tw_op *op, int64_t *gain) {
+    const tw_value *index = op->opcode == TW_OP_FLOORDIV ? tw_operand(op, 0) : NULL;
+    const tw_op *loop = index && !index->op && index->index == 0 ? index->block->owner : NULL;
+    int64_t step = 0;
+    int64_t divisor = 0;
+    if (!loop || loop->opcode != TW_OP_FOR ||
+        !tw_is_integer(tw_operand(loop, TW_FOR_STEP), &step) ||
+        !tw_is_integer(tw_operand(op, 1), &divisor) || divisor <= 0 || step <= 0 ||
+        step % divisor) {
+        return NULL;
+    }
+    *gain = step / divisor;
+    return loop;
+}
+
+static void note_quotient(tw_op *op, void *state) {
+    const inducer *s = state;
+    const tw_op *loop = divided_loop(op, &(int64_t){0});
+    if (loop) {
+        s->has_quotient[loop->id] = true;
+    }
+}
 
 // What an iteration has added to the carried value to make this one, or NULL.
 static tw_value *increment_of(tw_rewriter *r, const tw_op *loop, const tw_value *carried,
@@ -50,11 +81,13 @@ static tw_values with_closed_forms(tw_rewriter *r, tw_values values, tw_values i
 
 // The new loop counts iterations. What it still carries of the closed forms is dead.
 static void rewrite_loop(tw_rewriter *r, const tw_op *loop, tw_values increments) {
+    const inducer *s = r->state;
     tw_value *count = tw_count_iterations(r, loop);
     tw_values initial = tw_initial_values(r, loop);
     tw_loop counted = tw_begin_range(r, tw_index(r, 0), count, 1, initial);
     counted.spec.attrs[TW_ATTR_ORDERED] = loop->attrs[TW_ATTR_ORDERED];
     counted.spec.attrs[TW_ATTR_TEXT] = loop->attrs[TW_ATTR_TEXT];
+    s->iterations[loop->id] = counted.index;
     tw_value *index = after(r, tw_mapped_operand(r, loop, TW_FOR_START),
                             tw_mapped_operand(r, loop, TW_FOR_STEP), counted.index);
     tw_map_iteration(r, loop, index,
@@ -64,10 +97,19 @@ static void rewrite_loop(tw_rewriter *r, const tw_op *loop, tw_values increments
 }
 
 static void find_closed_forms(tw_rewriter *r, const tw_op *op) {
-    const tw_waits *waits = r->state;
+    const inducer *s = r->state;
+    int64_t gain = 0;
+    const tw_op *loop = divided_loop(op, &gain);
+    if (loop && s->iterations[loop->id]) {
+        tw_value *first = tw_binary(r, TW_OP_FLOORDIV, tw_mapped_operand(r, loop, TW_FOR_START),
+                                    tw_mapped_operand(r, op, 1));
+        tw_map(r, tw_result(op),
+               after(r, first, tw_number(r, first->type, gain), s->iterations[loop->id]));
+        return;
+    }
     // The count of iterations must fit an i64, and a loop that waits is judged by what it carries.
     if (op->opcode != TW_OP_FOR || tw_loop_index(op)->type.dtype == TW_U64 ||
-        waits->ops[op->id].may_wait) {
+        s->waits.ops[op->id].may_wait) {
         tw_clone(r, op);
         return;
     }
@@ -78,7 +120,7 @@ static void find_closed_forms(tw_rewriter *r, const tw_op *op) {
         return;
     }
     tw_values increments = {0};
-    bool has_any = false;
+    bool has_any = s->has_quotient[op->id];
     for (int i = 0; i < op->results.count; i++) {
         const tw_type *type = &op->results.items[i]->type;
         if (tw_result_is_live(&r->live, op, i)) {
@@ -99,6 +141,8 @@ static void find_closed_forms(tw_rewriter *r, const tw_op *op) {
 
 tw_function *tw_induction(const tw_function *function, const tw_machine_model *model) {
     (void)model;
-    tw_waits waits = tw_find_waits(function);
-    return tw_rewrite(tw_new_rewriter(function, find_closed_forms, &waits));
+    inducer s = {tw_find_waits(function), TW_NEW(function->context, bool, function->op_count),
+                 TW_NEW(function->context, tw_value *, function->op_count)};
+    tw_walk(function->body, note_quotient, &s);
+    return tw_rewrite(tw_new_rewriter(function, find_closed_forms, &s));
 }

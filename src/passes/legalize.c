@@ -1,7 +1,7 @@
 // Rewrites the ops that a CPU lacks in terms of those it has.
 //
 // Afterwards narrow floats are only moved and cast; only exp2 flushes; nothing propagates NaN;
-// integer division truncates; and shift counts are in range. See also the legal_*.h files.
+// and shift counts are in range. See also the legal_*.h files.
 #include "ir/element.h"
 #include "passes/build.h"
 #include "passes/legal_atomic.h"
@@ -34,33 +34,6 @@ static tw_value *legal_shift(tw_rewriter *r, tw_opcode opcode, tw_value *x, tw_v
     return fills_with_sign ? shifted : tw_select(r, fits, shifted, tw_number(r, x->type, 0));
 }
 
-// floordiv, ceildiv and mod of integers.
-static tw_value *legal_division(tw_rewriter *r, tw_opcode opcode, tw_value *a, tw_value *b) {
-    int64_t divisor = 0;
-    tw_value *quotient = NULL;
-    tw_value *rest = NULL;
-    tw_value *rounded_up = tw_const(r, tw_with_dtype(a->type, TW_I1), false);
-    if (tw_is_integer(b, &divisor) && divisor > 0 && (divisor & (divisor - 1)) == 0) {
-        quotient = tw_binary_with(r, TW_OP_SHR, a, __builtin_ctzll((uint64_t)divisor));
-        rest = tw_binary_with(r, TW_OP_AND, a, divisor - 1);
-    } else {
-        quotient = tw_binary(r, TW_OP_DIV, a, b);
-        rest = tw_binary(r, TW_OP_SUB, a, tw_binary(r, TW_OP_MUL, quotient, b));
-        rest = tw_select(r, tw_binary_with(r, TW_OP_EQ, b, 0), b, rest);
-        if (tw_dtype_in(a->type.dtype, TW_SIGNED)) {
-            rounded_up = tw_binary_with(r, TW_OP_LT, tw_binary(r, TW_OP_XOR, a, b), 0);
-        }
-    }
-    bool wants_up = opcode == TW_OP_CEILDIV;
-    tw_value *is_off = tw_binary(r, TW_OP_AND, tw_binary_with(r, TW_OP_NE, rest, 0),
-                                 wants_up ? tw_unary(r, TW_OP_NOT, rounded_up) : rounded_up);
-    if (opcode == TW_OP_MOD) {
-        return tw_select(r, is_off, tw_binary(r, TW_OP_ADD, rest, b), rest);
-    }
-    return tw_select(r, is_off, tw_binary_with(r, TW_OP_ADD, quotient, wants_up ? 1 : -1),
-                     quotient);
-}
-
 static tw_value *legal_arithmetic(tw_rewriter *r, tw_op_spec spec) {
     tw_value **x = spec.operands.items;
     bool is_float = tw_dtype_in(x[0]->type.dtype, TW_FLOATS);
@@ -74,10 +47,6 @@ static tw_value *legal_arithmetic(tw_rewriter *r, tw_op_spec spec) {
     case TW_OP_SHL:
     case TW_OP_SHR:
         return legal_shift(r, spec.opcode, x[0], x[1]);
-    case TW_OP_FLOORDIV:
-    case TW_OP_CEILDIV:
-    case TW_OP_MOD:
-        return is_float ? tw_make(r, &spec) : legal_division(r, spec.opcode, x[0], x[1]);
     case TW_OP_RSQRT:
         return tw_binary(r, TW_OP_DIV, tw_number(r, spec.type, 1), tw_unary(r, TW_OP_SQRT, x[0]));
     default:

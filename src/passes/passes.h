@@ -21,7 +21,8 @@ typedef struct {
 // Each file says what its pass needs and leaves.
 tw_pass tw_simplify, tw_privatize_buffers, tw_promote_buffers, tw_forward_stores, tw_parallelize;
 tw_pass tw_size_products, tw_tile_tensors, tw_reroll;
-tw_pass tw_induction, tw_expand, tw_raise_accesses, tw_legalize, tw_simplify_indices;
+tw_pass tw_induction, tw_expand, tw_raise_accesses, tw_legalize, tw_legalize_divisions;
+tw_pass tw_simplify_indices, tw_raise_loops;
 
 bool tw_has_tensors(const tw_function *function);
 

@@ -39,14 +39,14 @@ const tw_function *tw_run_pass(const char *name, tw_pass *pass, const tw_functio
     return l.function;
 }
 
-static void note_buffer(tw_op *op, void *found) {
-    *(bool *)found |= op->opcode == TW_OP_ALLOC && op->operands.count == 0;
-}
+typedef struct {
+    bool has_buffers, has_while;
+} contents;
 
-static bool has_buffers(const tw_function *function) {
-    bool found = false;
-    tw_walk(function->body, note_buffer, &found);
-    return found;
+static void note_op(tw_op *op, void *state) {
+    contents *found = state;
+    found->has_buffers |= op->opcode == TW_OP_ALLOC && op->operands.count == 0;
+    found->has_while |= op->opcode == TW_OP_WHILE;
 }
 
 // Whether a `for` outside any `parallel` carries a value.
@@ -65,7 +65,12 @@ const tw_function *tw_lower_to_tiles(const tw_function *function, const tw_machi
                                      const tw_observer *observer) {
     lowering l = {.function = function, .model = model, .observer = observer};
     run(&l, "simplify", tw_simplify);
-    if (has_buffers(l.function)) {
+    contents found = {0};
+    tw_walk(l.function->body, note_op, &found);
+    if (found.has_while) {
+        run(&l, "raise_loops", tw_raise_loops);
+    }
+    if (found.has_buffers) {
         // Drops the copies that only discard a buffer's contents, which the others take for uses.
         run(&l, "privatize_buffers", tw_privatize_buffers);
         run(&l, "promote_buffers", tw_promote_buffers);

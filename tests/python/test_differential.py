@@ -151,6 +151,7 @@ def optimisations_in(program):
 
     gemms = stages["form_gemm"]
     return {
+        "raised loop": "raise_loops" in stages and grows("raise_loops", " for "),
         "closed form": grows("induction", " mul "),
         "interleaved columns": grows("expand", " select "),
         "turned product": grows("orient", " permute "),
@@ -168,6 +169,7 @@ def optimisations_in(program):
         "trimmed by a scatter": grows("trim", " reduce "),
         "staged tile": grows("stage", " copy "),
         "scan": "ordered" in stages["fuse"],
+        "split loop": "[split]" in stages["delinearize"],
         "prefetch": " prefetch " in stages["prefetch"],
         "partitioned loop": grows("partition", " for "),
         "shuffled access": grows("coalesce", " shuffle "),

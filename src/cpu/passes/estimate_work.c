@@ -54,7 +54,9 @@ static int64_t op_work(const estimator *e, const tw_op *op) {
         return elements * known_or(e, tw_operand(op, TW_GEMM_DEPTH), UNKNOWN_DEPTH) / e->lanes;
     }
     if (op->opcode == TW_OP_IF) {
-        return tw_max(block_work(e, op->regions[0]), block_work(e, op->regions[1]));
+        // The bounds of a split loop's pieces would add up to many times the whole.
+        return tw_max(op->attrs[TW_ATTR_SPLIT] ? 0 : block_work(e, op->regions[0]),
+                      block_work(e, op->regions[1]));
     }
     if (tw_is_loop(op)) {
         return count_iterations(e, op) * block_work(e, op->regions[0]);

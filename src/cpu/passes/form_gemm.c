@@ -238,7 +238,7 @@ static void form_gemms(tw_rewriter *r, const tw_op *op) {
     if (op->opcode == TW_OP_FOR && tw_loop_index(op)->type.dtype != TW_U64) {
         replace_sums(r, op);
     } else if (op->opcode == TW_OP_MMA && is_carried_by_while(tw_operand(op, 2))) {
-        tw_remark(r, "the loop multiplies tile by tile, since it is not a `for` over a range");
+        tw_remark(r, "the loop multiplies tile by tile, since it does not count up to a fixed end");
     }
 }
 

@@ -21,6 +21,14 @@ static inline bool tw_is_nest_loop(const tw_op *op) {
 // The loop directly inside a nest's loop, or NULL if it is the innermost.
 const tw_op *tw_inner_loop(const tw_op *loop);
 
+// Whether `delinearize` has cut the loop's places into pieces, or kept it for when they cannot be.
+static inline bool tw_is_split(const tw_op *op) {
+    while (op && !(op->opcode == TW_OP_IF && op->attrs[TW_ATTR_SPLIT])) {
+        op = op->block->owner;
+    }
+    return op != NULL;
+}
+
 // The op that combines a carried value. NULL if folding has left it as it was, or made it a
 // constant.
 static inline const tw_op *tw_combining_op(const tw_op *loop, int index) {

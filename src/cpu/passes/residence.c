@@ -15,7 +15,8 @@ enum {
 typedef struct {
     int cost, size;
     bool reads_memory;
-    bool is_repeated;         // by a loop or a broadcast
+    bool is_flat_index; // made from a count's quotient or remainder, which `delinearize` makes free
+    bool is_broadcast, is_in_loop;
     bool is_wanted_in_memory; // by a product in every iteration of a loop, or to be read backwards
 } expression;
 
@@ -33,8 +34,9 @@ static void find_repeats(const tw_residence *plan, const tw_liveness *live, expr
         const tw_op *op = plan->timeline.ops.items[i];
         for (int k = 0; k < op->operands.count; k++) {
             const tw_value *x = tw_operand(op, k);
-            all[x->id].is_repeated |= tw_operand_is_live(live, op, k) &&
-                                      (op->opcode == TW_OP_BROADCAST || tw_repeating_loop(x, op));
+            bool is_live = tw_operand_is_live(live, op, k);
+            all[x->id].is_broadcast |= is_live && op->opcode == TW_OP_BROADCAST;
+            all[x->id].is_in_loop |= is_live && tw_repeating_loop(x, op);
             all[x->id].is_wanted_in_memory |=
                 op->opcode == TW_OP_SCAN && op->attrs[TW_ATTR_REVERSE];
             all[x->id].is_wanted_in_memory |= op->opcode == TW_OP_MMA && k < 2 &&
@@ -51,6 +53,21 @@ static bool counts_along_rows(const tw_indices *indices, const tw_value *tile) {
     return step.kind == TW_STEP_KNOWN && step.amount != 0;
 }
 
+static bool divides_count(const tw_indices *indices, const tw_op *op) {
+    int inner = tw_inner_axis(&tw_result(op)->type);
+    return (op->opcode == TW_OP_FLOORDIV || op->opcode == TW_OP_MOD) && inner >= 0 &&
+           tw_step_along(indices, tw_operand(op, 0), inner).amount == 1 &&
+           tw_stays(tw_step_along(indices, tw_operand(op, 1), inner));
+}
+
+static int cost_of(const tw_op *op) {
+    int64_t divisor = 0;
+    bool is_shift = tw_has_trait(op->opcode, TW_DIVIDES) &&
+                    tw_is_integer(tw_operand(op, 1), &divisor) && divisor > 0 &&
+                    (divisor & (divisor - 1)) == 0;
+    return is_shift ? 1 : tw_ops[op->opcode].cost;
+}
+
 static void measure(const tw_residence *plan, const tw_indices *indices, const tw_op *op,
                     expression *all) {
     expression *e = &all[tw_result(op)->id];
@@ -62,15 +79,26 @@ static void measure(const tw_residence *plan, const tw_indices *indices, const t
         const expression *part = is_inline(plan, x)
                                      ? &all[x->id]
                                      : &(expression){is_loaded, 1, .reads_memory = is_loaded};
-        e->cost += part->cost;
+        e->cost += part->is_flat_index && !tw_dtype_in(tw_result(op)->type.dtype, TW_LOGICAL)
+                       ? 0
+                       : part->cost;
+        e->is_flat_index |= part->is_flat_index;
         e->size += part->size;
         e->reads_memory |= part->reads_memory;
     }
     // Index arithmetic stays inline, where the vectorizer can see that it is contiguous.
-    bool is_index = !e->reads_memory && tw_dtype_in(tw_result(op)->type.dtype, TW_LOGICAL) &&
-                    tw_ops[op->opcode].cost <= 1;
-    e->cost += is_index ? 0 : tw_ops[op->opcode].cost;
+    bool is_index = !e->reads_memory && tw_dtype_in(tw_result(op)->type.dtype, TW_LOGICAL);
+    int cost = cost_of(op);
+    e->cost += is_index && cost <= 1 ? 0 : cost;
     e->cost = counts_along_rows(indices, tw_result(op)) ? 0 : e->cost;
+    e->is_flat_index = is_index && (e->is_flat_index || divides_count(indices, op));
+}
+
+static bool is_costly(const expression *e, int uses) {
+    bool is_repeated = e->is_broadcast || (e->is_in_loop && !e->is_flat_index);
+    return e->size > MAX_EXPRESSION || e->is_wanted_in_memory ||
+           (e->cost > CHEAP_FOR_EACH_USE && uses > 1 && !e->is_flat_index) ||
+           (e->cost > CHEAP_FOR_EACH_TRIP && is_repeated);
 }
 
 static void store_costly_tiles(tw_residence *plan, const tw_function *function,
@@ -88,9 +116,7 @@ static void store_costly_tiles(tw_residence *plan, const tw_function *function,
                    tw_is_tile(&tw_result(op)->type)) {
             int id = tw_result(op)->id;
             measure(plan, &indices, op, all);
-            plan->stored[id] = all[id].size > MAX_EXPRESSION || all[id].is_wanted_in_memory ||
-                               (all[id].cost > CHEAP_FOR_EACH_USE && live->uses[id] > 1) ||
-                               (all[id].cost > CHEAP_FOR_EACH_TRIP && all[id].is_repeated);
+            plan->stored[id] = is_costly(&all[id], live->uses[id]);
         }
     }
 }

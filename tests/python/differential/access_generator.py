@@ -16,7 +16,7 @@ GRID = 2
 def random_spelling(seed):
     writer = Spellings(random.Random(seed))
     kinds = [writer.rows, writer.product, writer.chain, writer.interleaved, writer.sums]
-    writer.rng.choices([*kinds, writer.pieces], [4, 4, 2, 2, 1, 1])[0]()
+    writer.rng.choices([*kinds, writer.pieces, writer.flat], [4, 4, 2, 2, 1, 1, 2])[0]()
     return writer.kernel(f"spelling {seed}")
 
 
@@ -172,6 +172,39 @@ class Spellings:
         shape = (shape[0], 1) if axis else (1, shape[1])
         self.write(f"ct.{reduction}(total, {axis}, keepdims=True) + 0", dtype, shape)
 
+    def flat(self):
+        """One index for all axes, taken apart by quotients and remainders."""
+        shape = self.pick((1, 64), (1, 256), (1, 1024), (4, 128))
+        dtype = self.pick("float32", "float32", "bfloat16", "int32", "int8")
+        height, width = self.pick(1, 3, 7), self.pick(3, 8, 16, 21, 64, 100, 700)
+        size = (-(-GRID * math.prod(shape) // (height * width)), height, self.ragged(width))
+        first = self.pick(*["0"] * 6, self.number(self.pick(-70, 5, 2**31 - 300)))
+        rows = self.ramp(shape[0], 0, f"ct.bid(0) * {shape[0]}")
+        start = self.pick(f"{rows} * {shape[1]}", f"({rows} * {shape[1]}).astype(ct.int32)")
+        h, w = self.number(height), self.number(self.pick(*[width] * 9, -width))
+        self.lines.append(f"i = {start} + {self.ramp(shape[1], 1, first)}")
+        self.lines += self.pick(
+            [f"c, y, x = i // {w} // {h}, i // {w} % {h}, i % {w}"],
+            [f"c, y, x = i // ({h} * {w}), i // {w} % {h}, i - i // {w} * {w}"],
+            [f"c, rest = i // ({h} * {w}), i % ({h} * {w})", f"y, x = rest // {w}, rest % {w}"],
+        )
+        mask = self.pick("", f", mask={self.bounds(('y', 'x'), (height, self.ragged(width)))}")
+        self.lines += [
+            f"total = ct.gather({self.array(dtype, size[-1:])}, x).astype(ct.float32)",
+            f"for k in range({self.pick(1, 3)}):",
+            f"    total += ct.gather({self.array(dtype, size)}, (c, y, x - k){mask})",
+        ]
+        ending = self.pick("store", "sum", "scatter", "atomic")
+        if ending == "store":
+            self.write("total", "float32", shape)
+        elif ending == "sum":
+            terms = f"total + ct.gather({self.array('float32', size[:1])}, c)"
+            self.write(f"ct.sum({terms}, 1, keepdims=True) + 0", "float32", (shape[0], 1))
+        elif ending == "scatter":
+            self.lines.append(f"ct.scatter({self.array('float32', size)}, (c, y, x), total)")
+        else:
+            self.lines.append(f"ct.atomic_add({self.array('float32', size[1:])}, (y, x), total)")
+
     def operand(self, dtype, shape, side, count):
         index = (("ct.bid(0)", "k"), ("k", "0"))[side]
         tiles = ((GRID, count), (count, 1))[side]
@@ -199,9 +232,16 @@ class Spellings:
         a, advance_a = self.operand(dtype, (m, k), 0, count)
         b, advance_b = self.operand(dtype, (k, n), 1, count)
         self.lines.append(f"total = ct.full(({m}, {n}), {self.pick(0, 0, 1)}, ct.float32)")
-        self.lines.append(f"for k in range({self.number(count)}):")
+        end, depth = self.number(count), self.number(count * k)
+        header, footer = self.pick(
+            *[([f"for k in range({end}):"], [])] * 3,
+            ([f"for done in range(0, {depth}, {k}):", f"    k = done // {k}"], []),
+            (["k = 0", f"while k < {end}:"], ["k += 1"]),
+            (["done = 0", f"while done < {depth}:", f"    k = done // {k}"], [f"done += {k}"]),
+        )
+        self.lines += header
         sums = [f"total = ct.mma({a}, {b}, total)"] * self.pick(1, 1, 1, 2)
-        self.lines += [f"    {line}" for line in sums + advance_a + advance_b]
+        self.lines += [f"    {line}" for line in sums + advance_a + advance_b + footer]
         self.write("total + 0", "float32", (m, n), picks)
 
     def chain(self):

@@ -70,7 +70,7 @@ def test_scattered_gather_and_too_few_blocks():
 @ct.kernel
 def product_in_a_while(x, n):
     total, k = ct.zeros((16, 16), ct.float32), 0
-    while k < n:
+    while k * k < n:
         tile = ct.load(x, (0, k), (16, 16))
         total, k = ct.mma(tile, tile, total), k + 1
     ct.store(x, (0, 0), total)
@@ -101,7 +101,7 @@ def four_columns(x, n):
 @pytest.mark.parametrize(
     ("kernel", "cause"),
     [
-        (product_in_a_while, "not a `for`"),
+        (product_in_a_while, "does not count up to a fixed end"),
         (custom_scan, "custom combiner"),
         (old_values, "old values are used"),
         (step_as_argument, "only the run knows the step in x"),
