@@ -87,6 +87,8 @@ def multiply(
     rows, columns, depth = shape
     factors = vast(rows, depth), vast(depth, columns, strides_of_b)
     grid = rows // tile[0], columns // tile[1]
+    # Columns that are not stored would not be computed.
+    out = out.reshape(min(rows, len(out)), -1)
     ct.launch(None, grid, product, (*factors, out, is_long * depth // tile[2], *tile))
 
 
