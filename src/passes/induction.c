@@ -71,7 +71,7 @@ static tw_value *after(tw_rewriter *r, tw_value *initial, tw_value *increment,
 static tw_values with_closed_forms(tw_rewriter *r, tw_values values, tw_values initial,
                                    tw_values increments, tw_value *iterations) {
     tw_values replaced = {0};
-    for (int i = 0; i < values.count; i++) {
+    for (int i = 0; i < increments.count; i++) {
         TW_PUSH(r->context, &replaced,
                 increments.items[i] ? after(r, initial.items[i], increments.items[i], iterations)
                                     : values.items[i]);
