@@ -38,12 +38,21 @@ _GPU_ANSWERS = {
     _Tensor.record_stream: None,
 }
 
+# Most of what a kernel's wrapper asks of its tensors, which no device changes.
+_QUERIES = {
+    *(getattr(_Tensor, name).__get__ for name in ("shape", "dtype", "ndim", "requires_grad")),
+    *(_Tensor.size, _Tensor.stride, _Tensor.dim, _Tensor.numel),
+    *(_Tensor.element_size, _Tensor.is_contiguous, _Tensor.data_ptr),
+}
+
 
 class StandInMode(TorchFunctionMode):  # type: ignore[misc, unused-ignore]
     def __torch_function__(
         self, func: _Function, types: object, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
+        if func in _QUERIES:
+            return func(*args, **kwargs)
         if func in _GPU_ANSWERS and is_on_gpu(args[0]):
             return _GPU_ANSWERS[func]
         if func in _TRANSFERS:
