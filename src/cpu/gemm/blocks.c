@@ -17,7 +17,7 @@ enum {
     // Several strips read a streamed block, so it is packed: rows that are a power of two apart
     // would evict each other.
     SHARED_LANES = 32,
-    SHARED_ROW_BYTES = 2048,
+    SHARED_ROW_BYTES = 4096,
 };
 
 _Static_assert(BLOCK_BYTES + 2 * BLOCK_ROW_BYTES <= TW_PANEL_BUFFER_BYTES &&

@@ -78,7 +78,8 @@ static bool is_better_in_place(const tw_blocking *p, const tw_product *part, con
     int64_t stride = part->b.matrix.row_stride;
     bool is_near =
         stride <= TW_NEAR_ROW_BYTES && ((uintptr_t)data | (uintptr_t)stride) % TW_VECTOR_BYTES == 0;
-    bool is_much_used = part->b.constant && part->c.rows > TW_THIN_ROWS;
+    bool is_much_used =
+        part->b.constant && tw_max(part->c.rows, part->a.matrix.rows) > TW_THIN_ROWS;
     return (p->streams && !p->is_shared) || part->c.rows <= tw_strip_rows(row_bytes) ||
            (is_near && (!is_much_used || stride == tw_min(row_bytes, TW_PANEL_BYTES)));
 }
