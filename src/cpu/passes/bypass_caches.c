@@ -47,8 +47,9 @@ static int alignment_for(const survey *s, const tw_op *write) {
     const tw_value *root = tw_root_array(tw_operand(write, 0));
     const tw_op *row = write->block->owner;
     // A product fetches its output while it computes, which costs no time at all.
-    if (s->has_product || !tw_is_nest_loop(row) || tw_inner_loop(row) || tw_is_split(row) ||
-        root->op || root->block != s->function->body || s->is_read[root->id]) {
+    if (s->has_product || !tw_is_nest_loop(row) || tw_inner_loop(row) ||
+        tw_split_of(row) != TW_UNSPLIT || root->op || root->block != s->function->body ||
+        s->is_read[root->id]) {
         return 0;
     }
     int64_t bytes = tw_bytes(tw_operand(write, 0)->type.dtype);

@@ -245,7 +245,8 @@ static void coalesce(tw_rewriter *r, const tw_op *op) {
     if (is_indexed && coalesce_access(r, op)) {
         return;
     }
-    if (is_indexed && !op->block->owner->attrs[TW_ATTR_ORDERED]) {
+    if (is_indexed && !op->block->owner->attrs[TW_ATTR_ORDERED] &&
+        tw_split_of(op) != TW_KEPT_WHOLE) {
         tw_remark(r, "the %s is not contiguous in %s, so it moves one element at a time",
                   op->opcode == TW_OP_READ    ? "gather"
                   : op->opcode == TW_OP_WRITE ? "scatter"

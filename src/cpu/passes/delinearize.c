@@ -8,6 +8,7 @@
 #include "cpu/passes/nest.h"
 #include "cpu/passes/passes.h"
 #include "passes/affine.h"
+#include "passes/remarks.h"
 
 // A round splits each loop by one divisor, and its pieces are split again in the next.
 enum { MOST_ROUNDS = 3, LONGEST_ROW = 1 << 30 };
@@ -36,11 +37,9 @@ static bool is_division(const tw_op *op) {
            tw_bytes(tw_result(op)->type.dtype) >= 4;
 }
 
-// Whether its pieces can run one after another, and it is not the whole that an `if [split]` keeps.
+// Whether its pieces can run one after another, and have not been tried.
 static bool may_split(const tw_op *loop) {
-    const tw_op *owner = loop->block->owner;
-    bool may = !loop->attrs[TW_ATTR_ORDERED] &&
-               !(owner && owner->opcode == TW_OP_IF && owner->attrs[TW_ATTR_SPLIT]);
+    bool may = !loop->attrs[TW_ATTR_ORDERED] && tw_split_of(loop) != TW_KEPT_WHOLE;
     for (int i = 0; i < loop->results.count; i++) {
         may &= tw_combining_op(loop, i) != NULL;
     }
@@ -160,6 +159,13 @@ static bool split_loop(tw_rewriter *r, const tw_op *loop, const tw_op *division)
     r->is_parallel[r->depth] = true; // so that nothing is worked out for it in vain
     tw_close_block(r, emit_whole(r, loop));
     tw_map_results(r, loop, tw_emit(r, &choice)->results);
+    if (!tw_defined_by(length, TW_OP_CONST)) {
+        r->location = division->location;
+        tw_remark(r,
+                  "only the run knows the divisor of a flat index, and one under %d moves one "
+                  "element at a time",
+                  s->shortest_row);
+    }
     s->has_split = true;
     return true;
 }

@@ -21,12 +21,16 @@ static inline bool tw_is_nest_loop(const tw_op *op) {
 // The loop directly inside a nest's loop, or NULL if it is the innermost.
 const tw_op *tw_inner_loop(const tw_op *loop);
 
-// Whether `delinearize` has cut the loop's places into pieces, or kept it for when they cannot be.
-static inline bool tw_is_split(const tw_op *op) {
-    while (op && !(op->opcode == TW_OP_IF && op->attrs[TW_ATTR_SPLIT])) {
-        op = op->block->owner;
+// Where `delinearize` has cut a loop into pieces, it also keeps the whole.
+typedef enum { TW_UNSPLIT, TW_PIECE, TW_KEPT_WHOLE } tw_split;
+
+static inline tw_split tw_split_of(const tw_op *op) {
+    for (const tw_op *owner = op->block->owner; owner; op = owner, owner = op->block->owner) {
+        if (owner->opcode == TW_OP_IF && owner->attrs[TW_ATTR_SPLIT]) {
+            return op->block == owner->regions[0] ? TW_PIECE : TW_KEPT_WHOLE;
+        }
     }
-    return op != NULL;
+    return TW_UNSPLIT;
 }
 
 // The op that combines a carried value. NULL if folding has left it as it was, or made it a

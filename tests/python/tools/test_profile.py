@@ -94,6 +94,12 @@ def step_as_argument(x, n):
 
 
 @ct.kernel
+def flat_index(x, n):
+    index = ct.arange(64, dtype=ct.int32)
+    ct.store(x, (1, 0), ct.gather(x, (index // n, index % n))[None, :])
+
+
+@ct.kernel
 def four_columns(x, n):
     ct.store(x, (0, 0), ct.load(x, (0, 0), (16, 4)) + 1)
 
@@ -105,6 +111,7 @@ def four_columns(x, n):
         (custom_scan, "custom combiner"),
         (old_values, "old values are used"),
         (step_as_argument, "only the run knows the step in x"),
+        (flat_index, "divisor of a flat index"),
         (four_columns, "goes through a copy"),
     ],
 )
