@@ -36,7 +36,7 @@ sanitize: .venv/has-dev
 test-arm: .venv/has-dev
 	$(CONFIGURE) -B build/arm -DCMAKE_BUILD_TYPE=Release -DTILEWRIGHT_PYTHON=OFF --toolchain cmake/aarch64.cmake
 	cmake --build build/arm --target test_gemm test_maths_neon test_runtime
-	TILEWRIGHT_CC=aarch64-linux-gnu-gcc ctest --test-dir build/arm --output-on-failure -R 'gemm|neon|runtime'
+	TILEWRIGHT_CC=aarch64-linux-gnu-gcc ctest --test-dir build/arm --output-on-failure -R '^gemm|neon|^runtime'
 
 # Needs clang, with its libFuzzer.
 FUZZ_SECONDS ?= 600
