@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tilewright._debugger.tools import check, debug
     from tilewright._exports.kernels import export
     from tilewright._exports.loading import load
+    from tilewright._graph import Graph
     from tilewright._housekeeping import clear_cache, info
     from tilewright._profiler.recording import profile
     from tilewright._profiler.results import KernelProfile, Profile
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Finding",
+    "Graph",
     "KernelProfile",
     "Profile",
     "Stop",
@@ -40,6 +42,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "Finding": "_debugger.findings",
+    "Graph": "_graph",
     "Stop": "_debugger.session",
     "check": "_debugger.tools",
     "custom_op": "_custom_op",

@@ -63,10 +63,29 @@ class Function:
         """Verify and freeze the function, and say which parameters it may write through."""
 
 class Executable:
+    name: str
+    function: Function
+
     def __call__(self, *arguments: object) -> None:
         """Run with one array or number for each parameter. Arrays on a GPU run it there."""
     def take_profile(self) -> tuple[int, int, float, float, list[tuple[Any, ...]]] | None:
         """Launches, nanoseconds, operations, bytes and events since it was last asked."""
+
+class Launch:
+    """One that was recorded, with its scalars, shapes and addresses."""
+
+    executable: Executable
+    kernel: Any  # the Dispatcher, or None if the Executable was called
+    arguments: tuple[Any, ...]  # of that call
+    variant: int
+
+class Graph:
+    def __new__(cls, launches: tuple[Launch, ...], executables: tuple[Executable, ...], /) -> Graph:
+        """Each launch runs its executable: its own, or one compiled from the same Function."""
+    def check_arrays(self) -> None:
+        """Raises RuntimeError if an array's memory is not where it was."""
+    def replay(self, failed: list[Launch], /) -> None:
+        """Check the arrays, and run. A launch that raises is added to `failed`."""
 
 class Guards:
     """See _frontend/guards.py."""
@@ -176,6 +195,10 @@ def intercept(function: Function, drive: Callable[[Stepper], None], /) -> Execut
 def set_variant(number: int, /) -> None:
     """Dispatchers keep apart what they specialise under each number. The usual one is 0."""
 
+def recording() -> list[Any] | None:
+    """The list to which this thread's launches add a Launch instead of running, if any."""
+
+def set_recording(steps: list[Any] | None, /) -> None: ...
 def export(
     function: Function,
     shapes: list[tuple[tuple[int, ...], bool]],

@@ -197,10 +197,10 @@ static tw_status interpret_instead(const kernel *k, int overlapping, const tw_ar
     return status;
 }
 
-tw_status tw_launch(const tw_program *program, int function, const tw_argument *arguments,
-                    const tw_interrupt *interrupt, tw_error *error) {
-    const kernel *k = &program->kernels[function];
-    if (!program->library) {
+static tw_status launch_kernel(const void *state, const tw_argument *arguments,
+                               const tw_interrupt *interrupt, tw_error *error) {
+    const kernel *k = state;
+    if (!k->code.entry) {
         return tw_interpret(k->function, arguments, interrupt, error);
     }
     int overlapping = tw_find_self_overlap(k->function, k->written, arguments);
@@ -211,6 +211,21 @@ tw_status tw_launch(const tw_program *program, int function, const tw_argument *
         return tw_run_profiled(k->profile, k->function, k->code, arguments, interrupt, error);
     }
     return tw_run_machine_code(&k->code, arguments, interrupt, error);
+}
+
+tw_status tw_launch(const tw_program *program, int function, const tw_argument *arguments,
+                    const tw_interrupt *interrupt, tw_error *error) {
+    return launch_kernel(&program->kernels[function], arguments, interrupt, error);
+}
+
+tw_status tw_record_launch(tw_graph *graph, const tw_program *program, int function,
+                           const tw_argument *arguments, tw_error *error) {
+    const kernel *k = &program->kernels[function];
+    bool is_plain = k->code.entry && !k->profile &&
+                    tw_find_self_overlap(k->function, k->written, arguments) < 0;
+    tw_graph_step step =
+        is_plain ? (tw_graph_step){&k->code} : (tw_graph_step){NULL, launch_kernel, k};
+    return tw_add_step(graph, step, k->function, arguments, error);
 }
 
 tw_profile *tw_profile_of(const tw_program *program, int function) {

@@ -4,6 +4,7 @@
 
 #include "base/interrupt.h"
 #include "ir/ir.h"
+#include "runtime/graph.h"
 #include "runtime/profile.h"
 
 typedef struct tw_program tw_program;
@@ -32,6 +33,10 @@ void tw_free_program(tw_program *program);
 TW_MUST_USE tw_status tw_launch(const tw_program *program, int function,
                                 const tw_argument *arguments, const tw_interrupt *interrupt,
                                 tw_error *error);
+
+// Adds such a launch to a graph, which the program must outlive.
+TW_MUST_USE tw_status tw_record_launch(tw_graph *graph, const tw_program *program, int function,
+                                       const tw_argument *arguments, tw_error *error);
 
 // NULL unless the function was compiled to machine code with `profiles`.
 tw_profile *tw_profile_of(const tw_program *program, int function);

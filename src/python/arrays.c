@@ -5,6 +5,7 @@
 
 #include "base/float_mode.h"
 #include "python/dlpack.h"
+#include "runtime/span.h"
 
 static const char unknown_dtype[] = "its element type is not one that kernels support";
 static const char cuda_interface[] = "__cuda_array_interface__";
@@ -305,4 +306,32 @@ int tw_py_view_array(PyObject *object, tw_py_array *array, tw_view *view) {
         view_numpy((PyArrayObject *)array->owner, array, view);
     }
     return array->owner ? 1 : -1;
+}
+
+bool tw_py_find_memory(PyObject *object, tw_py_memory *memory) {
+    if (!Py_IS_TYPE(object, exchanging_type) && PyArray_Check(object)) {
+        PyArrayObject *numpy = (PyArrayObject *)object; // of any dtype, since it may be a base
+        *memory = (tw_py_memory){PyArray_BYTES(numpy), (uint64_t)PyArray_NBYTES(numpy),
+                                 !PyArray_ISWRITEABLE(numpy)};
+        return true;
+    }
+    tw_py_array array;
+    tw_view view;
+    int found = tw_py_view_array(object, &array, &view);
+    Py_XDECREF(array.owner);
+    *memory = (tw_py_memory){0};
+    if (found > 0 && !array.fault) {
+        tw_span span = tw_span_of(&view, array.rank, tw_bytes(array.dtype));
+        *memory = (tw_py_memory){view.data, span.high - span.low, array.is_read_only};
+    }
+    return found >= 0;
+}
+
+PyObject *tw_py_numpy_base(PyObject *object) {
+    PyObject *owner = NULL;
+    for (PyObject *base = object; base && PyArray_Check(base);
+         base = PyArray_BASE((PyArrayObject *)base)) {
+        owner = base;
+    }
+    return owner == object ? NULL : owner;
 }

@@ -20,6 +20,18 @@ bool tw_py_prepare_arrays(void);
 // 1 if the object is an array, 0 if not, and -1 with an exception set.
 int tw_py_view_array(PyObject *object, tw_py_array *array, tw_view *view);
 
+// Where an array's elements are. Its shape may change while this does not.
+typedef struct {
+    const char *data;
+    uint64_t bytes;
+    bool is_read_only;
+} tw_py_memory;
+
+// All zeros if the object no longer has any. False with an exception set.
+bool tw_py_find_memory(PyObject *object, tw_py_memory *memory);
+// Borrowed: the NumPy array that owns the memory of this view of it, or NULL.
+PyObject *tw_py_numpy_base(PyObject *object);
+
 // A new reference to the stream that the library of an array on a GPU is using, or to its handle.
 PyObject *tw_py_current_stream(PyObject *object, int device);
 

@@ -4,6 +4,7 @@
 #include <structmember.h>
 
 #include "python/guards.h"
+#include "python/recording.h"
 
 typedef struct {
     PyObject ob_base;
@@ -59,6 +60,10 @@ static bool add_grid(tw_signature *signature, PyObject *grid) {
 // While a tool is on, kernels are built for it and kept apart from the usual ones.
 static long variant;
 
+long tw_py_variant(void) {
+    return variant;
+}
+
 PyObject *tw_py_set_variant(PyObject *Py_UNUSED(module), PyObject *number) {
     variant = PyLong_AsLong(number);
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
@@ -108,6 +113,9 @@ PyObject *tw_py_dispatch(PyObject *object, PyObject *const *arguments, Py_ssize_
         result = Py_IS_TYPE(found, &tw_py_executable_type)
                      ? tw_py_run(found, &signature, arguments[0], count > 2 ? arguments[2] : NULL)
                      : PyObject_CallOneArg(found, arguments[0]);
+    }
+    if (result && signature.recording) {
+        tw_py_attribute_launch(signature.recording, object, arguments[0]);
     }
     Py_XDECREF(found);
     tw_release_signature(&signature);

@@ -1,16 +1,12 @@
 #include "python/executable.h"
 
+#include <structmember.h>
+
 #include "driver/program.h"
 #include "python/dump.h"
 #include "python/gpu.h"
+#include "python/recording.h"
 #include "python/torch.h"
-
-typedef struct {
-    PyObject ob_base;
-    PyObject *program; // a capsule, or else a function that takes a Stepper
-    tw_py_function *source;
-    int index;
-} executable;
 
 bool tw_py_signal_raises(void *state) {
     PyThreadState **thread = (PyThreadState **)state;
@@ -20,13 +16,22 @@ bool tw_py_signal_raises(void *state) {
     return raises;
 }
 
-static PyObject *hand_over(const executable *e, const tw_signature *signature,
-                           PyObject *arguments) {
-    PyObject *owners = PyTuple_Pack(2, arguments, signature->owners ? signature->owners : Py_None);
-    PyObject *stepper = owners ? tw_py_new_stepper(e->source, signature->arguments, owners) : NULL;
+const tw_program *tw_py_program_of(const tw_py_executable *e) {
+    return PyCapsule_CheckExact(e->program) ? PyCapsule_GetPointer(e->program, NULL) : NULL;
+}
+
+PyObject *tw_py_hand_over(PyObject *self, const tw_argument *arguments, PyObject *owners) {
+    const tw_py_executable *e = (tw_py_executable *)self;
+    PyObject *stepper = tw_py_new_stepper(e->source, arguments, owners);
     PyObject *result = stepper ? PyObject_CallOneArg(e->program, stepper) : NULL;
-    Py_XDECREF(owners);
     Py_XDECREF(stepper);
+    return result;
+}
+
+static PyObject *hand_over(PyObject *self, const tw_signature *signature, PyObject *arguments) {
+    PyObject *owners = PyTuple_Pack(2, arguments, signature->owners ? signature->owners : Py_None);
+    PyObject *result = owners ? tw_py_hand_over(self, signature->arguments, owners) : NULL;
+    Py_XDECREF(owners);
     return result;
 }
 
@@ -53,20 +58,26 @@ static bool note_writes(const tw_py_function *source, const tw_signature *signat
 
 PyObject *tw_py_run(PyObject *self, tw_signature *signature, PyObject *arguments,
                     PyObject *stream) {
-    const executable *e = (executable *)self;
+    const tw_py_executable *e = (tw_py_executable *)self;
     if (!tw_bind_signature(signature, e->source->function) ||
-        !tw_py_announce_launch(e->source, signature) || !note_writes(e->source, signature)) {
+        !tw_py_announce_launch(e->source, signature)) {
         return NULL;
     }
-    if (!PyCapsule_CheckExact(e->program)) {
+    if (signature->recording) {
+        return tw_py_record(self, signature, arguments);
+    }
+    if (!note_writes(e->source, signature)) {
+        return NULL;
+    }
+    const tw_program *program = tw_py_program_of(e);
+    if (!program) {
         return signature->is_on_gpu
                    ? tw_py_refuse("the checker and the debugger need arrays in the host's memory")
-                   : hand_over(e, signature, arguments);
+                   : hand_over(self, signature, arguments);
     }
     if (signature->is_on_gpu) {
         return tw_py_launch_on_gpu(e->source, signature, stream);
     }
-    const tw_program *program = PyCapsule_GetPointer(e->program, NULL);
     tw_error error;
     PyThreadState *thread = PyEval_SaveThread();
     tw_interrupt interrupt = {tw_py_signal_raises, (void *)&thread};
@@ -89,27 +100,37 @@ static PyObject *executable_call(PyObject *self, PyObject *arguments,
 }
 
 static void executable_dealloc(PyObject *self) {
-    Py_DECREF(((executable *)self)->program);
-    Py_DECREF(((executable *)self)->source);
+    Py_DECREF(((tw_py_executable *)self)->program);
+    Py_DECREF(((tw_py_executable *)self)->source);
     Py_TYPE(self)->tp_free(self);
 }
 
 static PyObject *take_profile(PyObject *self, PyObject *Py_UNUSED(none)) {
-    const executable *e = (executable *)self;
-    return tw_py_take_profile(PyCapsule_CheckExact(e->program)
-                                  ? tw_profile_of(PyCapsule_GetPointer(e->program, NULL), e->index)
-                                  : NULL);
+    const tw_py_executable *e = (tw_py_executable *)self;
+    const tw_program *program = tw_py_program_of(e);
+    return tw_py_take_profile(program ? tw_profile_of(program, e->index) : NULL);
+}
+
+static PyObject *get_name(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyUnicode_FromString(((tw_py_executable *)self)->source->function->name);
 }
 
 static PyMethodDef executable_methods[] = {{"take_profile", take_profile, METH_NOARGS}, {0}};
+static PyGetSetDef executable_attributes[] = {{"name", get_name}, {0}};
+static PyMemberDef executable_members[] = {
+    {"function", T_OBJECT, offsetof(tw_py_executable, source), READONLY},
+    {0},
+};
 
 PyTypeObject tw_py_executable_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL)},
     .tp_name = "tilewright._native.Executable",
-    .tp_basicsize = sizeof(executable),
+    .tp_basicsize = sizeof(tw_py_executable),
     .tp_dealloc = executable_dealloc,
     .tp_call = executable_call,
     .tp_methods = executable_methods,
+    .tp_members = executable_members,
+    .tp_getset = executable_attributes,
 };
 
 static void free_program(PyObject *capsule) {
@@ -117,7 +138,7 @@ static void free_program(PyObject *capsule) {
 }
 
 static PyObject *new_executable(PyObject *program, PyObject *source, int index) {
-    executable *e = PyObject_New(executable, &tw_py_executable_type);
+    tw_py_executable *e = PyObject_New(tw_py_executable, &tw_py_executable_type);
     if (e) {
         e->program = Py_NewRef(program);
         e->source = (tw_py_function *)Py_NewRef(source);

@@ -8,6 +8,7 @@
 #include "python/dump.h"
 #include "python/gpu.h"
 #include "python/guards.h"
+#include "python/recording.h"
 #include "runtime/launch.h"
 
 PyObject *tw_py_error_type;
@@ -121,9 +122,11 @@ static PyMethodDef functions[] = {
     {"lowering", tw_py_lowering, METH_VARARGS},
     {"measure_limits", tw_py_measure_limits, METH_NOARGS},
     {"parse", tw_py_parse, METH_O},
+    {"recording", tw_py_recording, METH_NOARGS},
     {"remarks", tw_py_remarks, METH_VARARGS},
     {"run_nvrtc", tw_py_run_nvrtc, METH_VARARGS},
     {"settings", tw_py_settings, METH_NOARGS},
+    {"set_recording", tw_py_set_recording, METH_O},
     {"set_variant", tw_py_set_variant, METH_O},
     {"shared_loop_count", shared_loop_count, METH_NOARGS},
     {"watch_launches", tw_py_watch_launches, METH_O},
@@ -148,6 +151,8 @@ PyMODINIT_FUNC PyInit__native(void) {
         PyModule_AddType(module, &tw_py_stepper_type) < 0 ||
         PyModule_AddType(module, &tw_py_executable_type) < 0 ||
         PyModule_AddType(module, &tw_py_launcher_type) < 0 ||
+        PyModule_AddType(module, &tw_py_launch_type) < 0 ||
+        PyModule_AddType(module, &tw_py_graph_type) < 0 ||
         PyModule_AddType(module, &tw_py_dispatcher_type) < 0 || !tw_py_add_guards(module)) {
         Py_XDECREF(module);
         return NULL;

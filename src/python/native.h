@@ -26,11 +26,13 @@ typedef struct {
 } tw_py_function;
 
 extern PyTypeObject tw_py_function_type, tw_py_executable_type, tw_py_dispatcher_type,
-    tw_py_stepper_type, tw_py_launcher_type;
+    tw_py_stepper_type, tw_py_launcher_type, tw_py_graph_type;
 extern PyObject *tw_py_error_type;
 
 // Dispatcher._dispatch.
 PyObject *tw_py_dispatch(PyObject *object, PyObject *const *arguments, Py_ssize_t count);
+// The number that set_variant was last given.
+long tw_py_variant(void);
 
 // Each raises _native.Error and returns NULL.
 PyObject *tw_py_raise(const tw_error *error);

@@ -3,6 +3,7 @@
 #include "ir/element.h"
 #include "python/arrays.h"
 #include "python/guards.h"
+#include "python/recording.h"
 #include "python/torch.h"
 #include "runtime/span.h"
 
@@ -191,6 +192,13 @@ static bool note_stream(tw_signature *s, void *stream) {
     return is_noted;
 }
 
+static bool note_array(tw_signature *s, PyObject *object, int argument) {
+    PyObject *pair = Py_BuildValue("Oi", object, argument);
+    bool is_noted = pair && keep(&s->arrays, pair);
+    Py_XDECREF(pair);
+    return is_noted;
+}
+
 // As tw_py_view_array. Sets *tensor to the object if it is PyTorch's.
 static int read_array(tw_signature *s, PyObject *object, Py_ssize_t position, tw_py_array *array,
                       tw_view *view, PyObject **tensor) {
@@ -242,6 +250,10 @@ static bool read_list(tw_signature *s, PyObject *list, PyObject *rule, Py_ssize_
         tw_py_array array = {0};
         PyObject *tensor = NULL;
         fits = read_array(s, PyTuple_GET_ITEM(items, i), position, &array, &views[i], &tensor);
+        if (fits > 0 && s->recording &&
+            !note_array(s, PyTuple_GET_ITEM(items, i), s->argument_count)) {
+            return false;
+        }
         if (fits > 0) {
             all = i == 0 ? array : all;
             all.is_read_only |= array.is_read_only;
@@ -284,7 +296,7 @@ static bool read_value(tw_signature *s, PyObject *object, PyObject *rule, Py_ssi
     int found = dtype ? 0
                       : read_array(s, object, position, &array, &argument->array,
                                    &s->tensors[s->argument_count - 1]);
-    if (found < 0) {
+    if (found < 0 || (found && s->recording && !note_array(s, object, s->argument_count - 1))) {
         return false;
     }
     if (found) {
@@ -460,7 +472,8 @@ bool tw_read_signature(tw_signature *s, PyObject *arguments, PyObject *constants
     s->tensors = s->usual_tensors;
     s->count = s->argument_count = 0;
     s->capacity = TW_USUAL_LEAVES;
-    s->keys = s->objects = s->owners = s->streams = s->first_array = NULL;
+    s->keys = s->objects = s->owners = s->streams = s->arrays = s->first_array = NULL;
+    s->recording = Py_XNewRef(tw_py_recorded_steps);
     s->is_on_gpu = false;
     if (!PyTuple_Check(arguments)) {
         return tw_py_refuse("the kernel's arguments must be a tuple, not %s",
@@ -477,6 +490,8 @@ void tw_release_signature(tw_signature *s) {
     Py_XDECREF(s->objects);
     Py_XDECREF(s->owners);
     Py_XDECREF(s->streams);
+    Py_XDECREF(s->recording);
+    Py_XDECREF(s->arrays);
 }
 
 bool tw_add_scalar(tw_signature *s, int64_t value) {

@@ -44,6 +44,8 @@ typedef struct {
     PyObject *objects; // the constant objects, from which guards may read
     PyObject *owners;  // what the views need
     PyObject *streams; // the handles of those that the arrays name, each once
+    // While this thread records a graph: its steps, and each array with its argument's position.
+    PyObject *recording, *arrays;
 
     // All the arrays are where the first is.
     PyObject *first_array; // borrowed; NULL if there is none

@@ -20,12 +20,12 @@ from tilewright._exports import marked
 from tilewright._exports.arguments import Argument, checked
 from tilewright._exports.files import FORMAT, live_programs, shapes_of
 from tilewright._exports.ownership import digest_of, locked
-from tilewright._frontend import attached
+from tilewright._frontend import attached, recording
 from tilewright._frontend.errors import as_mistake
 from tilewright._frontend.marks import Program
-from tilewright._frontend.parameters import Description
+from tilewright._frontend.parameters import are_apart
 from tilewright._numpy_types import numpy_type
-from tilewright._profiler import recording
+from tilewright._profiler import recording as profiling
 
 _PADDED = re.compile(r"^ *(%\w+ = load|copy) %\w+(, %\w+)*(?= [:@]|$)", re.MULTILINE)
 
@@ -45,7 +45,7 @@ class Kernel:
     ) -> None:
         self._run_in_tool = functools.cache(lambda: tools.executable(for_tools()))
         self._run_profiled = functools.cache(
-            lambda: recording.executable(name, function, time.perf_counter())
+            lambda: profiling.executable(name, function, time.perf_counter())
         )
         self._name = name
         self._arguments = arguments
@@ -72,7 +72,7 @@ class Kernel:
     def _passed(self, values: Sequence[Any]) -> list[Any]:
         given = iter(values)
         passed = [
-            np.zeros(math.prod(argument.shape or ()), numpy_type(argument.dtype))
+            _workspace(argument)
             if argument.role == "workspace"
             else checked(argument, next(given, 1))
             for argument in self._arguments
@@ -80,26 +80,26 @@ class Kernel:
         for argument in self._summed:
             output = passed[self._arguments.index(argument)]
             for other, value in zip(self._arguments, passed, strict=True):
-                if other.role == "input" and not _are_apart([output, value]):
+                if other.role == "input" and not are_apart([output, value]):
                     raise ValueError(
                         f"{argument.name} has is_atomic_add and so starts at zero, but it overlaps "
                         f"the input {other.name}"
                     )
             if not self._clears_itself:
-                output[...] = 0
+                recording.clear(output)
         return passed
 
     def _executable(self, passed: list[Any]) -> _native.Executable:
         if tools.active():
             return self._run_in_tool()
         # A profile compiles the IR afresh, and that may take the arrays to be apart.
-        return self._run_profiled() if attached.profiler() and _are_apart(passed) else self._run
+        return self._run_profiled() if attached.profiler() and are_apart(passed) else self._run
 
 
-def _are_apart(passed: list[Any]) -> bool:
-    found = (Description(*each) for each in _native.describe(tuple(passed), False))
-    classes = [each.alias_class for each in found if each.is_array]
-    return len(set(classes)) == len(classes)
+def _workspace(argument: Argument) -> Any:
+    zeros = np.zeros(math.prod(argument.shape or ()), numpy_type(argument.dtype))
+    recording.clear_at_replay(zeros)
+    return zeros
 
 
 def load(path: str | os.PathLike[str]) -> Kernel:
@@ -124,7 +124,7 @@ def load(path: str | os.PathLike[str]) -> Kernel:
 def run_on_zeros(path: Path) -> None:
     """Runs a kernel whose shapes are all fixed, unseen by any tool. Raises what it does."""
     kernel = load(path)
-    with suppress(MemoryError):
+    with recording.paused(), suppress(MemoryError):
         zeros = [
             0 if x.shape is None else np.zeros(x.shape, numpy_type(x.dtype))
             for x in kernel._arguments

@@ -25,6 +25,8 @@ class Profiler(Protocol):
         """Compiles a function, on which the front end began at `started`, with counters."""
 
 
+PROFILED, USUAL, CHECKED, DEBUGGED = -1, 0, 1, 2
+
 _tool: Tool | None = None
 _profiler: Profiler | None = None
 # What the front ends of this thread are told instead, if anything.
@@ -45,9 +47,15 @@ def profiler() -> Profiler | None:
     return _profiler
 
 
+def variant() -> int:
+    """The kernels that are compiled for each tool are kept apart, under these numbers."""
+    if _tool:
+        return DEBUGGED if _tool.stops_at_statements else CHECKED
+    return PROFILED if _profiler else USUAL
+
+
 def _tell_dispatchers() -> None:
-    """They keep the kernels that are compiled for each tool apart, under these numbers."""
-    _native.set_variant(1 + _tool.stops_at_statements if _tool else -1 if _profiler else 0)
+    _native.set_variant(variant())
 
 
 def set_tool(new: Tool | None) -> Tool | None:

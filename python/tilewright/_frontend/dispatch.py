@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from tilewright import _native
-from tilewright._frontend import keys, state
+from tilewright._frontend import keys, recording, state
 from tilewright._frontend.guards import Guards
 
 # For one signature. A global that takes more values than this in turn is compiled for each time.
@@ -19,7 +19,7 @@ class Dispatcher(_native.Dispatcher):
 
     def _add_version(self, key: Hashable, arguments: tuple[Any, ...], objects: list[Any]) -> Any:
         guards, versions = Guards(objects), self._versions
-        with state.recording(guards):
+        with recording.paused(), state.recording(guards):
             executable = self._specialize(arguments)
         finished = guards.finish()
 

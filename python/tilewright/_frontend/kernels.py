@@ -1,4 +1,4 @@
-"""What `export` and `autotune` ask of a dialect's kernels."""
+"""What `export`, `autotune` and graphs ask of a dialect's kernels."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from tilewright import _native
 from tilewright._frontend.builder import Declared
 from tilewright._frontend.dispatch import Dispatcher
+from tilewright._frontend.errors import Mistake
 
 
 class Built(Protocol):
@@ -24,6 +25,10 @@ class DialectKernel(Dispatcher):
     """A Python function that a dialect compiles. Tuning varies its arguments and its options."""
 
     _pyfunc: Any  # a FunctionType, which mypy would take for a method
+
+    def _failure(self, error: Mistake | _native.Error, arguments: tuple[Any, ...]) -> Exception:
+        """What the dialect raises when a launch, dispatched on these arguments, fails."""
+        raise NotImplementedError
 
     def _built_for_export(self, arguments: tuple[Any, ...]) -> Built:
         """The IR for arguments like these. Nothing is compiled or run."""

@@ -32,6 +32,13 @@ def description_of(value: Any) -> Description | None:
         return None
 
 
+def are_apart(values: Iterable[Any]) -> bool:
+    """Whether no two of the arrays among them overlap."""
+    found = (Description(*each) for each in _native.describe(tuple(values), False))
+    classes = [each.alias_class for each in found if each.is_array]
+    return len(set(classes)) == len(classes)
+
+
 class Parameters:
     """For each run-time argument in turn, call `next`, then `scalar`, `array` or `array_list`."""
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from tilewright._frontend import recording
 from tilewright._tuning import arrays, comparison, gpu, probes
 from tilewright._tuning.plan import Plan, without_tool
 from tilewright._tuning.probes import Probe
@@ -77,6 +78,7 @@ class Rig:
         self._open: _Run | None = None
 
     def __enter__(self) -> Self:
+        recording.refuse("settings cannot be compared", "make this call once beforehand")
         return self
 
     def __exit__(self, *_: object) -> None:

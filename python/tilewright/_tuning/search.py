@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
+from tilewright._frontend import recording
 from tilewright._tuning.timing import Timing, time_calls
 from tilewright._tuning.watchdog import raising_after
 
@@ -59,6 +60,7 @@ def search(
     from rich.console import Console
     from rich.progress import track
 
+    recording.refuse("settings cannot be timed", "tune the kernel beforehand")
     if not settings:
         raise ValueError("the search space is empty")
     budget = usual_budget() if budget is None else budget

@@ -84,6 +84,9 @@ class kernel(DialectKernel):
         timeout = _compiler_seconds.get()
         return inspection.executable(name, built.function, built.marks, started, timeout=timeout)
 
+    def _failure(self, error: Mistake | _native.Error, arguments: tuple[Any, ...]) -> Exception:
+        return translated(error)
+
     def _usual_space(self, arguments: tuple[Any, ...]) -> NoReturn:
         raise TypeError("autotune() needs the values to try for a cuTile kernel's constants")
 

@@ -131,6 +131,13 @@ class Kernel(DialectKernel):
             note_sizes(failure, self._signature.bind(*args, **kwargs).arguments)
         raise failure
 
+    def _failure(self, error: Mistake | _native.Error, arguments: tuple[Any, ...]) -> Exception:
+        mistake = as_mistake(error)
+        failure = translated(mistake)
+        if isinstance(mistake, AssertionFailure):
+            note_sizes(failure, dict(zip(self._signature.parameters, arguments, strict=False)))
+        return failure
+
     def _arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         """One for each parameter, then the tile shapes."""
         if self._code is not self._pyfunc.__code__:

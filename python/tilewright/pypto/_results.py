@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from tilewright._frontend import elements, guards, keys, merging, natively, ops
+from tilewright import _native
+from tilewright._frontend import elements, guards, keys, merging, natively, ops, recording
 from tilewright._frontend.builder import DYNAMIC, Value, array_type
-from tilewright._frontend.errors import TypeMistake
+from tilewright._frontend.errors import LaunchMistake, TypeMistake
 from tilewright._frontend.language import Symbolic
 from tilewright._numpy_types import numpy_type
 from tilewright.pypto._binding import Binding, Getter
@@ -78,6 +79,7 @@ class Results:
         self._parameter_count = parameter_count
         self._outputs: list[_Output] = []
         self._lists: list[tuple[Getter, list[Any]]] = []
+        self._gives_numbers = False
         natively.use(returned)
         self._pattern = merging.transform(returned, self._stored)
 
@@ -85,6 +87,7 @@ class Results:
         def item(part: Any) -> Any:
             if id(part) in binding.sources:
                 return _Passed(binding.sources[id(part)][1])
+            self._gives_numbers |= isinstance(part, Scalar)
             return _Number(self._stored(part)) if isinstance(part, Scalar) else self._stored(part)
 
         for get, items in binding.changed_lists():
@@ -129,7 +132,18 @@ class Results:
         return self._pattern is None and not self._lists
 
     def new_arrays(self, arguments: tuple[Any, ...], passed: Sequence[Any]) -> list[Any]:
-        return [_new_array(output, arguments, passed) for output in self._outputs]
+        """Under a graph they are made once, and each replay fills them."""
+        arrays = [_new_array(output, arguments, passed) for output in self._outputs]
+        if _native.recording() is not None:
+            if self._gives_numbers:
+                raise LaunchMistake(
+                    "a graph cannot record a kernel that leaves a number in its caller's list, "
+                    "since only a replay computes it; write it to a tensor"
+                )
+            for output, array in zip(self._outputs, arrays, strict=True):
+                if output.has_tail:
+                    recording.clear_at_replay(array)
+        return arrays
 
     def deliver(self, arguments: tuple[Any, ...], arrays: Sequence[Any]) -> Any:
         """Changes the caller's lists, and gives what the kernel returns."""

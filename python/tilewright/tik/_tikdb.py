@@ -14,7 +14,7 @@ from tilewright._debugger import tools
 from tilewright._debugger.prompt import Prompt
 from tilewright._debugger.session import Hook
 from tilewright._exports.arguments import checked
-from tilewright._frontend import ops
+from tilewright._frontend import ops, recording
 from tilewright._frontend.builder import Value
 from tilewright._numpy_types import numpy_type
 from tilewright.tik._build import Building, Kernel, translated
@@ -73,6 +73,7 @@ class Tikdb:
         """
         call = Call(self._owner._recorder, "start_debug")
         kernel = self._owner._kernel or call.refuse("BuildCCE must be called first")
+        recording.refuse("start_debug cannot give outputs", "record the kernel that load() gives")
         values = _fed(call, kernel, feed_dict)
         for buffer in kernel.outputs:
             values[buffer] = _zeros(call, buffer, _shape_of(call, buffer, values))
