@@ -63,7 +63,13 @@ format: .venv/has-lint
 	$(PIP) install --quiet --no-deps tilegym==1.5.1
 	touch $@
 
-bench: build .venv/has-tilegym
+# Built from source, and never taken from pip's cache, so that it has this CPU's instructions.
+.venv/has-llama-cpp: | .venv/has-dev
+	CMAKE_ARGS=-DGGML_NATIVE=ON $(PIP) install --quiet --no-cache-dir --no-binary llama-cpp-python \
+	    llama-cpp-python==0.3.38
+	touch $@
+
+bench: build .venv/has-tilegym .venv/has-llama-cpp
 	python bench '$(CASES)'
 
 packages:

@@ -31,6 +31,8 @@ class Contest:
     bytes: float = 0
     # Dot-product instructions have a peak of their own, which is not measured.
     has_float32_peak: bool = True
+    # Of a language model, whose speed is given in tokens a second.
+    tokens: int = 0
 
 
 @dataclass
@@ -59,6 +61,7 @@ class Figure:
     flops: float
     bytes: float
     has_float32_peak: bool
+    tokens: int
 
     @property
     def ratio(self) -> float:
@@ -105,5 +108,5 @@ def measure(case: Case, rounds: int = ROUNDS) -> Figure:
     ratios = {name: statistics.median(t[name] / t[""] for t in times) for name in contest.peers}
     peer = min(ratios, key=ratios.__getitem__)
     seconds = statistics.median(t[""] for t in times)
-    work = contest.flops, contest.bytes, contest.has_float32_peak
+    work = contest.flops, contest.bytes, contest.has_float32_peak, contest.tokens
     return Figure(case, seconds, peer, seconds * ratios[peer], *work)

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import chart
 import cost_cases
+import llama_cases
+import llama_limits
 import memory_cases
-import model_cases
 import product_cases
 import pypto_cases
 import spelling_cases
@@ -16,6 +17,7 @@ import tik_cases
 import tilegym_cases
 import tilewright
 import torch
+from apart import measure_apart
 from method import ROUNDS, Figure, Limit, measure
 from rich import box
 from rich.console import Console
@@ -28,11 +30,10 @@ CASES = [
     *product_cases.CASES,
     *memory_cases.CASES,
     *spelling_cases.CASES,
-    *model_cases.CASES,
     *pypto_cases.CASES,
     *tik_cases.CASES,
 ]
-LIMITS = [*cost_cases.LIMITS, *tik_cases.LIMITS]
+LIMITS = [*cost_cases.LIMITS, *tik_cases.LIMITS, *llama_limits.LIMITS]
 
 
 def judged(value: float, holds: bool) -> str:
@@ -53,6 +54,17 @@ def ratios_table(figures: list[Figure], peak: float, bandwidth: float) -> Table:
     for f in figures:
         ratio = judged(f.ratio, round(f.ratio, 2) >= f.case.target)
         cells = duration(f.seconds), rate(f, peak, bandwidth), f.peer, ratio, str(f.case.target)
+        shown.add_row(f.case.name, *cells)
+    return shown
+
+
+def tokens_table(figures: list[Figure], peak: float, bandwidth: float) -> Table:
+    columns = "Tokens a second", "Ours", "Theirs", "Rate", "Peer", "Ratio", "Goal"
+    shown = Table(*columns, box=box.MARKDOWN)
+    for f in figures:
+        speeds = (f"{f.tokens / seconds:.0f}" for seconds in (f.seconds, f.peer_seconds))
+        ratio = judged(f.ratio, round(f.ratio, 2) >= f.case.target)
+        cells = *speeds, rate(f, peak, bandwidth), f.peer, ratio, str(f.case.target)
         shown.add_row(f.case.name, *cells)
     return shown
 
@@ -109,15 +121,20 @@ def main() -> None:
             f"{len(figures) + len(values):2} of {count}  {values[-1][1]:5.2f}  {limit.name}",
             style="dim",
         )
-    figures += tilegym_cases.measure_apart(options.pattern, options.rounds)
+    for module in (tilegym_cases, llama_cases):
+        figures += measure_apart(module, options.pattern, options.rounds)
+    peaks.append(_native.measure_limits())
 
     peak, bandwidth = map(max, zip(*peaks, strict=True))
     machine = f"{info['CPU']}, {info['Instruction set'].split()[0]}, {info['Threads']} threads"
     console.print(
         f"\n{machine}: {peak / 1e9:.0f} GFLOP/s, {bandwidth / 1e9:.0f} GB/s\n{peers_in_use()}"
     )
+    if of_kernels := [f for f in figures if not f.tokens]:
+        console.print(ratios_table(of_kernels, peak, bandwidth))
+    if of_models := [f for f in figures if f.tokens]:
+        console.print(tokens_table(of_models, peak, bandwidth))
     if figures:
-        console.print(ratios_table(figures, peak, bandwidth))
         chart.draw([(f.case.name, f.ratio, f.peer) for f in figures], machine, options.chart)
         console.print(f"The chart is in {options.chart}")
     if values:

@@ -20,4 +20,4 @@ if os.environ.get("TILEWRIGHT_ISA") == "avx2":
 # The stand-in for a GPU would slow every call of PyTorch.
 tilewright.install(stand_ins=False)
 _EXAMPLES = Path(__file__).parent.parent / "examples"
-sys.path += [str(_EXAMPLES), str(_EXAMPLES / "gpt2")]
+sys.path += [str(_EXAMPLES), str(_EXAMPLES / "llama")]

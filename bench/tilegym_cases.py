@@ -4,17 +4,10 @@ They need the stand-in for a GPU, which would slow the other cases' peers, so th
 process of their own.
 """
 
-import pickle
-import re
-import subprocess
-import sys
-import tempfile
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import torch
-from method import Case, Contest, measure
+from method import Case, Contest
 from torch.nn import functional
 
 
@@ -71,21 +64,3 @@ CASES = [
         (1, 2048, 2816),
     ),
 ]
-
-
-def measure_apart(pattern, rounds):
-    """The figures of the cases that match."""
-    if not any(re.search(pattern, case.name) for case in CASES):
-        return []
-    with tempfile.TemporaryDirectory() as folder:
-        results = Path(folder, "figures")
-        command = ["tilewright", "run", __file__, pattern, str(rounds), results]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return pickle.loads(results.read_bytes())
-
-
-if __name__ == "__main__":
-    pattern, rounds, results = sys.argv[1:]
-    figures = [measure(case, int(rounds)) for case in CASES if re.search(pattern, case.name)]
-    plain = [replace(figure, case=replace(figure.case, prepare=None)) for figure in figures]
-    Path(results).write_bytes(pickle.dumps(plain))

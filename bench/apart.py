@@ -1,0 +1,35 @@
+"""Measures a module's CASES in a process of their own, under `tilewright run`."""
+
+import importlib
+import pickle
+import re
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from method import measure
+
+
+def matching(module, pattern):
+    return [case for case in module.CASES if re.search(pattern, case.name)]
+
+
+def measure_apart(module, pattern, rounds):
+    """The figures of the cases that match."""
+    if not matching(module, pattern):
+        return []
+    with tempfile.TemporaryDirectory() as folder:
+        results = Path(folder, "figures")
+        command = ["tilewright", "run", __file__, module.__name__, pattern, str(rounds), results]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        return pickle.loads(results.read_bytes())
+
+
+if __name__ == "__main__":
+    name, pattern, rounds, results = sys.argv[1:]
+    cases = matching(importlib.import_module(name), pattern)
+    figures = [measure(case, int(rounds)) for case in cases]
+    plain = [replace(figure, case=replace(figure.case, prepare=None)) for figure in figures]
+    Path(results).write_bytes(pickle.dumps(plain))
