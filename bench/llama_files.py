@@ -5,9 +5,8 @@ from functools import cache
 from pathlib import Path
 
 import gguf
-import huggingface_hub
 import llama_peer
-from llama_folder import FILES, read_folder
+from llama_folder import fetch_folder, read_folder
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GGUF_FOLDER = Path(__file__).parent.parent / "build" / "gguf"
@@ -21,7 +20,7 @@ FILE_TYPES = {
 
 @cache
 def model_folder():
-    return Path(huggingface_hub.snapshot_download(MODEL, allow_patterns=FILES))
+    return fetch_folder(MODEL)
 
 
 def gguf_file(form):

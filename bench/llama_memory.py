@@ -21,5 +21,5 @@ def status_bytes(name):
 prepare = runpy.run_path(ROOT / "examples/llama/__main__.py")["prepare"]
 path, pythons_own = Path(sys.argv[1]), status_bytes("VmRSS")
 model, prompt, streamer = prepare(Namespace(prompt=PROMPT, model=path, weights=None, tokens=8))
-list(streamer.stream(prompt, model.generate(prompt)))
+list(streamer.stream(model.generate(prompt)))
 print((status_bytes("VmHWM") - pythons_own - model.cache.nbytes) / path.stat().st_size)

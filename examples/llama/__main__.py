@@ -9,10 +9,9 @@ import gc
 import sys
 from pathlib import Path
 
-import huggingface_hub
 from llama_chat import Streamer
 from llama_errors import Refusal, refusing
-from llama_folder import FILES, read_folder
+from llama_folder import fetch_folder, read_folder
 from llama_gguf import read_gguf
 from llama_model import Llama
 from llama_weights import FORMS, Weights
@@ -24,9 +23,7 @@ def read_model(name):
         return read_folder(path)
     if path.exists() or path.suffix == ".gguf":
         return read_gguf(path)
-    with refusing(f"{name} is no file or folder, and cannot be fetched from the Hub"):
-        folder = huggingface_hub.snapshot_download(name, allow_patterns=FILES)
-    return read_folder(Path(folder))
+    return read_folder(fetch_folder(name))
 
 
 def prepare(options):
@@ -65,7 +62,7 @@ def main():
         model, prompt, streamer = prepare(options)
     except Refusal as refusal:
         sys.exit(f"llama: {refusal}")
-    for text in streamer.stream(prompt, model.generate(prompt)):
+    for text in streamer.stream(model.generate(prompt)):
         print(text, end="", flush=True)
     print()
 

@@ -44,11 +44,9 @@ class Streamer:
             if not (token in added and added[token].special):
                 self.pieces[token] = chat.tokenizer.id_to_token(token) or ""
 
-    def stream(self, prompt, tokens):
-        """Yields the text of the tokens that follow the prompt, up to the end of text."""
-        # Whether a token starts with a space can depend on there being one before it.
-        seen = self.pieces[prompt[-4:]].tolist()
-        shown = len(self.decoder.decode(seen))
+    def stream(self, tokens):
+        """Yields the text of the tokens, up to the end of text."""
+        seen, shown = ["."], 1  # some decoders drop a space from the start of a text
         for token in tokens:
             if token in self.stops:
                 return

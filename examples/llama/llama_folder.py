@@ -1,8 +1,10 @@
 """Reads a model from a folder of the transformers library."""
 
 import json
+from pathlib import Path
 
 import gguf
+import huggingface_hub
 import numpy as np
 from llama_chat import Chat
 from llama_config import Config
@@ -14,6 +16,13 @@ from tokenizers import Tokenizer
 FILES = ["*.json", "model*.safetensors", "chat_template.jinja"]
 TYPES = {np.dtype(dtype).name: type_ for type_, dtype in FLOATS.items()}
 LLAMA3_SCALING = "factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings"
+
+
+def fetch_folder(name):
+    with refusing(f"{name} is no file or folder, and cannot be fetched from the Hub"):
+        # An unsupported model is refused before its weights are downloaded.
+        config_from(read_json(Path(huggingface_hub.hf_hub_download(name, "config.json"))))
+        return Path(huggingface_hub.snapshot_download(name, allow_patterns=FILES))
 
 
 def read_folder(folder):
@@ -84,6 +93,8 @@ def read_tensors(folder, config):
 def read_chat(folder, model_settings):
     with refusing(f"cannot read {folder / 'tokenizer.json'}"):
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    if tokenizer.decoder is None:
+        raise Refusal("the tokenizer has no decoder")
     tokenizer.no_truncation()
     tokenizer.no_padding()
     settings = read_json(folder / "tokenizer_config.json", is_optional=True)

@@ -9,8 +9,8 @@ import numpy as np
 import tilewright
 from llama_products import GROUP
 
-BATCH = 256  # the most tokens that go through the layers together, and the most rows in a tile
-TN = 64  # the columns in a tile of a product: a multiple of GROUP
+BATCH = 256  # the most tokens that go through the layers together
+TM, TN = 256, 64  # a tile of a product: the most rows, and the columns, a multiple of GROUP
 ATTENTION_TM, ATTENTION_TN = 64, 64  # the queries and the keys in a tile
 
 
@@ -26,7 +26,7 @@ def launch_product(kernel, results, *arguments):
     """Launches a block for each tile of these results."""
     columns = sum(ct.cdiv(result.shape[1], TN) for result in results)
     rows = len(results[0])
-    tm = power_of_two(rows)
+    tm = min(power_of_two(rows), TM)
     launch(kernel, (ct.cdiv(rows, tm), columns), *arguments, tm, TN)
 
 

@@ -142,6 +142,15 @@ def test_paths_that_hold_no_model(tmp_path, refusal):
     assert "is no file or folder" in refusal(tmp_path / "absent")  # nor a valid name on the Hub
 
 
+def test_a_model_on_the_hub_is_refused_before_its_weights_are_fetched(
+    tmp_path, monkeypatch, refusal
+):
+    folder = Tiny(model_type="gpt2").write_folder(tmp_path)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda name, file: folder / file)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", None)
+    assert "the architecture is gpt2" in refusal("some/model")
+
+
 def test_tensors_that_are_refused(tmp_path, refusal):
     assert "is float64" in refusal(Tiny().write_folder(tmp_path, np.float64))
     narrow = Tiny(hidden_size=40).write_folder(tmp_path)

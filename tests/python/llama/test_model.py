@@ -55,8 +55,9 @@ def test_gguf(tmp_path, checked, types, changes, tolerance):
 
 
 def test_compiled_kernels(tmp_path):
+    """With seven types in turn, the two layers share their compiled kernels."""
     tiny = Tiny()
-    model = load(tiny.write_gguf(tmp_path, MIXED[:4] + MIXED[:3]))
+    model = load(tiny.write_gguf(tmp_path, ["Q8_0", "Q4_0", "F16", "Q4_1", "Q8_0", "Q4_0", "F16"]))
     assert_logits(model, reference.logits(tiny, TEXT[:70]), INT8_ACTIVATIONS)
 
 

@@ -24,7 +24,7 @@ def test_the_template_is_applied(chat):
 
 def test_characters_are_streamed_whole_up_to_the_end_of_text(chat):
     tokens = tokenizer().encode("é<user>你🙂!</s>unseen").ids
-    assert list(Streamer(chat, len(TOKENS)).stream([0], tokens)) == ["é", "", "你", "🙂", "!"]
+    assert list(Streamer(chat, len(TOKENS)).stream(tokens)) == ["é", "", "你", "🙂", "!"]
 
 
 def test_a_template_and_stops_in_files_of_their_own(tmp_path):
@@ -52,4 +52,4 @@ def test_sentence_pieces():
     chat = chat_from({f"tokenizer.ggml.{key}": value for key, value in fields.items()})
     tokens = chat.encode("abc é")
     assert [pieces[token] for token in tokens] == ["<s>", "▁a", "bc", "▁", "<0xC3>", "<0xA9>"]
-    assert list(Streamer(chat, len(pieces)).stream(tokens[:2], tokens[2:])) == ["bc", " ", "é"]
+    assert list(Streamer(chat, len(pieces)).stream(tokens)) == ["", " a", "bc", " ", "é"]
