@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/pool.h"
+
 typedef struct tw_graph_node {
     tw_graph_step step;
     tw_argument *arguments; // the items of their lists follow
@@ -80,8 +82,14 @@ void tw_release_graph(tw_graph *graph) {
     *graph = (tw_graph){0};
 }
 
-static bool goes_on(const replay *r) {
-    return r->status == TW_OK && r->next < r->graph->count;
+// NULL at the end, and after a failure.
+static const tw_graph_step *next_step(const replay *r) {
+    return r->status == TW_OK && r->next < r->graph->count ? &r->graph->nodes[r->next].step : NULL;
+}
+
+static const tw_machine_code *next_code(const replay *r) {
+    const tw_graph_step *step = next_step(r);
+    return step ? step->code : NULL;
 }
 
 static void run_next(replay *r) {
@@ -98,11 +106,24 @@ static void run_next(replay *r) {
     r->next += r->status == TW_OK;
 }
 
+static void run_until_callback(void *argument) {
+    while (next_code(argument)) {
+        run_next(argument);
+    }
+}
+
+// Threads are held from the first launch that shares its work, so a graph of small ones wakes none.
+// They are let go for a callback, which may need them for another library.
 tw_status tw_replay(const tw_graph *graph, const tw_interrupt *interrupt, int *finished,
                     tw_error *error) {
     replay r = {graph, 0, {interrupt}, TW_OK, error};
-    while (goes_on(&r)) {
+    while (next_step(&r)) {
+        bool is_launch = next_code(&r);
+        uint64_t shared = tw_shared_loop_count();
         run_next(&r);
+        if (is_launch && next_code(&r) && tw_shared_loop_count() != shared) {
+            tw_hold_threads(run_until_callback, &r, next_code(&r)->threads);
+        }
     }
     *finished = r.next;
     return r.status;

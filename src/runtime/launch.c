@@ -42,14 +42,17 @@ typedef struct {
     bool is_scheduled;
     int64_t count, least_claim, longest_claim;
     int threads;
-    atomic_int helpers;     // threads other than the caller that are at work
-    tw_waiting_job waiting; // takes the place of the ranges, if blocks may wait
+    _Alignas(64) atomic_int helpers; // threads other than the caller that are at work
+    tw_waiting_job waiting;          // takes the place of the ranges, if blocks may wait
     block_range ranges[TW_MAX_THREADS];
 } job;
 
 static pthread_key_t state_key;
 static pthread_once_t state_key_made = PTHREAD_ONCE_INIT;
-static _Atomic uint64_t shared_loops;
+// On a line of its own, since every helper reads the key.
+static struct {
+    _Alignas(64) _Atomic uint64_t count;
+} shared_loops;
 
 static void free_state(void *argument) {
     thread_state *state = argument;
@@ -187,6 +190,19 @@ static void drain(job *j, thread_state *state, int first_range) {
     tw_finish_streaming();
 }
 
+// The caller has just written these. Their cache misses would otherwise come one after another, and
+// be most of what it costs to share a small launch.
+static void prefetch_job(const job *j, int thread) {
+    enum { LINE = 64, CAPTURED_LINES = 3 };
+    __builtin_prefetch(&j->ranges[thread], 1);
+    __builtin_prefetch(&j->helpers, 1);
+    __builtin_prefetch(j->launch);
+    for (uintptr_t i = 0; i < CAPTURED_LINES; i++) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): it may be past the object's end
+        __builtin_prefetch((const void *)((uintptr_t)j->blocks.captured + i * LINE));
+    }
+}
+
 static void take_share(void *argument, int thread) {
     job *j = argument;
     if (thread == 0) {
@@ -198,6 +214,7 @@ static void take_share(void *argument, int thread) {
         }
         return;
     }
+    prefetch_job(j, thread);
     // A thread without memory leaves its share to the others.
     thread_state *state = this_thread();
     if (join(state, j->launch)) {
@@ -239,7 +256,7 @@ static __attribute__((noinline)) int share_out(tw_launch_state *l, tw_blocks blo
     if (j.threads == 1) {
         take_share(&j, 0);
     } else {
-        shared_loops++;
+        shared_loops.count++;
         tw_run_on_threads(take_share, &j, j.threads);
     }
     for (int i = 0; j.is_scheduled && i < j.threads; i++) {
@@ -277,7 +294,7 @@ tw_status tw_run_machine_code(const tw_machine_code *code, const tw_argument *ar
         return tw_set_error(error, TW_ERROR_ARGUMENT, TW_NOWHERE,
                             "a signal handler cannot launch a kernel while another one runs");
     }
-    tw_launch_state l = {code, (tw_worker_state *)caller, false, {interrupt}, TW_OK, error};
+    tw_launch_state l = {code, (tw_worker_state *)caller, false, TW_OK, error, {interrupt}};
     if (!join(caller, &l)) {
         return tw_out_of_memory(error);
     }
@@ -291,5 +308,5 @@ tw_status tw_run_machine_code(const tw_machine_code *code, const tw_argument *ar
 }
 
 uint64_t tw_shared_loop_count(void) {
-    return shared_loops;
+    return shared_loops.count;
 }

@@ -10,12 +10,15 @@
 #include <time.h>
 
 #include "base/context.h"
+#include "runtime/gate.h"
 #include "runtime/openmp.h"
 #include "runtime/quota.h"
 
 // Long enough to bridge the Python between two launches; a sleeping thread takes about as long to
 // wake.
 enum { SPIN_NANOSECONDS = 200000 };
+// Beside a serial launch that is longer than this, waking the threads again costs about 1%.
+enum { HELD_SPIN_NANOSECONDS = 5000000 };
 
 typedef struct {
     void (*share)(void *job, int thread);
@@ -29,23 +32,19 @@ typedef struct {
     pthread_mutex_t owner; // held for the whole of a job
     int started;
     atomic_int numbered;
-
-    // A thread counts itself inside before it reads `open`, and the owner clears `open` before it
-    // waits for `inside` to fall, so no thread can see a job that has ended.
-    _Alignas(64) _Atomic(const assignment *) open;
-    atomic_uint generation;
-    _Alignas(64) atomic_int inside;
-
-    atomic_int sleepers;
-    pthread_mutex_t sleep;
-    pthread_cond_t wake;
+    tw_gate gate;
 } thread_pool;
 
-#define IDLE_POOL                        \
-    {.owner = PTHREAD_MUTEX_INITIALIZER, \
-     .sleep = PTHREAD_MUTEX_INITIALIZER, \
-     .wake = PTHREAD_COND_INITIALIZER}
+#define IDLE_POOL {.owner = PTHREAD_MUTEX_INITIALIZER, .gate = TW_CLOSED_GATE}
 
+// Threads that stay inside one long job, and take others from a gate of their own.
+typedef struct {
+    tw_gate gate;
+    void (*body)(void *state);
+    void *state;
+} crew;
+
+static _Thread_local crew *held; // by this thread
 static thread_pool pool = IDLE_POOL;
 static pthread_once_t watching_forks = PTHREAD_ONCE_INIT;
 static atomic_bool is_count_set; // by TILEWRIGHT_NUM_THREADS
@@ -76,35 +75,8 @@ void tw_spin_once(unsigned turn) {
 #endif
 }
 
-static void await_next(unsigned generation) {
-    int64_t deadline = tw_nanoseconds() + SPIN_NANOSECONDS;
-    for (unsigned turn = 1; turn % 64 || tw_nanoseconds() < deadline; turn++) {
-        if (pool.generation != generation) {
-            return;
-        }
-        tw_spin_once(turn);
-    }
-    pthread_mutex_lock(&pool.sleep);
-    pool.sleepers++;
-    while (pool.generation == generation) {
-        pthread_cond_wait(&pool.wake, &pool.sleep);
-    }
-    pool.sleepers--;
-    pthread_mutex_unlock(&pool.sleep);
-}
-
 static void *serve(void *unused) {
-    int number = pool.numbered++;
-    for (;;) {
-        unsigned generation = pool.generation;
-        pool.inside++;
-        const assignment *current = pool.open;
-        if (current && current->team + number < current->threads) {
-            current->share(current->job, current->team + number);
-        }
-        pool.inside--;
-        await_next(generation);
-    }
+    tw_serve_gate(&pool.gate, pool.numbered++, SPIN_NANOSECONDS);
     return unused;
 }
 
@@ -131,6 +103,13 @@ static void take_team_share(void *argument, int member) {
     work->share(work->job, member * work->team_spacing);
 }
 
+static void take_pool_share(void *argument, int number) {
+    const assignment *work = argument;
+    if (work->team + number < work->threads) {
+        work->share(work->job, work->team + number);
+    }
+}
+
 static void run_on_team(assignment *work) {
     if (work->team > 1) {
         tw_run_on_openmp(take_team_share, work, work->team);
@@ -149,18 +128,9 @@ static void run_on_team_and_pool(assignment *work) {
     if (pool.started < work->threads - work->team) {
         start_threads(work->threads - work->team);
     }
-    pool.open = work;
-    pool.generation++;
-    if (pool.sleepers > 0) {
-        pthread_mutex_lock(&pool.sleep);
-        pthread_cond_broadcast(&pool.wake);
-        pthread_mutex_unlock(&pool.sleep);
-    }
+    tw_open_gate(&pool.gate, take_pool_share, work);
     run_on_team(work);
-    pool.open = NULL;
-    for (unsigned turn = 1; pool.inside > 0; turn++) {
-        tw_spin_once(turn);
-    }
+    tw_close_gate(&pool.gate);
     pthread_mutex_unlock(&pool.owner);
 }
 
@@ -173,7 +143,13 @@ int tw_threads_at_hand(int threads) {
 // OpenMP's threads spin for milliseconds after each of its loops, and would keep ours off the
 // cores. So they do the work, and the pool only makes up a number that the user has asked for.
 void tw_run_on_threads(void (*share)(void *job, int thread), void *job, int threads) {
-    if (pool.sleepers > 0) {
+    if (held) {
+        tw_open_gate(&held->gate, share, job);
+        share(job, 0);
+        tw_close_gate(&held->gate);
+        return;
+    }
+    if (pool.gate.sleepers > 0) {
         tw_look_for_openmp(); // it may have loaded meanwhile, and this costs less than waking them
     }
     int team = (int)tw_min(tw_openmp_team_size(), threads);
@@ -182,6 +158,26 @@ void tw_run_on_threads(void (*share)(void *job, int thread), void *job, int thre
         run_on_team(&(assignment){share, job, threads, team, threads / team});
     } else {
         run_on_team_and_pool(&(assignment){share, job, threads, (int)tw_max(team, 1), 1});
+    }
+}
+
+static void stay(void *argument, int thread) {
+    crew *c = argument;
+    if (thread > 0) {
+        tw_serve_gate(&c->gate, thread, HELD_SPIN_NANOSECONDS);
+        return;
+    }
+    held = c;
+    c->body(c->state);
+    held = NULL;
+    tw_retire_gate(&c->gate);
+}
+
+void tw_hold_threads(void (*body)(void *state), void *state, int threads) {
+    if (held) {
+        body(state);
+    } else {
+        tw_run_on_threads(stay, &(crew){TW_CLOSED_GATE, body, state}, threads);
     }
 }
 

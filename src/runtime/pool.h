@@ -16,7 +16,12 @@ TW_MUST_USE tw_status tw_thread_count(int *count, tw_error *error);
 // Unless the user has set that count, a smaller OpenMP team leaves some of the numbers unused.
 void tw_run_on_threads(void (*share)(void *job, int thread), void *job, int threads);
 
-// How many of `threads` such a call would use now.
+// Calls body(state) here, and keeps the other threads waiting for the calls of tw_run_on_threads
+// that it makes with the same count. Those then need no OpenMP region, and seldom a wake-up. The
+// body should run no other library's parallel code, which would find the cores taken.
+void tw_hold_threads(void (*body)(void *state), void *state, int threads);
+
+// How many of `threads` such calls would use now.
 int tw_threads_at_hand(int threads);
 
 // One turn of a busy wait, counted from 1. Now and then it lets another thread have the core.

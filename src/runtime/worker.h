@@ -11,10 +11,10 @@
 typedef struct {
     const tw_machine_code *code;
     struct tw_worker_state *caller;
-    bool is_shared; // so a parallel loop inside the present one stays on its thread
-    tw_watch watch;
+    bool is_shared;           // so a parallel loop inside the present one stays on its thread
     _Atomic tw_status status; // of the first failure, whose thread fills in `error`
     tw_error *error;
+    _Alignas(64) tw_watch watch; // the caller writes it at each poll, while others read the rest
 } tw_launch_state;
 
 // Ready to use when zeroed. Its memory is kept from launch to launch.

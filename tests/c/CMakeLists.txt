@@ -9,14 +9,12 @@ target_compile_options(test_gemm PRIVATE -O2 -fno-sanitize=all)
 
 add_executable(test_runtime test_runtime.c)
 target_link_libraries(test_runtime tilewright)
-target_link_options(test_runtime PRIVATE
-                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=mmap)
 add_test(NAME runtime COMMAND test_runtime)
 set_tests_properties(runtime PROPERTIES ENVIRONMENT
                      "TILEWRIGHT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache;TILEWRIGHT_NUM_THREADS=3")
 
 # These are built and named with test_runtime, so that they too run under TSan and on AArch64.
-foreach(name waiting float_mode)
+foreach(name waiting float_mode graph)
     add_executable(test_runtime_${name} test_${name}.c)
     target_link_libraries(test_runtime_${name} tilewright)
     add_dependencies(test_runtime test_runtime_${name})
@@ -24,8 +22,10 @@ foreach(name waiting float_mode)
     set_tests_properties(runtime_${name} PROPERTIES TIMEOUT 600 ENVIRONMENT
                          "TILEWRIGHT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache;TILEWRIGHT_NUM_THREADS=3")
 endforeach()
-target_link_options(test_runtime_waiting PRIVATE
-                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=mmap)
+foreach(name runtime runtime_waiting runtime_graph)
+    target_link_options(test_${name} PRIVATE
+                        LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=mmap)
+endforeach()
 
 add_executable(test_api test_api.c)
 target_include_directories(test_api PRIVATE ${PROJECT_SOURCE_DIR}/src)
