@@ -36,6 +36,10 @@ def two_threads_over_one():
     return one / two
 
 
+def replayed_sharing():
+    return number_from("growth.py", "replayed_sharing", TILEWRIGHT_NUM_THREADS="2")
+
+
 def limit(name, measure, *arguments, **bounds):
     return Limit(name, partial(median_of, measure, *arguments), **bounds)
 
@@ -56,6 +60,12 @@ LIMITS = [
         at_most=1.2,
     ),
     limit("speed of matmul 2048^3, two threads over one", two_threads_over_one, at_least=1.8),
+    limit(
+        "replay of a small launch, microseconds", number_from, "growth.py", "replay", at_most=0.3
+    ),
+    limit(
+        "replay, sharing a launch between two threads, microseconds", replayed_sharing, at_most=1
+    ),
     limit(
         "softmax alternating with PyTorch's, over the two apart",
         number_from,

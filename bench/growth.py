@@ -7,6 +7,7 @@ from pathlib import Path
 import setting  # noqa: F401
 
 # isort: split
+import cuda.tile as ct
 import numpy as np
 import pypto_softmax
 import tilewright
@@ -64,7 +65,31 @@ def alternation():
     return time_round(lambda: (ours(), peer())) / (time_round(ours) + time_round(peer))
 
 
+@ct.kernel
+def decay(x):
+    ct.store(x, ct.bid(0), ct.exp(-ct.load(x, ct.bid(0), 256)))
+
+
+def replayed_microseconds(blocks):
+    """For each launch. The array starts a cache line, so that threads share none."""
+    memory = filled(256 * blocks + 16)
+    x = memory[-memory.ctypes.data % 64 // 4 :]
+    with tilewright.Graph() as graph:
+        for _ in range(300):
+            ct.launch(None, (blocks,), decay, (x,))
+    return 1e6 * time_round(graph.replay) / len(graph)
+
+
+def replayed_sharing():
+    """Two threads share 64 blocks, and 32 stay on one."""
+    import torch  # noqa: F401
+
+    return replayed_microseconds(64) - replayed_microseconds(32)
+
+
 MEASURES = {
+    "replay": lambda: replayed_microseconds(1),
+    "replayed_sharing": replayed_sharing,
     "alternation": alternation,
     "add": lambda: growth(lambda scale: partial(add, *filled(3, 2**23 * scale))),
     "softmax": lambda: growth(lambda scale: partial(softmax, *filled(2, 8192 * scale, 1024))),
