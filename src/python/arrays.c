@@ -328,10 +328,9 @@ bool tw_py_find_memory(PyObject *object, tw_py_memory *memory) {
 }
 
 PyObject *tw_py_numpy_base(PyObject *object) {
-    PyObject *owner = NULL;
-    for (PyObject *base = object; base && PyArray_Check(base);
-         base = PyArray_BASE((PyArrayObject *)base)) {
-        owner = base;
+    PyObject *owner = object;
+    while (PyArray_Check(owner) && PyArray_BASE((PyArrayObject *)owner)) {
+        owner = PyArray_BASE((PyArrayObject *)owner);
     }
-    return owner == object ? NULL : owner;
+    return owner != object && (PyArray_Check(owner) || exchange_of(Py_TYPE(owner))) ? owner : NULL;
 }

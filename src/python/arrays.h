@@ -29,7 +29,7 @@ typedef struct {
 
 // All zeros if the object no longer has any. False with an exception set.
 bool tw_py_find_memory(PyObject *object, tw_py_memory *memory);
-// Borrowed: the NumPy array that owns the memory of this view of it, or NULL.
+// Borrowed: the array or tensor that owns the memory of this NumPy view of it, or NULL.
 PyObject *tw_py_numpy_base(PyObject *object);
 
 // A new reference to the stream that the library of an array on a GPU is using, or to its handle.

@@ -3,7 +3,7 @@
 #include "runtime/pool.h"
 
 enum { INSIDE = (1 << 16) - 1, OPEN = 1 << 16, RETIRED = 1 << 17, GENERATION = 1 << 18 };
-_Static_assert((int)TW_MAX_THREADS < (int)INSIDE, "the count stays clear of the flags");
+_Static_assert(INSIDE - TW_MAX_THREADS > 0, "the count stays clear of the flags");
 
 static void announce(tw_gate *gate, uint64_t flag) {
     gate->state += GENERATION + flag;

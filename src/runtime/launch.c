@@ -49,7 +49,7 @@ typedef struct {
 
 static pthread_key_t state_key;
 static pthread_once_t state_key_made = PTHREAD_ONCE_INIT;
-// On a line of its own, since every helper reads the key.
+// In a cache line of its own, since every helper reads the key.
 static struct {
     _Alignas(64) _Atomic uint64_t count;
 } shared_loops;
@@ -294,10 +294,11 @@ tw_status tw_run_machine_code(const tw_machine_code *code, const tw_argument *ar
         return tw_set_error(error, TW_ERROR_ARGUMENT, TW_NOWHERE,
                             "a signal handler cannot launch a kernel while another one runs");
     }
-    tw_launch_state l = {code, (tw_worker_state *)caller, false, TW_OK, error, {interrupt}};
+    tw_launch_state l = {code, (tw_worker_state *)caller, false, TW_OK, error};
     if (!join(caller, &l)) {
         return tw_out_of_memory(error);
     }
+    caller->own.watch = (tw_watch){interrupt};
     bool is_outermost = tw_enter_default_float_mode();
     tw_note_outcome(&l, code->entry(&caller->own.worker, arguments));
     settle_sums(&caller->own.worker);

@@ -71,7 +71,7 @@ static void suspend(runner *r, outcome why) {
 static int poll_from_fibre(tw_worker *worker) {
     runner *r = (runner *)worker;
     tw_launch_state *l = r->state.launch;
-    if (r->scheduler->thread == l->caller && tw_is_time_to_ask(&l->watch)) {
+    if (r->scheduler->thread == l->caller && tw_is_time_to_ask(&l->caller->watch)) {
         suspend(r, POLLING);
     }
     return l->status != TW_OK;

@@ -22,7 +22,7 @@ void tw_note_outcome(tw_launch_state *launch, int has_stopped) {
 int tw_poll(tw_worker *worker) {
     tw_worker_state *state = (tw_worker_state *)worker;
     tw_launch_state *l = state->launch;
-    if (state == l->caller && l->status == TW_OK && tw_is_interrupted(&l->watch)) {
+    if (state == l->caller && l->status == TW_OK && tw_is_interrupted(&state->watch)) {
         tw_stop_launch(l, TW_ERROR_INTERRUPTED, TW_NOWHERE, "interrupted");
     }
     return l->status != TW_OK;

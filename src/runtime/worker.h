@@ -14,13 +14,13 @@ typedef struct {
     bool is_shared;           // so a parallel loop inside the present one stays on its thread
     _Atomic tw_status status; // of the first failure, whose thread fills in `error`
     tw_error *error;
-    _Alignas(64) tw_watch watch; // the caller writes it at each poll, while others read the rest
 } tw_launch_state;
 
 // Ready to use when zeroed. Its memory is kept from launch to launch.
 typedef struct tw_worker_state {
     tw_worker worker;        // first, so that generated code's pointer to it leads here
     tw_launch_state *launch; // NULL between launches
+    tw_watch watch; // the caller's; each poll writes it, so it lies apart from what others read
     int64_t scratch_capacity;
     tw_buffers buffers;
     tw_printer printer;

@@ -155,6 +155,14 @@ def test_a_tensor_whose_storage_has_moved_is_refused(change):
         graph.replay()
 
 
+def test_a_numpy_view_of_a_tensor_that_has_moved_is_refused():
+    tensor = pytest.importorskip("torch").ones(4)
+    graph = recorded(step, tensor.numpy()[1:], floats(0))
+    tensor.share_memory_()
+    with pytest.raises(RuntimeError, match="has been resized or moved"):
+        graph.replay()
+
+
 def test_a_replay_and_not_the_recording_tells_autograd_of_writes():
     torch = pytest.importorskip("torch")
     x, y, z = (torch.ones(4) for _ in range(3))
