@@ -37,7 +37,7 @@ static bool add_grid(tw_signature *signature, PyObject *grid) {
     double blocks = 1;
     for (int axis = 0; axis < AXES; axis++) {
         PyObject *item = axis < PyTuple_GET_SIZE(grid) ? PyTuple_GET_ITEM(grid, axis) : NULL;
-        if (item && !PyIndex_Check(item)) {
+        if (item && !PyLong_CheckExact(item) && !PyIndex_Check(item)) {
             return tw_py_refuse("axis %d of the grid must be an integer, not %s", axis,
                                 Py_TYPE(item)->tp_name);
         }

@@ -149,6 +149,11 @@ PyObject *tw_py_tuple_of(const int64_t *numbers, int count) {
     return tuple;
 }
 
+// Most rules are a bool, which is told without a call.
+static bool is_function(PyObject *rule) {
+    return !PyBool_Check(rule) && PyCallable_Check(rule);
+}
+
 static PyObject *apply_rule(PyObject *rule, const tw_view *view, int rank) {
     return PyObject_CallFunction(rule, "NN", tw_py_tuple_of(view->dim, rank),
                                  tw_py_tuple_of(view->stride, rank));
@@ -192,7 +197,7 @@ static bool note_stream(tw_signature *s, void *stream) {
     return is_noted;
 }
 
-static bool note_array(tw_signature *s, PyObject *object, int argument) {
+static __attribute__((cold)) bool note_array(tw_signature *s, PyObject *object, int argument) {
     PyObject *pair = Py_BuildValue("Oi", object, argument);
     bool is_noted = pair && keep(&s->arrays, pair);
     Py_XDECREF(pair);
@@ -263,7 +268,7 @@ static bool read_list(tw_signature *s, PyObject *list, PyObject *rule, Py_ssize_
         }
     }
     tw_list arrays = {views, count};
-    fits = fits > 0 && PyCallable_Check(rule) ? add_extents(s, rule, arrays, all.rank) : fits;
+    fits = fits > 0 && is_function(rule) ? add_extents(s, rule, arrays, all.rank) : fits;
     s->tensors[s->argument_count] = tensors;
     s->arguments[s->argument_count++].list = arrays;
     s->leaves[s->count++] =
@@ -302,7 +307,7 @@ static bool read_value(tw_signature *s, PyObject *object, PyObject *rule, Py_ssi
     if (found) {
         tw_list views = {&argument->array, 1};
         s->leaves[s->count++] = leaf_of(TW_LEAF_ARRAY, &array, views);
-        return !PyCallable_Check(rule) || add_extents(s, rule, views, array.rank) > 0;
+        return !is_function(rule) || add_extents(s, rule, views, array.rank) > 0;
     }
     if (!dtype) {
         PyObject *number = tw_py_plain_number(object);
@@ -312,7 +317,7 @@ static bool read_value(tw_signature *s, PyObject *object, PyObject *rule, Py_ssi
         dtype = read_number(number, &argument->bits);
         Py_DECREF(number);
     }
-    return read_scalar(s, object, dtype, PyCallable_Check(rule));
+    return read_scalar(s, object, dtype, is_function(rule));
 }
 
 static PyObject *field_values(PyObject *record) {
@@ -361,7 +366,7 @@ static bool read_item(tw_signature *s, PyObject *item, PyObject *rule, Py_ssize_
         return read_tuple(s, item, rule, position, depth + 1);
     }
     if (PyList_Check(item) && rule != Py_True &&
-        (!PyCallable_Check(rule) || PyObject_HasAttrString(rule, "keeps_lists"))) {
+        (!is_function(rule) || PyObject_HasAttrString(rule, "keeps_lists"))) {
         return read_list(s, item, rule, position);
     }
     if (PyTuple_Check(item) || (PyList_Check(item) && rule != Py_True)) {
