@@ -29,6 +29,11 @@ static inline uintptr_t tw_destination_at(const tw_destination *d, int64_t row, 
            (uintptr_t)column * (uintptr_t)d->column_stride;
 }
 
+// Kinds of dot-product instruction.
+typedef struct {
+    bool bf16, bytes, byte_mma;
+} tw_dots;
+
 // Ready to use when zeroed.
 typedef struct tw_panels {
     // After tw_reserve_panels each has TW_PANEL_BUFFER_BYTES, and staging twice that.
@@ -39,7 +44,7 @@ typedef struct tw_panels {
     const char *first_block; // of the latest product
     tw_product ahead;        // computed into `results` before its tiles were asked for
     int64_t unpolled;        // multiplications since the last poll
-    bool uses_every_dot;     // lets tests reach the plain forms in support/sums.h
+    tw_dots assumed_dots;    // lets tests reach the plain forms in gemm/sums.h
 } tw_panels;
 
 // False if memory ran out.

@@ -174,6 +174,12 @@ static void make_tiny(test *t, const tw_product *p) {
     rescale(t, &p->c, TW_F32, exponent[0] + exponent[1], 1);
 }
 
+static void free_product(const tw_product *p) {
+    free(p->a.matrix.data);
+    free(p->b.matrix.data);
+    free(p->c.data);
+}
+
 static void check_tiles(test *t, const tw_isa *isa, tw_worker *worker, int seed, bool is_tiny) {
     tw_dtype dtype =
         is_tiny ? TW_BF16
@@ -199,25 +205,78 @@ static void check_tiles(test *t, const tw_isa *isa, tw_worker *worker, int seed,
         make_tiny(t, &p);
     }
     run_tiles(worker, &(tiles){t, p, isa->name, seed});
-    free(p.a.matrix.data);
-    free(p.b.matrix.data);
-    free(p.c.data);
+    free_product(&p);
+}
+
+// Random sizes miss many of the micro-kernels, of which there is one for each number of rows and
+// of vectors. Asking for a block's height keeps these products from counting as thin.
+static void check_every_shape(const tw_isa *isa, tw_worker *worker, tw_dtype a, tw_dtype b) {
+    enum { MOST_ROWS = 8, MOST_VECTORS = 4 };
+    tw_dtype sums = tw_bytes(a) == 1 ? TW_I32 : TW_F32;
+    for (int seed = 0; seed < MOST_ROWS * MOST_VECTORS; seed++) {
+        test t = {.random = (uint64_t)seed};
+        int64_t rows = 1 + seed % MOST_ROWS;
+        int64_t columns = (1 + seed / MOST_ROWS) * (int64_t)isa->lanes;
+        int64_t depth = PICK(&t, 72, 76, 79);
+        tw_product p = {random_matrix(&t, sums, rows, columns, 0),
+                        {random_matrix(&t, a, 2 * rows, depth, 0), .dtype = (int)a},
+                        {random_matrix(&t, b, depth, 2 * columns, 0), .dtype = (int)b},
+                        depth,
+                        (int)sums,
+                        (int)PICK(&t, 0, 1),
+                        .block_rows = MOST_ROWS};
+        run_tiles(worker, &(tiles){&t, p, isa->name, seed});
+        free_product(&p);
+        tw_context_release(&t.context);
+    }
+}
+
+// Floats from 2^24 on are two apart, so adding 1 or 3 to that is a tie. Some bf16 instructions
+// would round both to the odd 2^24 + 2.
+static void check_rounding(const tw_isa *isa, tw_worker *worker) {
+    enum { SIZE = 40 };
+    uint16_t a[SIZE][2];
+    uint16_t b[2][SIZE];
+    float c[SIZE][SIZE];
+    for (int i = 0; i < SIZE; i++) {
+        put((char *)&a[i][0], TW_BF16, 1 << 12);
+        put((char *)&b[0][i], TW_BF16, 1 << 12);
+        put((char *)&a[i][1], TW_BF16, 1);
+        put((char *)&b[1][i], TW_BF16, i % 2 ? 3 : 1);
+    }
+    tw_product p = {{(char *)c, SIZE, SIZE, sizeof c[0], 4},
+                    {{(char *)a, SIZE, 2, sizeof a[0], 2}, .dtype = TW_BF16},
+                    {{(char *)b, 2, SIZE, sizeof b[0], 2}, .dtype = TW_BF16},
+                    2,
+                    TW_F32};
+    bool is_right = worker->support->gemm(worker, &p) == 0;
+    for (int i = 0; i < SIZE * SIZE; i++) {
+        is_right &= c[i / SIZE][i % SIZE] == (i % 2 ? 0x1p24F + 4 : 0x1p24F);
+    }
+    CHECK_THAT(is_right, "%s does not round to nearest even", isa->name);
 }
 
 int main(int count, char **arguments) {
     int seeds = count > 1 ? (int)strtol(arguments[1], NULL, 10) : 150;
     for (int i = 0; tw_host_isa(i); i++) {
         const tw_isa *isa = tw_host_isa(i);
+        bool is_portable = strcmp(isa->name, "portable") == 0;
         tw_panels panels = {0};
         tw_worker worker = {.support = &isa->support, .panels = &panels, .poll = never_stop};
         CHECK(tw_reserve_panels(&panels));
         found_ahead = 0;
         for (int seed = 0; seed < 2 * seeds; seed++) {
             test t = {.random = (uint64_t)seed + 1000000 * (uint64_t)i};
-            panels.uses_every_dot = strcmp(isa->name, "portable") == 0 && seed % 2;
+            int level = is_portable ? seed % 3 : 0;
+            panels.assumed_dots = (tw_dots){level > 0, level > 0, level > 1};
             check_tiles(&t, isa, &worker, seed, seed >= seeds);
             tw_context_release(&t.context);
         }
+        panels.assumed_dots = (tw_dots){is_portable, is_portable, is_portable};
+        check_every_shape(isa, &worker, TW_I8, TW_I8);
+        check_every_shape(isa, &worker, TW_U8, TW_I8);
+        check_every_shape(isa, &worker, TW_BF16, TW_BF16);
+        check_rounding(isa, &worker);
         CHECK_THAT(found_ahead > 0, "%s computed no tile ahead", isa->name);
         tw_release_panels(&panels);
     }

@@ -125,7 +125,7 @@ static void multiply_strip(const tw_blocking *p, const tw_block_of_b *b, lookahe
         l->a_step);
     strip->b = b->data;
     strip->c = c->data + row * c->row_stride;
-    if (p->lane == TW_TWO_BF16 &&
+    if (tw_flushes(p->lane) &&
         tw_may_flush(tw_least_exponent(strip->a, strip->rows, strip->a_stride, 4 * strip->depth),
                      b->least_exponent)) {
         multiply_tiny_strip(b, c->columns * c->column_stride, *strip);

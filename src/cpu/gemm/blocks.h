@@ -23,7 +23,7 @@ typedef struct {
     int64_t lanes, row_stride, panel_stride;
     const char *next; // likely the block after it
     int64_t next_bytes;
-    int least_exponent; // of TW_TWO_BF16
+    int least_exponent; // if the lane tw_flushes
 } tw_block_of_b;
 
 // The B of `part`, which is the present block: where it lies, from the cache, or newly packed.

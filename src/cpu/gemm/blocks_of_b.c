@@ -23,6 +23,23 @@ static void find_excess(const tw_block_of_b *b, char *data, int64_t row_bytes) {
     }
 }
 
+// A matrix instruction wants two lanes of a column side by side. Each two rows become one with the
+// first half of every vector's columns, and one with the second.
+static void zip_rows(const tw_block_of_b *b, char *data, int64_t row_bytes) {
+    for (int64_t done = 0; done < row_bytes; done += b->row_stride, data += b->panel_stride) {
+        int64_t width = tw_min(b->row_stride, row_bytes - done);
+        for (int64_t k = 0; k < b->lanes; k += 2) {
+            char *row = data + k * b->row_stride;
+            for (char *at = row; at < row + width; at += TW_VECTOR_BYTES) {
+                vi32 upper = TW_UNALIGNED(vi32, at);
+                vi32 lower = TW_UNALIGNED(vi32, at + b->row_stride);
+                TW_UNALIGNED(vi32, at) = tw_zip(upper, lower, 1, 0);
+                TW_UNALIGNED(vi32, at + b->row_stride) = tw_zip(upper, lower, 1, 1);
+            }
+        }
+    }
+}
+
 static i32 least_exponent(const tw_block_of_b *b, const char *panel, int64_t row_bytes) {
     int64_t least = INT32_MAX;
     for (int64_t done = 0; done < row_bytes; done += b->row_stride, panel += b->panel_stride) {
@@ -54,7 +71,7 @@ static void pack_block(const tw_blocking *p, const tw_product *part, const tw_bl
     int64_t bytes = tw_lane_bytes(p->lane);
     tw_reading r = tw_reading_of(&part->b, p->lane);
     const char *rows = tw_readable(part->b, r, part->depth, row_bytes / bytes);
-    if (rows && part->depth % tw_lane_elements(p->lane) == 0) {
+    if (rows && part->depth == b->lanes * tw_lane_elements(p->lane)) {
         TW_WITH_READING(r, copy_into_panels, rows, part->b.matrix.row_stride, *b, data, row_bytes)
         return;
     }
@@ -94,10 +111,10 @@ tw_block_of_b tw_prepare_b(const tw_blocking *p, const tw_product *part) {
         int64_t size = part->b.constant && stride == row_bytes ? part->depth * stride : 0;
         return (tw_block_of_b){direct, part->depth, stride, TW_PANEL_BYTES, direct + size, size};
     }
-    tw_block_of_b b = {.lanes = tw_divide_up(part->depth, tw_lane_elements(p->lane)),
+    int64_t lanes = tw_divide_up(part->depth, tw_lane_elements(p->lane));
+    tw_block_of_b b = {.lanes = tw_round_up(lanes, tw_step_lanes(p->lane)),
                        .row_stride = tw_min(row_bytes, TW_PANEL_BYTES)};
-    b.panel_stride =
-        b.row_stride * (b.lanes + (p->lane == TW_FOUR_BYTES || p->lane == TW_TWO_BF16));
+    b.panel_stride = b.row_stride * (b.lanes + (p->lane == TW_FOUR_BYTES || tw_flushes(p->lane)));
     int64_t size = tw_divide_up(row_bytes, b.row_stride) * b.panel_stride;
     char *data = p->panels->right;
     tw_panel_shape shape = {part->depth, row_bytes, p->lane, size};
@@ -109,7 +126,10 @@ tw_block_of_b tw_prepare_b(const tw_blocking *p, const tw_product *part) {
     if (!was_cached && p->lane == TW_FOUR_BYTES) {
         find_excess(&b, data, row_bytes);
     }
-    if (p->lane == TW_TWO_BF16) {
+    if (!was_cached && tw_is_mma(p->lane)) {
+        zip_rows(&b, data, row_bytes);
+    }
+    if (tw_flushes(p->lane)) {
         char *kept = data + b.lanes * b.row_stride; // after the first panel
         if (!was_cached) {
             TW_UNALIGNED(i32, kept) = least_exponent(&b, data, row_bytes);

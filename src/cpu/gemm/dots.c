@@ -65,14 +65,14 @@ TW_INLINE void add_dots_of_all_rows(tw_matrix c, tw_matrix a, tw_matrix b, uint3
 
 bool tw_add_by_dots(tw_worker *worker, const tw_thin_part *p) {
     int64_t padded = p->a.columns * tw_lane_elements(p->reading.lane);
-    bool is_bf16 = p->reading.lane == TW_TWO_BF16;
+    bool flushes = tw_flushes(p->reading.lane);
     int least_of_a =
-        is_bf16 ? tw_least_exponent(p->a.data, p->a.rows, p->a.row_stride, 2 * padded) : 0;
+        flushes ? tw_least_exponent(p->a.data, p->a.rows, p->a.row_stride, 2 * padded) : 0;
     for (int64_t column = 0; column < p->c.columns; column += TW_DOT_COLUMNS) {
         tw_factor part = tw_shifted(tw_transposed_factor(p->b), column, 0);
         tw_matrix b = tw_readable_rows(p, &part, TW_DOT_COLUMNS, padded);
         tw_matrix c = {p->c.data + 4 * column, p->c.rows, p->c.columns - column, p->c.row_stride};
-        if (is_bf16 &&
+        if (flushes &&
             tw_may_flush(least_of_a, tw_least_exponent(b.data, b.rows, b.row_stride, 2 * padded))) {
             add_dots_of_all_rows(c, p->a, b, 0, (tw_reading){TW_TWO_TINY_BF16, TW_BF16});
         } else {

@@ -1,9 +1,13 @@
-// The bf16 dot-product instruction takes subnormal operands and sums for zero. It is used only
-// where the operands' exponents show that there are none.
+// A bf16 dot-product instruction may take subnormal operands and sums for zero. Such a one is used
+// only where the operands' exponents show that there are none.
 #ifndef TW_CPU_GEMM_FLUSHING_H
 #define TW_CPU_GEMM_FLUSHING_H
 
 #include "cpu/gemm/sums.h"
+
+static inline bool tw_flushes(tw_lane lane) {
+    return TW_BF16_DOT_FLUSHES && lane == TW_TWO_BF16;
+}
 
 // Of each pair of 16-bit halves.
 TW_INLINE vu32 tw_lesser_halves(vu32 a, vu32 b) {

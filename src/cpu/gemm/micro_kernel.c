@@ -57,25 +57,71 @@ TW_INLINE void advance(rows_of_a *a, int64_t bytes, int rows) {
     }
 }
 
-TW_INLINE void step(accumulators sums, rows_of_a *a, int64_t at, const char *b, int64_t b_stride,
-                    tw_lane lane, int rows, int vectors) {
-    // B comes from the level-2 cache faster than the hardware fetches it unasked.
+// B comes from the level-2 cache faster than the hardware fetches it unasked.
+TW_INLINE void fetch_b(const char *b, int64_t b_stride, int vectors) {
     TW_UNROLL
     for (int line = 0; line < vectors * TW_VECTOR_BYTES; line += TW_CACHE_LINE) {
         tw_prefetch_near((uintptr_t)b + (uintptr_t)(TW_B_STEPS_AHEAD * b_stride + line));
     }
+}
+
+TW_INLINE const char *row_of(const rows_of_a *a, int64_t i) {
+    return a->thirds[i / 3] + i % 3 * a->stride;
+}
+
+TW_INLINE void step(accumulators sums, rows_of_a *a, int64_t at, const char *b, int64_t b_stride,
+                    tw_lane lane, int rows, int vectors) {
+    fetch_b(b, b_stride, vectors);
     vf32 right[TW_STRIP_VECTORS];
     TW_UNROLL
     for (int64_t j = 0; j < vectors; j++) {
+        // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): no kernel has more vectors
         right[j] = TW_UNALIGNED(vf32, b + j * TW_VECTOR_BYTES);
     }
     TW_UNROLL
     for (int64_t i = 0; i < rows; i++) {
         HIDE(a->stride);
-        lane_of_a left = read_lane(lane, a->thirds[i / 3] + i % 3 * a->stride + at);
+        lane_of_a left = read_lane(lane, row_of(a, i) + at);
         TW_UNROLL
         for (int64_t j = 0; j < vectors; j++) {
             sums[i][j] = multiply_add(lane, left, right[j], sums[i][j]);
+        }
+    }
+}
+
+// Two steps at once with a matrix instruction. For an even i, sums[i][j] has a vector's first two
+// columns in rows i and i + 1, and sums[i + 1][j] its other two. An odd last row pairs with itself.
+TW_INLINE void step_by_mma(accumulators sums, rows_of_a *a, const char *b, int64_t b_stride,
+                           tw_lane lane, int rows, int vectors) {
+    vu32 left[TW_STRIP_ROWS / 2];
+    TW_UNROLL
+    for (int64_t i = 0; i < rows; i += 2) {
+        HIDE(a->stride);
+        left[i / 2] = (vu32)(hu64){TW_UNALIGNED(u64, row_of(a, i)),
+                                   TW_UNALIGNED(u64, row_of(a, i + (i + 1 < rows)))};
+    }
+    TW_UNROLL
+    for (int64_t half = 0; half < 2; half++, b += b_stride) {
+        fetch_b(b, b_stride, vectors);
+        TW_UNROLL
+        for (int64_t j = 0; j < vectors; j++) {
+            vf32 right = TW_UNALIGNED(vf32, b + j * TW_VECTOR_BYTES);
+            TW_UNROLL
+            for (int64_t i = 0; i < rows; i += 2) {
+                sums[i + half][j] = tw_sum_by_mma(lane, sums[i + half][j], left[i / 2], right);
+            }
+        }
+    }
+}
+
+// Turns those 2 x 2 blocks into rows.
+TW_INLINE void unblock_sums(accumulators sums, int rows, int vectors) {
+    EACH_SUM(i, j) {
+        if (i % 2 == 0) {
+            vi32 first = (vi32)sums[i][j];
+            vi32 second = (vi32)sums[i + 1][j];
+            sums[i][j] = (vf32)tw_zip(first, second, 2, 0);
+            sums[i + 1][j] = (vf32)tw_zip(first, second, 2, 1);
         }
     }
 }
@@ -123,6 +169,7 @@ TW_INLINE void fetch_ahead(tw_prefetch *ahead, int rows) {
 TW_INLINE void start_sums(accumulators sums, const tw_strip *strip, bool accumulate, tw_lane lane,
                           int rows, int vectors) {
     vf32 initial = accumulate ? nothing(lane) : (vf32){0};
+    rows += tw_is_mma(lane) ? rows % 2 : 0;
     EACH_SUM(i, j) {
         sums[i][j] = lane == TW_FOUR_BYTES && strip->excess
                          ? (vf32)-TW_UNALIGNED(vu32, strip->excess + j * TW_VECTOR_BYTES)
@@ -158,6 +205,7 @@ SPECIALISED void multiply(tw_strip *strip, tw_lane lane, int rows, int vectors) 
     // B.
     const int64_t bytes = tw_lane_bytes(lane);
     const bool is_unrolled = rows >= 5 && vectors > 1 && TW_UNROLLS_K && lane != TW_TWO_I16 &&
+                             !tw_is_mma(lane) &&
                              strip->b_stride == (int64_t)vectors * TW_VECTOR_BYTES;
     rows_of_a a = {{strip->a}, strip->a_stride};
     TW_UNROLL
@@ -181,10 +229,17 @@ SPECIALISED void multiply(tw_strip *strip, tw_lane lane, int rows, int vectors) 
             int64_t b_stride = strip->b_stride;
             do {
                 HIDE(b_stride);
-                step(sums, &a, 0, b, b_stride, lane, rows, vectors);
-                advance(&a, bytes, rows);
-                b += b_stride;
+                if (tw_is_mma(lane)) {
+                    step_by_mma(sums, &a, b, b_stride, lane, rows, vectors);
+                } else {
+                    step(sums, &a, 0, b, b_stride, lane, rows, vectors);
+                }
+                advance(&a, tw_step_lanes(lane) * bytes, rows);
+                b += tw_step_lanes(lane) * b_stride;
             } while (a.thirds[0] != stop);
+        }
+        if (tw_is_mma(lane)) {
+            unblock_sums(sums, rows, vectors);
         }
         if (accumulate) {
             store_sums(sums, strip, true, lane, rows, vectors);
@@ -219,13 +274,23 @@ typedef void kernel(tw_strip *);
 #else
 #define EACH_SHAPE(X, lane) UP_TO_8(X, lane, 1) UP_TO_6(X, lane, 2)
 #endif
-#define EACH_USUAL_KERNEL(X) EACH_SHAPE(X, ONE_F32) EACH_SHAPE(X, ONE_F64) EACH_SHAPE(X, TWO_I16)
-#ifndef TW_HAS_BYTE_DOT
-#define EACH_KERNEL EACH_USUAL_KERNEL
+#if !defined(TW_HAS_BF16_DOT)
+#define EACH_BF16_KERNEL(X)
+#elif TW_BF16_DOT_FLUSHES
+#define EACH_BF16_KERNEL(X) EACH_SHAPE(X, TWO_BF16) UP_TO_8(X, TWO_TINY_BF16, 1)
 #else
-#define EACH_KERNEL(X) \
-    EACH_USUAL_KERNEL(X) EACH_SHAPE(X, TWO_BF16) UP_TO_8(X, TWO_TINY_BF16, 1) EACH_SHAPE(X, FOUR_BYTES)
+#define EACH_BF16_KERNEL(X) EACH_SHAPE(X, TWO_BF16)
 #endif
+#if !defined(TW_HAS_BYTE_DOT)
+#define EACH_BYTE_KERNEL(X)
+#elif TW_BUILDS_BYTE_MMA
+#define EACH_BYTE_KERNEL(X) EACH_SHAPE(X, FOUR_BYTES) EACH_SHAPE(X, MMA_I8) EACH_SHAPE(X, MMA_U8)
+#else
+#define EACH_BYTE_KERNEL(X) EACH_SHAPE(X, FOUR_BYTES)
+#endif
+#define EACH_KERNEL(X) \
+    EACH_SHAPE(X, ONE_F32) EACH_SHAPE(X, ONE_F64) EACH_SHAPE(X, TWO_I16) \
+    EACH_BF16_KERNEL(X) EACH_BYTE_KERNEL(X)
 // clang-format on
 
 EACH_KERNEL(KERNEL)

@@ -22,6 +22,9 @@ typedef enum {
     TW_TWO_TINY_BF16, // laid out as those are, but widened: see flushing.h
     TW_TWO_I16,
     TW_FOUR_BYTES,
+    // Four bytes too, of a signed B and an A of this type, for a matrix instruction.
+    TW_MMA_I8,
+    TW_MMA_U8,
     TW_LANE_KINDS
 } tw_lane;
 
@@ -30,7 +33,24 @@ static inline int tw_lane_bytes(tw_lane lane) {
 }
 
 static inline int tw_lane_elements(tw_lane lane) {
-    return lane == TW_FOUR_BYTES ? 4 : lane >= TW_TWO_BF16 ? 2 : 1;
+    return lane >= TW_FOUR_BYTES ? 4 : lane >= TW_TWO_BF16 ? 2 : 1;
+}
+
+TW_INLINE bool tw_is_mma(tw_lane lane) {
+    return TW_BUILDS_BYTE_MMA && lane >= TW_MMA_I8;
+}
+
+// How many lanes along the depth the micro-kernel takes at once.
+TW_INLINE int tw_step_lanes(tw_lane lane) {
+    return tw_is_mma(lane) ? 2 : 1;
+}
+
+// Interleaves one half of x with that of y, so many lanes at a time. With a width of 1, the halves
+// 0 and 1 of abcd and ABCD give aAbB and cCdD; with a width of 2, abAB and cdCD.
+TW_INLINE vi32 tw_zip(vi32 x, vi32 y, int width, int half) {
+    const vi32 i = TW_LANE_INDICES;
+    return tw_shuffle(
+        x, y, i / (2 * width) * width + i % width + i / width % 2 * TW_LANES + half * TW_LANES / 2);
 }
 
 // Turns bytes from signed to unsigned, or back.
@@ -141,7 +161,8 @@ typedef struct {
 enum { TW_B_LINES_AHEAD = 3 };
 
 // c = (accumulate ? c : 0) + a b - excess, with contiguous rows in all three. Rows of b are read up
-// to a whole vector; nothing outside c is touched.
+// to a whole vector; nothing outside c is touched. For a matrix instruction the depth and the run
+// are even, and each two rows of b are zipped.
 typedef struct {
     char *c;
     const char *a, *b;

@@ -27,7 +27,9 @@ static inline const char *tw_readable(tw_factor f, tw_reading r, int64_t rows, i
 // Calls an inline function with the reading as a constant last argument. Lanes of f64 are only
 // moved, so they pass for f32.
 #define TW_WITH_READING(r, function, ...)                          \
-    if ((r).lane == TW_FOUR_BYTES) {                               \
+    if (tw_is_mma((r).lane) && (r).lane == TW_MMA_U8) {            \
+        function(__VA_ARGS__, (tw_reading){TW_MMA_U8, TW_U8});     \
+    } else if ((r).lane >= TW_FOUR_BYTES) {                        \
         function(__VA_ARGS__, (tw_reading){TW_FOUR_BYTES, TW_U8}); \
     } else if ((r).lane == TW_TWO_BF16) {                          \
         function(__VA_ARGS__, (tw_reading){TW_TWO_BF16, TW_BF16}); \

@@ -83,7 +83,43 @@ TW_INLINE vf32 tw_sum_four_bytes(vf32 sums, vu32 x, vf32 b) {
     return sums;
 }
 
-// For any lane but f64.
+// The bytes of x are unsigned, whatever TW_DOT_BYTE_A is.
+TW_INLINE vf32 tw_sum_four_u8(vf32 sums, vu32 x, vf32 b) {
+#ifdef TW_SUM_FOUR_U8
+    TW_SUM_FOUR_U8(sums, x, b);
+    return sums;
+#else
+    return tw_sum_four_bytes(sums, x, b);
+#endif
+}
+
+#ifdef TW_MMA_OF_I8
+TW_INLINE vf32 tw_sum_by_mma(tw_lane lane, vf32 sums, vu32 x, vf32 b) {
+    if (lane == TW_MMA_I8) {
+        TW_MMA_OF_I8(sums, x, b);
+    } else {
+        TW_MMA_OF_U8(sums, x, b);
+    }
+    return sums;
+}
+#else
+// x has two rows of eight bytes, b two such columns, and the sums their 2 x 2 product, by rows.
+static __attribute__((noinline, unused)) vf32 tw_sum_by_mma(tw_lane lane, vf32 sums, vu32 x,
+                                                            vf32 b) {
+    typedef u8 bytes __attribute__((vector_size(TW_VECTOR_BYTES)));
+    vu32 block = (vu32)sums;
+    for (int i = 0; i < 4; i++) {
+        for (int k = 0; k < 8; k++) {
+            u8 left = ((bytes)x)[i / 2 * 8 + k];
+            block[i] +=
+                (u32)((lane == TW_MMA_I8 ? (i8)left : left) * (i8)((bytes)b)[i % 2 * 8 + k]);
+        }
+    }
+    return (vf32)block;
+}
+#endif
+
+// For any lane but f64 and TW_MMA_I8.
 TW_INLINE vf32 tw_sum_lanes(tw_lane lane, vf32 sums, vu32 x, vf32 b) {
     switch (lane) {
     case TW_TWO_BF16:
@@ -94,6 +130,8 @@ TW_INLINE vf32 tw_sum_lanes(tw_lane lane, vf32 sums, vu32 x, vf32 b) {
         return tw_sum_two_i16(sums, x, b);
     case TW_FOUR_BYTES:
         return tw_sum_four_bytes(sums, x, b);
+    case TW_MMA_U8: // only thin products get here, and they give A last
+        return tw_sum_four_u8(sums, (vu32)b, (vf32)x);
     default:
         return tw_mad_vf32((vf32)x, b, sums);
     }
@@ -106,23 +144,31 @@ TW_INLINE vf32 tw_add_sums(tw_lane lane, vf32 a, vf32 b) {
     return lane >= TW_TWO_I16 ? (vf32)((vu32)a + (vu32)b) : a + b;
 }
 
-typedef struct {
-    bool bf16, bytes;
-} tw_dots;
-
 // Those that this processor has instructions for.
-static inline tw_dots tw_find_dots(void) {
-#ifdef TW_HAS_BYTE_DOT
-    return (tw_dots){TW_HAS_BF16_DOT, TW_HAS_BYTE_DOT};
-#else
-    return (tw_dots){0};
+static inline tw_dots tw_find_dots(const tw_panels *panels) {
+    tw_dots dots = panels->assumed_dots;
+#ifdef TW_HAS_BF16_DOT
+    dots.bf16 |= TW_HAS_BF16_DOT != 0;
 #endif
+#ifdef TW_HAS_BYTE_DOT
+    dots.bytes |= TW_HAS_BYTE_DOT != 0;
+#endif
+#ifdef TW_HAS_BYTE_MMA
+    dots.byte_mma |= TW_HAS_BYTE_MMA != 0;
+#endif
+    return dots;
 }
 
 // `second` is the factor that tw_sum_lanes will take last.
 static inline tw_lane tw_choose_lane(const tw_panels *panels, const tw_product *p,
                                      const tw_factor *second) {
-    tw_dots dots = panels->uses_every_dot ? (tw_dots){true, true} : tw_find_dots();
+    tw_dots dots = tw_find_dots(panels);
+    // Thin products, which give A last, have no blocks for a matrix instruction. They still gain
+    // from the dot product of mixed signs that comes with it.
+    if (p->dtype == TW_I32 && dots.byte_mma && p->b.dtype == TW_I8 &&
+        (second == &p->b || p->a.dtype == TW_U8)) {
+        return p->a.dtype == TW_I8 ? TW_MMA_I8 : TW_MMA_U8;
+    }
     if (p->dtype == TW_I32) {
         return dots.bytes && second->dtype == TW_I8 ? TW_FOUR_BYTES : TW_TWO_I16;
     }

@@ -11,6 +11,7 @@ enum {
     TW_UNROLLS_K = 0
 };
 
-// With these, tests reach the packing for both dot products on any machine.
+// With these, tests reach the packing for every dot product on any machine.
 #define TW_HAS_BF16_DOT 0
 #define TW_HAS_BYTE_DOT 0
+#define TW_HAS_BYTE_MMA 0
