@@ -208,27 +208,38 @@ static void check_tiles(test *t, const tw_isa *isa, tw_worker *worker, int seed,
     free_product(&p);
 }
 
-// Random sizes miss many of the micro-kernels, of which there is one for each number of rows and
-// of vectors. Asking for a block's height keeps these products from counting as thin.
-static void check_every_shape(const tw_isa *isa, tw_worker *worker, tw_dtype a, tw_dtype b) {
-    enum { MOST_ROWS = 8, MOST_VECTORS = 4 };
+typedef struct {
+    int64_t rows, columns, depth;
+    int layout_of_b, block_rows;
+} shape;
+
+static void check_shape(const tw_isa *isa, tw_worker *worker, tw_dtype a, tw_dtype b, shape s) {
+    int seed = (int)(1000 * s.rows + s.columns);
+    test t = {.random = (uint64_t)seed};
     tw_dtype sums = tw_bytes(a) == 1 ? TW_I32 : TW_F32;
-    for (int seed = 0; seed < MOST_ROWS * MOST_VECTORS; seed++) {
-        test t = {.random = (uint64_t)seed};
-        int64_t rows = 1 + seed % MOST_ROWS;
-        int64_t columns = (1 + seed / MOST_ROWS) * (int64_t)isa->lanes;
-        int64_t depth = PICK(&t, 72, 76, 79);
-        tw_product p = {random_matrix(&t, sums, rows, columns, 0),
-                        {random_matrix(&t, a, 2 * rows, depth, 0), .dtype = (int)a},
-                        {random_matrix(&t, b, depth, 2 * columns, 0), .dtype = (int)b},
-                        depth,
-                        (int)sums,
-                        (int)PICK(&t, 0, 1),
-                        .block_rows = MOST_ROWS};
-        run_tiles(worker, &(tiles){&t, p, isa->name, seed});
-        free_product(&p);
-        tw_context_release(&t.context);
+    tw_product p = {random_matrix(&t, sums, s.rows, s.columns, 0),
+                    {random_matrix(&t, a, 2 * s.rows, s.depth, 0), .dtype = (int)a},
+                    {random_matrix(&t, b, s.depth, 2 * s.columns, s.layout_of_b), .dtype = (int)b},
+                    s.depth,
+                    (int)sums,
+                    (int)PICK(&t, 0, 1),
+                    .block_rows = s.block_rows};
+    run_tiles(worker, &(tiles){&t, p, isa->name, seed});
+    free_product(&p);
+    tw_context_release(&t.context);
+}
+
+// Random sizes miss many of the loops that are specialised for a number of rows or of vectors.
+static void check_every_shape(const tw_isa *isa, tw_worker *worker, tw_dtype a, tw_dtype b) {
+    for (int rows = 1; rows <= 8; rows++) {
+        // Asking for a block's height keeps a product from counting as thin.
+        for (int64_t vectors = 1; vectors <= 4; vectors++) {
+            check_shape(isa, worker, a, b,
+                        (shape){rows, vectors * isa->lanes, 70 + 2 * vectors, 0, 8});
+        }
+        check_shape(isa, worker, a, b, (shape){rows, 5, 450, 1}); // as dot products
     }
+    check_shape(isa, worker, a, b, (shape){2, 520, 130}); // as a sum of B's rows
 }
 
 // Floats from 2^24 on are two apart, so adding 1 or 3 to that is a tie. Some bf16 instructions
