@@ -2,13 +2,26 @@
 // calling the micro-kernel would cost as much as waiting for memory.
 #include "cpu/gemm/thin.h"
 
+// The rows of b are read side by side. Gives how far ahead to fetch in each.
+static int64_t bytes_ahead(const tw_matrix *b) {
+    enum { BYTES_IN_FLIGHT = 8192 };
+    return tw_min(BYTES_IN_FLIGHT / b->rows, b->columns * b->column_stride);
+}
+
+// So far into the first of those rows, which goes on in the next such rows.
+TW_INLINE uintptr_t stream_at(const tw_matrix *b, int64_t at) {
+    int64_t row_bytes = b->columns * b->column_stride;
+    return (uintptr_t)b->data +
+           (uintptr_t)(at < row_bytes ? at : at - row_bytes + b->rows * b->row_stride);
+}
+
 enum { SCALED_DEPTH = 8 };
 
 // Adds to each row of c the rows of b, scaled by the start of a row of a.
 TW_INLINE void add_scaled(tw_matrix c, tw_matrix a, tw_matrix b, uint32_t flip, tw_reading r) {
     const int64_t count = tw_lane_elements(r.lane);
     const int64_t lanes = SCALED_DEPTH / count;
-    const int64_t ahead = tw_bytes_ahead(&b);
+    const int64_t ahead = bytes_ahead(&b);
     vf32 scales[TW_SCALED_ROWS][SCALED_DEPTH];
     for (int64_t i = 0; i < c.rows; i++) {
         for (int64_t k = 0; k < lanes; k++) {
@@ -19,7 +32,7 @@ TW_INLINE void add_scaled(tw_matrix c, tw_matrix a, tw_matrix b, uint32_t flip, 
     for (int64_t j = 0; j < b.columns; j += TW_LANES) {
         vu32 right[SCALED_DEPTH];
         int64_t at = j * tw_bytes_read(r);
-        uintptr_t soon = tw_stream_at(&b, at + ahead);
+        uintptr_t soon = stream_at(&b, at + ahead);
         TW_UNROLL
         for (int64_t k = 0; k < lanes; k++) {
             // The vectors of one line take turns to fetch that of each row in a group.

@@ -54,17 +54,4 @@ static inline tw_matrix tw_readable_rows(const tw_thin_part *p, const tw_factor 
     return m;
 }
 
-// The rows of b are read side by side. Gives how far ahead to fetch in each.
-static inline int64_t tw_bytes_ahead(const tw_matrix *b) {
-    enum { BYTES_IN_FLIGHT = 8192 };
-    return tw_min(BYTES_IN_FLIGHT / b->rows, b->columns * b->column_stride);
-}
-
-// So far into the first of those rows, which goes on in the next such rows.
-TW_INLINE uintptr_t tw_stream_at(const tw_matrix *b, int64_t at) {
-    int64_t row_bytes = b->columns * b->column_stride;
-    return (uintptr_t)b->data +
-           (uintptr_t)(at < row_bytes ? at : at - row_bytes + b->rows * b->row_stride);
-}
-
 #endif
