@@ -12,6 +12,7 @@ import llama_limits
 import memory_cases
 import product_cases
 import pypto_cases
+import quantised_cases
 import spelling_cases
 import tik_cases
 import tilegym_cases
@@ -30,6 +31,7 @@ CASES = [
     *product_cases.CASES,
     *memory_cases.CASES,
     *spelling_cases.CASES,
+    *quantised_cases.CASES,
     *pypto_cases.CASES,
     *tik_cases.CASES,
 ]

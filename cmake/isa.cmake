@@ -3,8 +3,8 @@ function(tilewright_add_isa isa)
     set(prelude cpu/prelude/${isa}.h)
     set(source "")
     foreach(header cpu/abi.h ${prelude} cpu/prelude/ops.h cpu/prelude/convert.h
-                   cpu/prelude/memory.h cpu/prelude/maths.h cpu/prelude/sums.h cpu/prelude/kernel.h
-                   cpu/prelude/vector.h)
+                   cpu/prelude/memory.h cpu/prelude/maths.h cpu/prelude/sums.h cpu/prelude/dots.h
+                   cpu/prelude/kernel.h cpu/prelude/vector.h)
         set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/${header})
         file(READ ${PROJECT_SOURCE_DIR}/src/${header} text)
         if(header MATCHES "vector.h")

@@ -278,12 +278,25 @@ static void follow_rearrangement(analysis *a, const tw_op *op, tw_step *steps) {
     }
 }
 
+// The value is made of elements of the others.
+static void join_ranges(analysis *a, const tw_value *value, tw_values sources) {
+    tw_index_facts *facts = &a->indices.values[value->id];
+    for (int i = 0; i < sources.count; i++) {
+        const tw_index_facts *source = tw_facts_of(&a->indices, sources.items[i]);
+        facts->low = i == 0 ? source->low : tw_min(facts->low, source->low);
+        facts->high = i == 0 ? source->high : tw_max(facts->high, source->high);
+    }
+}
+
 static void follow_pure(analysis *a, const tw_op *op) {
     const tw_value *result = tw_result(op);
     tw_step *steps = begin_facts(a, result);
     tw_opcode opcode = op->opcode;
     bool is_integer = !result->type.is_array && tw_dtype_in(result->type.dtype, TW_LOGICAL);
     bool rearranges = tw_has_trait(opcode, TW_REARRANGES);
+    if (opcode == TW_OP_CONCAT) {
+        join_ranges(a, result, op->operands);
+    }
     if (tw_involves_tensors(op) || (!rearranges && !tw_is_elementwise(opcode) &&
                                     op->operands.count > 0 && !tw_operand(op, 0)->type.is_array)) {
         return;
@@ -324,14 +337,6 @@ static void begin_index(analysis *a, const tw_op *loop, const tw_value *index) {
     }
 }
 
-static void join_branches(analysis *a, const tw_op *choice, int index) {
-    const tw_index_facts *x = tw_facts_of(&a->indices, tw_yielded(choice, 0, index));
-    const tw_index_facts *y = tw_facts_of(&a->indices, tw_yielded(choice, 1, index));
-    tw_index_facts *facts = &a->indices.values[choice->results.items[index]->id];
-    facts->low = tw_min(x->low, y->low);
-    facts->high = tw_max(x->high, y->high);
-}
-
 static void follow_block(analysis *a, const tw_block *block) {
     const tw_op *owner = block->owner;
     int outer_count = a->loop_count;
@@ -353,7 +358,8 @@ static void follow_block(analysis *a, const tw_block *block) {
         for (int i = 0; i < op->results.count; i++) {
             begin_facts(a, op->results.items[i]);
             if (op->opcode == TW_OP_IF) {
-                join_branches(a, op, i);
+                join_ranges(a, op->results.items[i],
+                            TW_VALUES(tw_yielded(op, 0, i), tw_yielded(op, 1, i)));
             }
         }
     }

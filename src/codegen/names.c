@@ -13,7 +13,8 @@ const char *tw_c_type(tw_context *context, const tw_type *type) {
     if (type->is_array) {
         return tw_format(context, "tw_array%d", type->rank);
     }
-    return tw_format(context, "%s%s", type->rank ? "v" : "", tw_dtypes[type->dtype].name);
+    const char *element = tw_dtypes[type->dtype].name;
+    return type->rank ? tw_format(context, "%sx%d", element, type->shape[0]) : element;
 }
 
 // Written digit by digit, because printf's %a follows the locale.

@@ -16,6 +16,10 @@ static bool is_statement(const tw_liveness *live, const tw_op *op) {
     return live->ops[op->id] && op->opcode != TW_OP_CONST && op->opcode != TW_OP_YIELD;
 }
 
+static bool is_microkernel(const tw_op *op) {
+    return op->attrs[TW_ATTR_VECTORS];
+}
+
 static int own_size(const tw_op *op) {
     if (tw_is_elementwise(op->opcode)) {
         return 1 + (int)tw_min(tw_ops[op->opcode].cost / 2, 15);
@@ -26,9 +30,9 @@ static int own_size(const tw_op *op) {
 
 typedef struct {
     const tw_liveness *live;
-    int *sizes;    // by op id, with its regions unless it is a parallel loop
+    int *sizes;    // by op id, with its regions unless it is a function of its own
     bool *is_long; // by the id of a parallel loop
-    bool is_entry_long, has_long_body;
+    bool is_entry_long, has_long_body, has_microkernel;
 } measurement;
 
 static int measure_block(measurement *m, const tw_block *block) {
@@ -43,7 +47,8 @@ static int measure_block(measurement *m, const tw_block *block) {
         }
         bool is_parallel = op->opcode == TW_OP_PARALLEL;
         m->has_long_body |= m->is_long[op->id] = is_parallel && inner > LONG_BODY;
-        size += m->sizes[op->id] = own_size(op) + (is_parallel ? 0 : inner);
+        m->has_microkernel |= is_microkernel(op);
+        size += m->sizes[op->id] = own_size(op) + (is_parallel || is_microkernel(op) ? 0 : inner);
     }
     return (int)tw_min(size, LONG_BODY + 1);
 }
@@ -86,6 +91,7 @@ typedef struct {
         run_list *items;
         int count, capacity;
     } blocks;
+    run_list microkernels;
     tw_outlining plan;
 } planner;
 
@@ -98,6 +104,7 @@ static bool find_pinned(planner *p, const tw_block *block) {
             holds |= find_pinned(p, op->regions[i]) && op->opcode != TW_OP_PARALLEL;
         }
         any |= p->is_pinned[op->id] = holds || rules->is_pinned(rules->state, op);
+        any |= is_microkernel(op);
     }
     return any;
 }
@@ -111,7 +118,7 @@ static void split_block(planner *p, const tw_block *block) {
             continue;
         }
         int size = p->measured.sizes[op->id];
-        bool stays = p->is_pinned[op->id] || size > ROUTINE_SIZE;
+        bool stays = p->is_pinned[op->id] || size > ROUTINE_SIZE || is_microkernel(op);
         bool is_alone = stays || op->opcode == TW_OP_PARALLEL;
         if (!is_open || is_alone || runs.items[runs.count - 1].size + size > ROUTINE_SIZE) {
             TW_PUSH(p->context, &runs, (run){op, .stays = stays});
@@ -119,7 +126,8 @@ static void split_block(planner *p, const tw_block *block) {
         run *current = &runs.items[runs.count - 1];
         current->last = op;
         current->size += size;
-        current->has_control = op->region_count > 0 && op->opcode != TW_OP_PARALLEL;
+        current->has_control =
+            op->region_count > 0 && op->opcode != TW_OP_PARALLEL && !is_microkernel(op);
         is_open = !is_alone && !current->has_control;
         for (int i = 0; stays && current->has_control && i < op->region_count; i++) {
             split_block(p, op->regions[i]);
@@ -130,6 +138,9 @@ static void split_block(planner *p, const tw_block *block) {
 
 static void split_if_long(tw_op *op, void *state) {
     planner *p = state;
+    if (is_microkernel(op) && p->measured.live->ops[op->id]) {
+        TW_PUSH(p->context, &p->microkernels, (run){op, op});
+    }
     if (p->measured.is_long[op->id]) {
         split_block(p, op->regions[0]);
     }
@@ -205,6 +216,26 @@ static run_list outline_runs(planner *p, run_list runs) {
     return joined;
 }
 
+// Like ones share a routine only if their constants are equal too.
+static void outline_microkernels(planner *p) {
+    for (int i = 0; i < p->microkernels.count; i++) {
+        run *r = &p->microkernels.items[i];
+        r->class = tw_classify_run(&p->merger, r->first, r->last, &r->literals);
+    }
+    for (int i = 0; i < p->microkernels.count; i++) {
+        const run *r = &p->microkernels.items[i];
+        bool is_same = r->class->run_count > 1;
+        for (int k = 0; is_same && k < r->literals.constants.count; k++) {
+            is_same = !r->class->varies[k];
+        }
+        if (is_same) {
+            call_shared(p, r);
+        } else {
+            outline(p, r->first, r->last);
+        }
+    }
+}
+
 // Unoptimised code keeps every variable on the stack, so even a list of calls is bounded.
 static void outline_stretches(planner *p, run_list runs) {
     for (int start = 0, i = 0; runs.count > STRETCH_ITEMS && i < runs.count; i++) {
@@ -223,7 +254,7 @@ tw_outlining tw_plan_outlining(const tw_function *function, const tw_liveness *l
     planner p = {context, function, measure(function, live)};
     p.plan = (tw_outlining){TW_NEW(context, const tw_call *, function->op_count),
                             p.measured.is_long, p.measured.is_entry_long};
-    if (!p.measured.has_long_body) {
+    if (!p.measured.has_long_body && !p.measured.has_microkernel) {
         return p.plan;
     }
     p.capturer = tw_new_capturer(function, live);
@@ -242,6 +273,7 @@ tw_outlining tw_plan_outlining(const tw_function *function, const tw_liveness *l
             }
         }
     }
+    outline_microkernels(&p);
     for (int block = 0; block < p.blocks.count; block++) {
         outline_stretches(&p, outline_runs(&p, p.blocks.items[block]));
     }

@@ -4,6 +4,8 @@
 // A long body keeps only its control flow and calls, and is not worth optimising. Its work moves to
 // routines. Runs of ops that differ only in their values and literals call one routine, as the
 // tests of bounds round every load and store do.
+//
+// A micro-kernel, which is a `for [vectors]`, is a routine in any body, and is never split.
 #ifndef TW_CODEGEN_OUTLINE_H
 #define TW_CODEGEN_OUTLINE_H
 

@@ -38,6 +38,9 @@ static void declare(const tw_walker *w, const tw_value *variable, const tw_value
 }
 
 static void assign(const tw_walker *w, const tw_value *variable, const tw_value *value) {
+    if (tw_defined_by(value, TW_OP_DOT)) {
+        tw_line(w->text, "TW_KEEP_REGISTER(%s);", name_of(w, value));
+    }
     tw_line(w->text, "v%d = %s;", variable->id, name_of(w, value));
 }
 
@@ -232,8 +235,9 @@ static void emit_effect(const tw_walker *w, const tw_op *op) {
         const char *guard = op->attrs[TW_ATTR_STREAM] ? tw_format(text->context, "if (!(%s)) ",
                                                                   tw_c_is_streamed(text, op))
                                                       : "";
-        tw_line(text, "%s__builtin_prefetch(%s.data + %s, 0, 2);", guard, tw_c_operand(text, op, 0),
-                tw_c_operand(text, op, 1));
+        tw_line(text, "%s__builtin_prefetch(%s.data + %s, 0, %d);", guard,
+                tw_c_operand(text, op, 0), tw_c_operand(text, op, 1),
+                op->attrs[TW_ATTR_NEAR] ? 3 : 2);
     } else if (op->opcode == TW_OP_TALLY) {
         tw_line(text, "worker->tallies[%d] += %s;", (int)op->attrs[TW_ATTR_NUMBER],
                 tw_c_operand(text, op, 0));

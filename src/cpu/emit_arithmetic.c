@@ -118,6 +118,7 @@ static const form forms[] = {
     {TW_OP_CAST, OF(F32) | OF(F64), OF(U64), "tw_saturate_unsigned($0, 64)", SATURATED},
     {TW_OP_CAST, LONG, OF(F64), "($t)$0", HALVES("tw_float_of($e, $H)")},
     {TW_OP_CAST, OF(U64), OF(F32), "($t)$0", "TW_CONVERT(" ODD_F64 ", vf32)"},
+    {TW_OP_CAST, OF(I8) | OF(U8), OF(I16) | OF(U16), "($t)$0", "($T)tw_lengthen_v$e($0)"},
     {TW_OP_CAST, SHORT, ~SHORT, "($t)$0", "TW_CONVERT(tw_extend_v$e($0), $T)"},
     {TW_OP_CAST, ~SHORT, SHORT, "($t)$0", "($T)tw_resize_$B(TW_CONVERT($0, vi32))"},
     {TW_OP_CAST, ANY, ANY, "($t)$0", "TW_CONVERT($0, $T)"},
@@ -230,14 +231,60 @@ static void emit_shuffle(const call *c, const tw_op *op) {
                  lanes[0] % width);
         return;
     }
-    expand(c, "TW_SHUFFLE($B, $0, $1");
+    tw_write(c->text, "TW_SHUFFLE(i%dx%d, %s, %s", lane_bits(c->to), width, c->operands[0],
+             c->operands[1]);
     for (int i = 0; i < count; i++) {
         tw_write(c->text, ", %d", lanes[i]);
     }
     tw_write(c->text, ");");
 }
 
+// Of one or two vectors, or of scalars.
+static void emit_pack(tw_text *text, const tw_op *op) {
+    const tw_type *piece = &tw_operand(op, 0)->type;
+    int count = op->operands.count;
+    bool is_splat = true;
+    for (int i = 1; i < count; i++) {
+        is_splat &= tw_operand(op, i) == tw_operand(op, 0);
+    }
+    tw_c_define(text, op);
+    tw_write(text, "(%s)", tw_c_type(text->context, &tw_result(op)->type));
+    const char *element = tw_dtypes[piece->dtype].name;
+    const char *first = tw_c_operand(text, op, 0);
+    int bytes = (int)tw_elements(piece) * tw_bytes(piece->dtype);
+    if (count == 1) {
+        tw_write(text, "%s;", first);
+    } else if (piece->rank > 0) {
+        tw_write(text, "tw_join_%d((u8x%d)%s, (u8x%d)%s);", 8 * bytes, bytes, first, bytes,
+                 tw_c_operand(text, op, 1));
+    } else if (is_splat) {
+        tw_write(text, "TW_SPLAT(%sx%d, %s);", element, count, first);
+    } else {
+        tw_write(text, "(%sx%d){%s", element, count, first);
+        for (int i = 1; i < count; i++) {
+            tw_write(text, ", %s", tw_c_operand(text, op, i));
+        }
+        tw_write(text, "};");
+    }
+}
+
+static void emit_dot(tw_text *text, const tw_op *op) {
+    tw_c_define(text, op);
+    tw_write(text, "tw_%sdot_%s_%s_%s(", op->operands.count > 2 ? "add_" : "",
+             tw_dtypes[tw_operand(op, 0)->type.dtype].name,
+             tw_dtypes[tw_operand(op, 1)->type.dtype].name,
+             tw_dtypes[tw_result(op)->type.dtype].name);
+    for (int i = 0; i < op->operands.count; i++) {
+        tw_write(text, "%s%s", i ? ", " : "", tw_c_operand(text, op, i));
+    }
+    tw_write(text, ");");
+}
+
 void tw_emit_arithmetic(tw_text *text, const tw_op *op, tw_idiom idiom) {
+    if (op->opcode == TW_OP_PACK || op->opcode == TW_OP_DOT) {
+        (op->opcode == TW_OP_PACK ? emit_pack : emit_dot)(text, op);
+        return;
+    }
     const tw_type *type = &tw_result(op)->type;
     call c = {text,
               op->opcode,

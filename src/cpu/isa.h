@@ -6,10 +6,13 @@
 
 #include "base/error.h"
 #include "cpu/abi.h"
+#include "passes/passes.h"
 
 typedef struct {
     const char *name;
     bool (*is_supported)(void); // by this processor
+    // With `for_this_processor`, it may use instructions that others of the set lack.
+    tw_machine_model (*model)(bool for_this_processor);
     int lanes;
     const char *flags;   // for the C compiler, separated by spaces
     const char *prelude; // the source that generated code starts with

@@ -5,9 +5,11 @@
 #include "cpu/passes/passes.h"
 
 static const tw_named_pass steps[] = {
+    {"fuse_reductions", tw_fuse_reductions},
+    // Looks through concatenations.
+    {"form_microkernels", tw_form_microkernels},
     {"expand", tw_expand},
     {"orient", tw_orient},
-    {"fuse_reductions", tw_fuse_reductions},
     // Needs casts as the author wrote them, and follows gathers along their loops.
     {"form_gemm", tw_form_gemm},
     {"raise_accesses", tw_raise_accesses},
@@ -45,21 +47,6 @@ typedef struct {
     tw_context *context; // of the function being made
 } lowering;
 
-static void refuse_lowered(tw_op *op, void *context) {
-    bool is_access = op->opcode == TW_OP_READ || op->opcode == TW_OP_WRITE;
-    const tw_value *moved = op->opcode == TW_OP_READ ? tw_result(op)
-                            : is_access              ? tw_last_operand(op)
-                                                     : NULL;
-    bool is_adjacent = op->opcode == TW_OP_ATOMIC &&
-                       tw_operand(op, TW_ATOMIC_OFFSET)->type.rank < tw_result(op)->type.rank;
-    if (op->opcode == TW_OP_SHUFFLE || op->attrs[TW_ATTR_NEST] || is_adjacent ||
-        (moved && tw_is_tile(&moved->type))) {
-        tw_fail(context, TW_ERROR_PROGRAM, op->location,
-                "this %s is in a form that lowering makes, and can only be interpreted",
-                tw_ops[op->opcode].name);
-    }
-}
-
 static void keep_text(tw_op *op, void *context) {
     if (op->attrs[TW_ATTR_TEXT]) {
         op->attrs[TW_ATTR_TEXT] =
@@ -78,7 +65,6 @@ static void take_step(void *argument) {
 // observer may keep every stage.
 const tw_function *tw_lower_for_cpu(const tw_function *function, const tw_machine_model *model,
                                     const tw_observer *observer) {
-    tw_walk(function->body, refuse_lowered, function->context);
     lowering l = {tw_lower_to_tiles(function, model, observer), model, observer};
     tw_context turns[2] = {0};
     tw_error error = {.status = TW_OK};

@@ -52,7 +52,8 @@ static const tw_function *lower(exporting *e, bool may_overlap) {
         borrowed->parameters.items[i] = e->function->parameters.items[i];
         borrowed->parameters.items[i].alias_class = may_overlap ? 0 : i;
     }
-    return tw_lower_for_cpu(borrowed, &(tw_machine_model){e->isa->lanes}, NULL);
+    tw_machine_model model = e->isa->model(false);
+    return tw_lower_for_cpu(borrowed, &model, NULL);
 }
 
 static void count_parallel_loop(tw_op *op, void *count) {

@@ -71,7 +71,8 @@ static void compile_for_cpu(void *argument) {
     tw_write(&source, "%s", c->isa->prelude);
     for (int i = 0; i < program->count; i++) {
         const tw_function *borrowed = tw_borrow(&c->context, program->kernels[i].function);
-        tw_machine_model model = {c->isa->lanes, .counts_work = c->options.profiles};
+        tw_machine_model model = c->isa->model(true);
+        model.counts_work = c->options.profiles;
         const tw_function *lowered = tw_lower_for_cpu(borrowed, &model, NULL);
         tw_emit_c(&source, lowered, i);
         program->kernels[i].code =

@@ -59,6 +59,17 @@ static int32_t reshaped_extent(const tw_op *op, const tw_type *from, int axis) {
     return 1;
 }
 
+static int32_t flattened_extent(tw_machine *machine, const tw_op *op, const tw_type *from,
+                                int axis) {
+    int outer = (int)op->attrs[TW_ATTR_AXIS];
+    int64_t joined = (int64_t)from->shape[outer] * from->shape[outer + 1];
+    if (from->shape[outer + 1] != tw_operand(op, 0)->type.shape[outer + 1] || joined > INT32_MAX) {
+        tw_fail(machine->context, TW_ERROR_PROGRAM, op->location,
+                "flatten: the inner axis is short of its bound, or the result is too long");
+    }
+    return axis == outer ? (int32_t)joined : from->shape[axis + (axis > outer)];
+}
+
 static int32_t result_extent(tw_machine *machine, const tw_op *op, int axis) {
     const tw_type *last = tw_present_type(machine, tw_last_operand(op));
     int32_t bound = tw_result(op)->type.shape[axis];
@@ -70,6 +81,8 @@ static int32_t result_extent(tw_machine *machine, const tw_op *op, int axis) {
         return bound == TW_DYNAMIC ? last->shape[axis] : (int32_t)tw_min(bound, last->shape[axis]);
     case TW_OP_RESHAPE:
         return reshaped_extent(op, last, axis);
+    case TW_OP_FLATTEN:
+        return flattened_extent(machine, op, last, axis);
     case TW_OP_PERMUTE:
         return last->shape[tw_order_axis(op->attrs[TW_ATTR_ORDER], axis)];
     case TW_OP_REDUCE:
@@ -169,6 +182,8 @@ static void run_as_tiles(void *argument) {
     if (op.opcode == TW_OP_FETCH) {
         TW_PUSH(&s->context, &op.operands, &padding);
         op.opcode = TW_OP_LOAD;
+    } else if (op.opcode == TW_OP_FLATTEN) {
+        op.opcode = TW_OP_RESHAPE;
     } else if (op.opcode == TW_OP_ASSIGN || op.opcode == TW_OP_COUNT_UP) {
         op.opcode = op.opcode == TW_OP_ASSIGN ? TW_OP_STORE : TW_OP_IOTA;
     }

@@ -83,6 +83,40 @@ static void run_shuffle(tw_machine *machine, const tw_op *op, uint64_t *result) 
     }
 }
 
+// Bytes count from the least significant.
+static void run_pack(tw_machine *machine, const tw_op *op, uint64_t *result) {
+    const tw_type *piece = &tw_operand(op, 0)->type;
+    int from = tw_bytes(piece->dtype);
+    int to = tw_bytes(tw_result(op)->type.dtype);
+    int64_t at = 0;
+    for (int i = 0; i < op->operands.count; i++) {
+        const uint64_t *x = tw_tile_of(machine, tw_operand(op, i));
+        for (int64_t byte = 0; byte < tw_elements(piece) * from; byte++, at++) {
+            tw_spend(machine, 1);
+            uint64_t bits = x[byte / from] >> 8 * (byte % from) & 255;
+            result[at / to] = (at % to ? result[at / to] : 0) | bits << 8 * (at % to);
+        }
+    }
+}
+
+static void run_dot(tw_machine *machine, const tw_op *op, uint64_t *result) {
+    const tw_value *a = tw_operand(op, 0);
+    const tw_value *b = tw_operand(op, 1);
+    const tw_type *c = &tw_result(op)->type;
+    const uint64_t *addend = op->operands.count > 2 ? tw_tile_of(machine, tw_operand(op, 2)) : NULL;
+    int64_t group = a->type.shape[0] / c->shape[0];
+    for (int64_t lane = 0; lane < c->shape[0]; lane++) {
+        tw_wide sum = tw_widen(c->dtype, addend ? addend[lane] : 0);
+        for (int64_t e = lane * group; e < (lane + 1) * group; e++) {
+            tw_spend(machine, 1);
+            tw_wide right = tw_widen(b->type.dtype, tw_tile_of(machine, b)[e]);
+            tw_add_scaled(c->dtype, &sum, tw_widen(a->type.dtype, tw_tile_of(machine, a)[e]),
+                          &right, 1);
+        }
+        result[lane] = tw_narrow(c->dtype, sum);
+    }
+}
+
 // Floats are combined in double and rounded once. A scan also wants the `running` totals, which are
 // spaced as the line is.
 static uint64_t combine_line(tw_machine *machine, const tw_op *op, const uint64_t *line,
@@ -189,6 +223,12 @@ void tw_run_tile_op(tw_machine *machine, const tw_op *op) {
         break;
     case TW_OP_SHUFFLE:
         run_shuffle(machine, op, result);
+        break;
+    case TW_OP_PACK:
+        run_pack(machine, op, result);
+        break;
+    case TW_OP_DOT:
+        run_dot(machine, op, result);
         break;
     case TW_OP_REDUCE:
     case TW_OP_SCAN:

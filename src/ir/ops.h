@@ -74,7 +74,10 @@ extern const char *const tw_rounding_names[TW_ROUNDING_COUNT];
     X(APPROXIMATE, "approximate", FLAG)     \
     X(FULL_RANGE, "full_range", FLAG)       \
     X(ACQUIRE, "acquire", FLAG)             \
-    X(RELEASE, "release", FLAG)
+    X(RELEASE, "release", FLAG)             \
+    X(VECTORS, "vectors", FLAG)             \
+    X(NEEDED, "needed", FLAG)               \
+    X(NEAR, "near", FLAG)
 
 #define TW_ATTR_ENUMERATOR(name, ...) TW_ATTR_##name,
 typedef enum { TW_ATTRS(TW_ATTR_ENUMERATOR) TW_ATTR_COUNT } tw_attr;
@@ -90,7 +93,7 @@ typedef enum { TW_ATTRS(TW_ATTR_ENUMERATOR) TW_ATTR_COUNT } tw_attr;
 #define TW_ALLOC_ATTRS (TW_HAS(PLACED) | TW_HAS(OFFSET) | TW_HAS(TEXT))
 #define TW_REDUCE_ATTRS (TW_HAS(AXIS) | TW_HAS(COMBINER) | TW_HAS(PROPAGATE_NAN) | TW_HAS(TILING))
 #define TW_SCAN_ATTRS (TW_HAS(AXIS) | TW_HAS(COMBINER) | TW_HAS(PROPAGATE_NAN) | TW_HAS(REVERSE))
-#define TW_FOR_ATTRS (TW_HAS(ORDERED) | TW_HAS(NEST) | TW_HAS(TEXT))
+#define TW_FOR_ATTRS (TW_HAS(ORDERED) | TW_HAS(NEST) | TW_HAS(VECTORS) | TW_HAS(TEXT))
 #define TW_PARALLEL_ATTRS (TW_HAS(WORK) | TW_HAS(PRODUCT_FIRST) | TW_HAS(TEXT))
 #define TW_GEMM_ATTRS                                                              \
     (TW_HAS(ACCUMULATE) | TW_HAS(ROUND_A) | TW_HAS(ROUND_B) | TW_HAS(CONSTANT_A) | \
@@ -120,6 +123,7 @@ typedef enum {
     TW_TAKES_INDICES = 1 << 6, // a tile for each axis follows the array, and then a mask
     TW_LOOPS = 1 << 7,
     TW_COMPOSITE = 1 << 8, // the expand pass rewrites it in terms of other ops
+    TW_LOWERED = 1 << 9,   // only lowering for a CPU makes it
 } tw_trait;
 
 enum { TW_MANY = -1 }; // operands or results, whose number the verifier checks
@@ -133,12 +137,15 @@ enum { TW_MANY = -1 }; // operands or results, whose number the verifier checks
     X(BROADCAST, "broadcast", PURE,    1, 1, TW_ANY, 0, 0, TW_REARRANGES) \
     X(RESHAPE,   "reshape",   PURE,    1, 1, TW_ANY, 0, 0, TW_REARRANGES) \
     X(PERMUTE,   "permute",   PURE,    1, 1, TW_ANY, 1, TW_HAS(ORDER), TW_REARRANGES) \
-    X(SHUFFLE,   "shuffle",   PURE,    2, 1, TW_ANY, 1, TW_HAS(TEXT), 0) \
+    X(SHUFFLE,   "shuffle",   PURE,    2, 1, TW_ANY, 1, TW_HAS(TEXT), TW_LOWERED) \
+    X(PACK,      "pack",      PURE,    TW_MANY, 1, TW_NUMBERS, 1, 0, TW_LOWERED) \
+    X(DOT,       "dot",       PURE,    TW_MANY, 1, TW_NUMBERS, 1, 0, TW_LOWERED) \
     X(EXTRACT,   "extract",   PURE,    TW_MANY, 1, TW_ANY, 1, 0, TW_TAKES_ORIGIN | TW_COMPOSITE) \
     X(INSERT,    "insert",    PURE,    TW_MANY, 1, TW_ANY, 1, 0, TW_TAKES_ORIGIN | TW_COMPOSITE) \
     X(CONCAT,    "concat",    PURE,    TW_MANY, 1, TW_ANY, 1, TW_HAS(AXIS), TW_COMPOSITE) \
     X(COUNT_UP,  "count_up",  PURE,    1, 1, TW_INTEGERS, 0, 0, TW_TAKES_EXTENTS) \
     X(EXPAND,    "expand",    PURE,    TW_MANY, 1, TW_ANY, 0, 0, TW_TAKES_EXTENTS) \
+    X(FLATTEN,   "flatten",   PURE,    1, 1, TW_ANY, 0, TW_HAS(AXIS), 0) \
     X(SLICE,     "slice",     PURE,    TW_MANY, 1, TW_ANY, 0, \
       0, TW_TAKES_ORIGIN | TW_TAKES_EXTENTS) \
     X(ADD,       "add",       UNIFORM, 2, 1, TW_NUMBERS, 1, TW_ROUNDED_ATTRS, TW_COMMUTES) \
@@ -192,7 +199,7 @@ enum { TW_MANY = -1 }; // operands or results, whose number the verifier checks
       TW_HAS(AXIS) | TW_HAS(DESCENDING), TW_COMPOSITE) \
     X(MMA,       "mma",       PURE,    3, 1, TW_NUMBERS, 1, \
       TW_HAS(TILING) | TW_HAS(SPLIT) | TW_HAS(APPROXIMATE), TW_REDUCES) \
-    X(DIM,       "dim",       PURE,    1, 1, TW_ANY, 0, TW_HAS(AXIS), 0) \
+    X(DIM,       "dim",       PURE,    1, 1, TW_ANY, 0, TW_HAS(AXIS) | TW_HAS(NEEDED), 0) \
     X(STRIDE,    "stride",    PURE,    1, 1, TW_ANY, 0, TW_HAS(AXIS), 0) \
     X(VIEW,      "view",      PURE,    TW_MANY, 1, TW_ANY, 0, 0, 0) \
     X(LENGTH,    "length",    PURE,    1, 1, TW_ANY, 0, 0, 0) \
@@ -216,7 +223,7 @@ enum { TW_MANY = -1 }; // operands or results, whose number the verifier checks
     X(PRINT,     "print",     EFFECT,  TW_MANY, 0, TW_ANY, 0, TW_HAS(TEXT) | TW_HAS(FINISH), 0) \
     X(ASSERT,    "assert",    EFFECT,  1, 0, TW_BOOLS, 1, TW_HAS(TEXT), 0) \
     X(MARK,      "mark",      EFFECT,  TW_MANY, 0, TW_ANY, 0, TW_HAS(NUMBER), 0) \
-    X(PREFETCH,  "prefetch",  EFFECT,  2, 0, TW_ANY, 1, TW_HAS(STREAM), 0) \
+    X(PREFETCH,  "prefetch",  EFFECT,  2, 0, TW_ANY, 1, TW_HAS(STREAM) | TW_HAS(NEAR), 0) \
     X(TALLY,     "tally",     EFFECT,  1, 0, TW_INTEGERS, 1, TW_HAS(NUMBER), 0) \
     X(IF,        "if",        CONTROL, 1, TW_MANY, TW_ANY, 0, TW_CHECKED_ATTRS | TW_HAS(SPLIT), 0) \
     X(FOR,       "for",       CONTROL, TW_MANY, TW_MANY, TW_ANY, 0, TW_FOR_ATTRS, TW_LOOPS) \

@@ -69,6 +69,21 @@ static void check_reshape(const tw_verifier *check) {
             "a tensor can only gain or lose axes of extent 1, or become a scalar");
 }
 
+static void check_flatten(const tw_verifier *check) {
+    const tw_type *from = operand(check, 0);
+    int64_t axis = check->op->attrs[TW_ATTR_AXIS];
+    require(check, from->is_tensor && axis < from->rank - 1 && from->shape[axis + 1] != TW_DYNAMIC,
+            "the operand must be a tensor, with a bounded axis after that one");
+    tw_type expected = tw_without_axis(*from, (int)axis + 1);
+    int64_t bound = result(check)->shape[axis];
+    bool is_bound =
+        bound == TW_DYNAMIC || (from->shape[axis] != TW_DYNAMIC &&
+                                bound == (int64_t)from->shape[axis] * from->shape[axis + 1]);
+    expected.shape[axis] = (int32_t)bound;
+    require(check, is_bound && tw_same_type(&expected, result(check)),
+            "the result must have one axis in place of the two");
+}
+
 static void check_permute(const tw_verifier *check) {
     const tw_type *from = operand(check, 0);
     int64_t order = check->op->attrs[TW_ATTR_ORDER];
@@ -98,6 +113,40 @@ static void check_shuffle(const tw_verifier *check) {
     for (int i = 0; i < count; i++) {
         require(check, lanes[i] < 2 * from->shape[0], "no such lane");
     }
+}
+
+static void check_pack(const tw_verifier *check) {
+    int count = check->op->operands.count;
+    require(check, count > 0 && count <= TW_MAX_LANES, "it takes 1 to 64 operands");
+    const tw_type *piece = operand(check, 0);
+    for (int i = 1; i < count; i++) {
+        require(check, tw_same_type(piece, operand(check, i)), "the operands must have one type");
+    }
+    const tw_type *whole = result(check);
+    require(check, piece->rank <= 1 && tw_is_tile(whole) && whole->rank == 1,
+            "it makes a tile of rank 1, from such tiles or from scalars");
+    require(check,
+            piece->dtype != TW_I1 && (whole->dtype != TW_TF32 || piece->dtype == TW_TF32) &&
+                count * tw_elements(piece) * tw_bytes(piece->dtype) ==
+                    tw_elements(whole) * tw_bytes(whole->dtype),
+            "the operands' bytes must fill the result");
+}
+
+static void check_dot(const tw_verifier *check) {
+    int count = check->op->operands.count;
+    const tw_type *c = result(check);
+    require(check, count == 2 || (count == 3 && tw_same_type(operand(check, 2), c)),
+            "it takes two factors, and may take an addend like the result");
+    const tw_type *a = operand(check, 0);
+    const tw_type *b = operand(check, 1);
+    require(check,
+            tw_is_tile(c) && c->rank == 1 && a->rank == 1 && tw_same_shape(a, b) &&
+                a->shape[0] % c->shape[0] == 0,
+            "the factors must have the same number of elements for each of the result's");
+    int set = c->dtype == TW_F32 ? TW_WIDE_FLOATS : TW_INTEGERS;
+    require(check,
+            tw_dtype_in(a->dtype, set) && tw_dtype_in(b->dtype, set) && tw_dtype_in(c->dtype, set),
+            "the factors' types do not suit the result's");
 }
 
 void tw_check_combiner_attrs(const tw_verifier *check) {
@@ -155,7 +204,9 @@ void tw_check_tile_op(const tw_verifier *check) {
     }
     require(check, tw_dtype_in(result(check)->dtype, tw_ops[op->opcode].dtypes),
             "not defined for this element type");
-    require(check, op->operands.count != 1 || operand(check, 0)->dtype == result(check)->dtype,
+    require(check,
+            op->operands.count != 1 || op->opcode == TW_OP_PACK ||
+                operand(check, 0)->dtype == result(check)->dtype,
             "the element type cannot change");
     require(check,
             !result(check)->is_tensor || (op->operands.count > 0 && op->opcode != TW_OP_BROADCAST),
@@ -177,11 +228,20 @@ void tw_check_tile_op(const tw_verifier *check) {
     case TW_OP_RESHAPE:
         check_reshape(check);
         break;
+    case TW_OP_FLATTEN:
+        check_flatten(check);
+        break;
     case TW_OP_PERMUTE:
         check_permute(check);
         break;
     case TW_OP_SHUFFLE:
         check_shuffle(check);
+        break;
+    case TW_OP_PACK:
+        check_pack(check);
+        break;
+    case TW_OP_DOT:
+        check_dot(check);
         break;
     case TW_OP_REDUCE:
         check_reduce(check);

@@ -198,6 +198,12 @@ tw_value *tw_shuffle_lanes(tw_rewriter *r, tw_value *a, tw_value *b, const int *
                                     .attrs = {[TW_ATTR_TEXT] = (intptr_t)list.chars}});
 }
 
+tw_value *tw_pack_pieces(tw_rewriter *r, tw_values pieces, tw_dtype dtype) {
+    const tw_type *piece = &pieces.items[0]->type;
+    int64_t bytes = pieces.count * tw_elements(piece) * tw_bytes(piece->dtype);
+    return make(r, TW_OP_PACK, pieces, tw_vector_type(dtype, (int)(bytes / tw_bytes(dtype))));
+}
+
 tw_loop tw_begin_loop(tw_rewriter *r, int64_t end, int64_t step, tw_values initial) {
     if (end <= step) {
         return (tw_loop){.index = tw_index(r, 0), .carried = initial};
@@ -285,4 +291,10 @@ tw_value *tw_count_iterations(tw_rewriter *r, const tw_op *loop) {
     tw_value *runs = tw_binary(r, TW_OP_AND, tw_binary_with(r, TW_OP_NE, span, 0),
                                tw_binary(r, TW_OP_LT, tw_index(r, 0), x[TW_FOR_STEP]));
     return tw_select(r, runs, count, tw_index(r, 0));
+}
+
+tw_value *tw_index_in_iteration(tw_rewriter *r, const tw_op *loop, tw_value *iteration) {
+    iteration = tw_cast(r, iteration, tw_operand(loop, TW_FOR_START)->type.dtype);
+    return tw_binary(r, TW_OP_ADD, tw_mapped_operand(r, loop, TW_FOR_START),
+                     tw_binary(r, TW_OP_MUL, iteration, tw_mapped_operand(r, loop, TW_FOR_STEP)));
 }

@@ -57,6 +57,8 @@ tw_value *tw_access_memory(tw_rewriter *r, tw_op_spec spec);
 tw_value *tw_ramp(tw_rewriter *r, tw_value *first, int64_t step, int lanes);
 // Those lanes of a followed by b. One alone is a scalar.
 tw_value *tw_shuffle_lanes(tw_rewriter *r, tw_value *a, tw_value *b, const int *lanes, int count);
+// The bytes of the pieces, in order, as a vector of such elements.
+tw_value *tw_pack_pieces(tw_rewriter *r, tw_values pieces, tw_dtype dtype);
 
 // A counted loop over i64 indices. One of a single trip is left out.
 typedef struct {
@@ -80,6 +82,8 @@ void tw_map_results(tw_rewriter *r, const tw_op *loop, tw_values results);
 
 // Of an old `for`, as an i64. It stops at INT64_MAX, which no loop lives to reach.
 tw_value *tw_count_iterations(tw_rewriter *r, const tw_op *loop);
+// Its index after so many.
+tw_value *tw_index_in_iteration(tw_rewriter *r, const tw_op *loop, tw_value *iteration);
 
 #define TW_NO_VALUES ((tw_values){0})
 

@@ -136,6 +136,16 @@ static tw_value *fold_extract(tw_rewriter *r, const tw_op_spec *spec) {
     return NULL;
 }
 
+static tw_value *fold_pack(tw_rewriter *r, const tw_op_spec *spec) {
+    tw_value *x = spec->operands.items[0];
+    if (tw_same_type(&x->type, &spec->type)) {
+        return x;
+    }
+    return spec->operands.count == 1 && tw_defined_by(x, TW_OP_PACK)
+               ? tw_make(r, &(tw_op_spec){TW_OP_PACK, x->op->operands, .type = spec->type})
+               : NULL;
+}
+
 // dim and stride.
 static tw_value *fold_extent(tw_rewriter *r, const tw_op_spec *spec) {
     const tw_value *array = spec->operands.items[0];
@@ -198,6 +208,8 @@ tw_value *tw_fold(tw_rewriter *r, const tw_op_spec *spec) {
         return covers_first_operand(spec, &spec->operands.items[spec->operands.count - 1]->type)
                    ? spec->operands.items[spec->operands.count - 1]
                    : NULL;
+    case TW_OP_PACK:
+        return fold_pack(r, spec);
     case TW_OP_CONCAT:
         return spec->operands.count == 1 ? spec->operands.items[0] : NULL;
     case TW_OP_SCAN:
@@ -207,7 +219,7 @@ tw_value *tw_fold(tw_rewriter *r, const tw_op_spec *spec) {
     }
     case TW_OP_DIM:
     case TW_OP_STRIDE:
-        return fold_extent(r, spec);
+        return spec->attrs[TW_ATTR_NEEDED] ? NULL : fold_extent(r, spec);
     case TW_OP_VIEW:
         return fold_view(r, spec);
     default:

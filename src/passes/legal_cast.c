@@ -145,35 +145,35 @@ static tw_value *narrow_to_tiny(tw_rewriter *r, tw_value *x, tw_dtype to, tw_rou
 }
 
 // The fields of each type with a sign fit those of an f16, subnormals included.
-static tw_value *widen_signed_tiny(tw_rewriter *r, tw_value *x) {
-    tw_dtype from = x->type.dtype;
+static tw_value *widen_signed_tiny(tw_rewriter *r, tw_value *code, tw_dtype from) {
     const tw_dtype_info *format = &tw_dtypes[from];
     int gap = 5 - format->exponent_bits;
-    tw_value *bits = tw_binary_with(r, TW_OP_SHL, tw_cast(r, tw_bitcast(r, x, TW_U8), TW_I16),
-                                    15 - format->exponent_bits - format->mantissa_bits);
-    if (gap == 0) {
-        return tw_cast(r, tw_bitcast(r, bits, TW_F16), TW_F32);
+    tw_value *bits =
+        tw_binary_with(r, TW_OP_SHL, code, 15 - format->exponent_bits - format->mantissa_bits);
+    bool is_extended = from == TW_F8E4M3 && tw_defined_by(code, TW_OP_CAST) &&
+                       tw_operand(code->op, 0)->type.dtype == TW_I8;
+    bits = is_extended ? tw_binary_with(r, TW_OP_SHL, code, 7)
+                       : tw_binary_with(r, TW_OP_SHR, bits, gap);
+    if (from == TW_F8E4M3) {
+        // The exponent's first bit is a copy of the sign. Adding one to the magnitude flips it only
+        // for a NaN, so this clears it for any other.
+        tw_value *next = tw_binary_with(r, TW_OP_ADD, bits, 1 << 7);
+        bits = tw_binary(r, TW_OP_XOR, bits, tw_binary_with(r, TW_OP_AND, next, 1 << 14));
+    } else {
+        bits = tw_binary_with(r, TW_OP_AND, bits, INT16_MIN | INT16_MAX >> gap);
     }
-    bits = tw_binary_with(r, TW_OP_AND, tw_binary_with(r, TW_OP_SHR, bits, gap),
-                          INT16_MIN | INT16_MAX >> gap);
     tw_value *value = tw_cast(r, tw_bitcast(r, bits, TW_F16), TW_F32);
     double scale = ldexp(1, tw_lowest_exponent(from) - tw_lowest_exponent(TW_F16));
-    value = tw_binary(r, TW_OP_MUL, value, real(r, value, scale));
-    if (format->lacks & TW_NO_NAN) {
-        return value;
-    }
-    tw_value *greatest = real(r, value, tw_decode(from, tw_greatest_finite(from)));
-    return tw_select(r, tw_binary(r, TW_OP_LT, greatest, tw_unary(r, TW_OP_ABS, value)),
-                     real(r, value, NAN), value);
+    return gap ? tw_binary(r, TW_OP_MUL, value, real(r, value, scale)) : value;
 }
 
-static tw_value *widen_tiny(tw_rewriter *r, tw_value *x) {
-    tw_dtype from = x->type.dtype;
+tw_value *tw_widen_tiny(tw_rewriter *r, tw_value *code, tw_dtype from) {
     const tw_dtype_info *format = &tw_dtypes[from];
     if (!(format->lacks & TW_NO_SIGN)) {
-        return widen_signed_tiny(r, x);
+        return widen_signed_tiny(r, tw_cast(r, code, TW_I16), from);
     }
-    tw_value *code = tw_cast(r, tw_bitcast(r, x, TW_U8), TW_I32);
+    code = code->type.dtype == TW_U8 ? tw_cast(r, code, TW_I32)
+                                     : tw_binary_with(r, TW_OP_AND, code, UINT8_MAX);
     int64_t rebias = (int64_t)(128 - (1 << (format->exponent_bits - 1))) << 23;
     tw_value *shifted = tw_binary_with(r, TW_OP_SHL, code, 23 - format->mantissa_bits);
     tw_value *value = tw_bitcast(r, tw_binary_with(r, TW_OP_ADD, shifted, rebias), TW_F32);
@@ -229,7 +229,9 @@ tw_value *tw_legal_cast(tw_rewriter *r, tw_value *x, tw_dtype to, tw_rounding ro
         return tw_select(r, x, tw_number(r, type, 1), tw_number(r, type, 0));
     }
     if (tw_dtype_in(x->type.dtype, TW_NARROW_FLOATS | TW_TINY_FLOATS)) {
-        x = tw_dtype_in(x->type.dtype, TW_TINY_FLOATS) ? widen_tiny(r, x) : tw_cast(r, x, TW_F32);
+        x = tw_dtype_in(x->type.dtype, TW_TINY_FLOATS)
+                ? tw_widen_tiny(r, tw_bitcast(r, x, TW_U8), x->type.dtype)
+                : tw_cast(r, x, TW_F32);
     }
     if (to == TW_I1) {
         return tw_binary_with(r, TW_OP_NE, x, 0);

@@ -7,6 +7,10 @@
 
 tw_value *tw_legal_cast(tw_rewriter *r, tw_value *x, tw_dtype to, tw_rounding rounding);
 
+// To f32, from the bits of a float of one byte: a u8, or the low ones of an i32, or if the float
+// has a sign of an i16.
+tw_value *tw_widen_tiny(tw_rewriter *r, tw_value *code, tw_dtype from);
+
 // A GPU also has these: from a wide float to any integer, toward zero, to the nearest, down or up;
 // and for the floats of one byte that have a sign, from f32 to the nearest, and to f16.
 tw_value *tw_legal_gpu_cast(tw_rewriter *r, tw_value *x, tw_dtype to, tw_rounding rounding);

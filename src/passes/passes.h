@@ -4,12 +4,22 @@
 
 #include "ir/ir.h"
 
+// The instruction that adds up products of bytes. Any processor can do so for 16-bit integers.
+typedef enum {
+    TW_NO_BYTE_DOT,
+    TW_PAIR_DOT,      // two unsigned by two signed, into 16 bits
+    TW_MIXED_DOT,     // four unsigned by four signed, into 32 bits
+    TW_SAME_SIGN_DOT, // four by four of one type
+} tw_byte_dot;
+
 // What the passes know of the processor.
 typedef struct {
     int lanes;
     int gpu_capability; // 80 for an NVIDIA GPU of compute capability 8.0, and 0 for a CPU
     bool counts_work;   // for a profile
     int gpu_shared_bytes;
+    int registers; // of vectors
+    tw_byte_dot byte_dot;
 } tw_machine_model;
 
 typedef tw_function *tw_pass(const tw_function *function, const tw_machine_model *model);

@@ -47,6 +47,7 @@ tw_block *tw_open_block(tw_rewriter *r) {
                 TW_MAX_NESTING);
     }
     r->is_parallel[++r->depth] = false;
+    r->has_vectors[r->depth] = r->has_vectors[r->depth - 1];
     return r->open[r->depth] = tw_new_block(r->to);
 }
 
@@ -57,7 +58,8 @@ void tw_close_block(tw_rewriter *r, tw_values yielded) {
 
 tw_block *tw_open_region(tw_rewriter *r, const tw_op *owner) {
     tw_block *block = tw_open_block(r);
-    r->is_parallel[r->depth] = owner->opcode == TW_OP_PARALLEL;
+    r->is_parallel[r->depth] = owner->opcode == TW_OP_PARALLEL || owner->attrs[TW_ATTR_VECTORS];
+    r->has_vectors[r->depth] |= owner->attrs[TW_ATTR_VECTORS] != 0;
     const tw_values *arguments = &owner->regions[0]->arguments;
     for (int i = 0; tw_is_loop(owner) && i < arguments->count - owner->results.count; i++) {
         tw_map(r, arguments->items[i], tw_add_argument(r->to, block, arguments->items[i]->type));
@@ -130,6 +132,13 @@ static tw_block *clone_combiner(tw_rewriter *r, const tw_block *region) {
 
 void tw_clone(tw_rewriter *r, const tw_op *op) {
     tw_clone_as(r, op, tw_mapped_spec(r, op));
+}
+
+void tw_clone_whole(tw_rewriter *r, const tw_op *op) {
+    tw_rule *rule = r->rule;
+    r->rule = tw_clone;
+    tw_clone(r, op);
+    r->rule = rule;
 }
 
 void tw_clone_as(tw_rewriter *r, const tw_op *op, tw_op_spec spec) {
@@ -237,7 +246,9 @@ tw_value *tw_make(tw_rewriter *r, const tw_op_spec *spec) {
         grow_made(r);
     }
     tw_op **entry = find_made(r, spec);
-    if (!*entry || depth_of(r, tw_result(*entry)) < 0) {
+    int depth = *entry ? depth_of(r, tw_result(*entry)) : -1;
+    if (depth < 0 || (tw_is_tile(&spec->type) && !r->hoists_tiles &&
+                      r->has_vectors[depth] != r->has_vectors[r->depth])) {
         r->made.count += !*entry;
         *entry = emit_at(r, outermost_depth(r, spec), spec);
     }

@@ -27,7 +27,9 @@ struct tw_rewriter {
     tw_block *open[TW_MAX_NESTING + 1];
     int depth;
     bool is_parallel[TW_MAX_NESTING + 1]; // no op moves out of such a block
-    bool hoists_tiles;                    // only worth it once tiles fit registers
+    bool
+        has_vectors[TW_MAX_NESTING + 1]; // in a `for [vectors]`, which shares no tile with the rest
+    bool hoists_tiles;                   // only worth it once tiles fit registers
     struct {
         tw_op **ops;
         int count, capacity;
@@ -43,6 +45,8 @@ void tw_rewrite_ops(tw_rewriter *r, const tw_block *block);
 void tw_clone(tw_rewriter *r, const tw_op *op);
 // With other operands, attributes or type. A loop carries the types of its new initial values.
 void tw_clone_as(tw_rewriter *r, const tw_op *op, tw_op_spec spec);
+// Keeps the rule out of the op's regions.
+void tw_clone_whole(tw_rewriter *r, const tw_op *op);
 // A spec like the op's, with its live operands mapped and no regions.
 tw_op_spec tw_mapped_spec(tw_rewriter *r, const tw_op *op);
 

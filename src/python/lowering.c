@@ -41,7 +41,8 @@ static const tw_function *lower_for_cpu(call *c, const tw_remarks *remarks,
                                         const tw_observer *observer) {
     tw_function *function = tw_borrow(&c->context, c->function);
     function->remarks = remarks;
-    return tw_lower_for_cpu(function, &(tw_machine_model){c->isa->lanes}, observer);
+    tw_machine_model model = c->isa->model(true);
+    return tw_lower_for_cpu(function, &model, observer);
 }
 
 static void add_text(call *c, const char *name, const char *text) {

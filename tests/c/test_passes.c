@@ -176,7 +176,9 @@ static void lower_case(void *argument) {
         tw_lower_for_gpu(function, &target, &observer);
     }
     for (int lanes = WIDEST_LANES; !c->is_for_gpu && lanes >= NARROWEST_LANES; lanes /= 2) {
-        tw_lower_for_cpu(function, &(tw_machine_model){.lanes = lanes}, &observer);
+        tw_machine_model model = {lanes, .registers = lanes == 8 ? 16 : 32};
+        model.byte_dot = lanes == 16 ? TW_MIXED_DOT : lanes == 8 ? TW_PAIR_DOT : TW_SAME_SIGN_DOT;
+        tw_lower_for_cpu(function, &model, &observer);
     }
     if (!c->lowered || c->expectations.count == 0) {
         tw_fail(c->context, TW_ERROR_ARGUMENT, TW_NOWHERE, "no such pass, or nothing expected");

@@ -16,6 +16,7 @@ from differential.cutile_model import modelled_results
 from differential.cutile_rarer_ops import random_kernel_of_any_ops
 from differential.harness import INSTRUCTION_SETS, check_compiled, check_passes, require_no_fault
 from differential.memory import bind
+from differential.quantised_generator import random_quantised_product
 from differential.seeds import batches
 from tilewright import _native
 from tilewright import cutile as ct
@@ -73,6 +74,16 @@ def test_each_pass_keeps_results_of_spellings(seeds):
 @pytest.mark.parametrize(("isa", "seeds"), batches_for_each_isa(60), ids=str)
 def test_compiled_spellings_match_interpreter(isa, seeds):
     check_compiled([random_spelling(seed).program() for seed in seeds], isa)
+
+
+@pytest.mark.parametrize("seeds", batches(10), ids=str)
+def test_each_pass_keeps_results_of_quantised_products(seeds):
+    check_passes([random_quantised_product(seed).program() for seed in seeds])
+
+
+@pytest.mark.parametrize(("isa", "seeds"), batches_for_each_isa(20), ids=str)
+def test_compiled_quantised_products_match_interpreter(isa, seeds):
+    check_compiled([random_quantised_product(seed).program() for seed in seeds], isa)
 
 
 @pytest.mark.parametrize("seeds", batches(200), ids=str)

@@ -82,9 +82,9 @@ def _joined_nibbles(x: Value) -> Value:
 
 
 def _split_nibbles(x: Value) -> Value:
-    wide = ops.cast(x, "u16")
-    pairs = ops.apply("and", ops.apply("or", wide, ops.apply("shl", wide, 4)), 0x0F0F)
-    return tiles.reread(pairs, "u8")
+    pairs = ops.reshape(x, (*x.shape, 1))
+    nibbles = ops.concat([ops.apply("and", pairs, 15), ops.apply("shr", pairs, 4)], 1)
+    return ops.reshape(nibbles, (2 * x.shape[0],))
 
 
 @operation

@@ -3,15 +3,25 @@
 import functools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from tilewright._frontend import elements, ops
+from tilewright._frontend.builder import DYNAMIC
 from tilewright._frontend.errors import TypeMistake
 from tilewright.pypto import _windows
 from tilewright.pypto._arguments import axis, integers, spread, tensor
-from tilewright.pypto._axes import UNIT, Axes, Axis, matched, shown, sizes
+from tilewright.pypto._axes import UNIT, Axes, Axis, bounds, matched, shown, sizes
 from tilewright.pypto._elementwise import common_dtype
-from tilewright.pypto._primitives import broadcast, permute, with_unit_axes
+from tilewright.pypto._primitives import (
+    apply,
+    broadcast,
+    emit,
+    permute,
+    positions,
+    select,
+    with_unit_axes,
+)
 from tilewright.pypto._scalar import Extent, are_equal, require
 from tilewright.pypto._tensor import Tensor, assign, fetch, indices, new_memory, valid_extents
 
@@ -68,6 +78,34 @@ def reshape(x: Tensor, *shape: Any) -> Tensor:
     return _reshaped(x, axes)._taken_from(x, _windows.reshaped(x._axes, axes))
 
 
+def _is_whole(a: Axis) -> bool:
+    return are_equal(a.valid, a.bound)
+
+
+def _flatten(x: Tensor, position: int) -> Tensor:
+    outer, inner = x._axes[position : position + 2]
+    joined = Axis.of(outer.size * inner.bound, outer.valid * inner.bound)
+    if joined.bound != outer.bound * inner.bound:
+        joined = replace(joined, bound=DYNAMIC)
+    axes = (*x._axes[:position], joined, *x._axes[position + 2 :])
+    return emit("flatten", [x._read()], x._element, axes, axis=position)
+
+
+def _flattened(x: Tensor, axes: Sequence[Axis]) -> Tensor | None:
+    """If the new axes only join old ones, the tensor needs no memory."""
+    joints, old = [], list(x._axes)
+    for position, new in enumerate(axes):
+        size = old.pop(0).size if old else 0
+        while old and not are_equal(size, new.size) and _is_whole(old[0]):
+            size *= old.pop(0).bound
+            joints.append(position)
+        if not are_equal(size, new.size):
+            return None
+    flat = functools.reduce(_flatten, joints, x)
+    is_alike = not old and bounds(flat._axes) == bounds(tuple(axes))
+    return Tensor._of(flat._read(), tuple(axes)) if is_alike else None
+
+
 def _reshaped(x: Tensor, axes: Axes) -> Tensor:
     long_axes = [a for a in axes if not a.is_unit]
     if long_axes == [a for a in x._axes if not a.is_unit]:
@@ -75,6 +113,8 @@ def _reshaped(x: Tensor, axes: Axes) -> Tensor:
     x_long = with_unit_axes(x, tuple(a for a in x._axes if not a.is_unit))
     if not all(are_equal(a.valid, 1) for a in x._axes if a.is_unit):
         x, axes = x_long, _reshaped_axes(x_long._axes, sizes(axes))
+    if not x._is_in_memory and (flat := _flattened(x_long, long_axes)) is not None:
+        return with_unit_axes(flat, axes)
     memory = x._memory() if x._is_dense else x.clone()._memory()
     strides = _windows.dense_strides(axes, elements.bits(x._element) // 8)
     view = ops.view(memory, 0, valid_extents(axes), indices(strides))
@@ -97,6 +137,15 @@ def transpose(x: Tensor, dim0: Any = -2, dim1: Any = -1) -> Tensor:
     return permute(x, order)._taken_from(x, _windows.permuted(order, x.ndim))
 
 
+def _joined_bytes(halves: Sequence[Tensor], dtype: str, axes: Axes, position: int) -> Tensor:
+    """These are likely to be unpacked weights, which a product reads best with no memory between."""
+    spaced = (*axes[:position], UNIT, *axes[position:])
+    stacked = (*axes[:position], Axis.of(2), *axes[position:])
+    low, high = (with_unit_axes(broadcast(x, dtype, axes), spaced) for x in halves)
+    is_low = apply("eq", "i32", positions(stacked, position, "i32"), 0)
+    return _flatten(select(dtype, is_low, low, high), position)
+
+
 def concat(tensors: Sequence[Tensor], dim: Any = 0) -> Tensor:
     """The tensors' valid parts, one after another along an axis."""
     if not isinstance(tensors, list | tuple) or not tensors:
@@ -111,6 +160,11 @@ def concat(tensors: Sequence[Tensor], dim: Any = 0) -> Tensor:
         else functools.reduce(lambda a, b: matched(a, b, mismatch), column)
         for i, column in enumerate(zip(*(x._axes for x in tensors), strict=True))
     ]
+    parts = [x._axes[position] for x in tensors]
+    if len(parts) == 2 and parts[0] == parts[1] and _is_whole(parts[0]) and dtype in ("i8", "u8"):
+        return _joined_bytes(
+            tensors, dtype, (*axes[:position], parts[0], *axes[position + 1 :]), position
+        )
     memory = new_memory(dtype, tuple(axes))
     origin: list[Extent] = [0] * len(axes)
     for x in tensors:

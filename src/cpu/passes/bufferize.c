@@ -273,7 +273,7 @@ static void bufferize_control(tw_rewriter *r, const tw_op *op) {
 static void bufferize(tw_rewriter *r, const tw_op *op) {
     const bufferizer *b = r->state;
     if (op->region_count > 0) {
-        bufferize_control(r, op);
+        (op->attrs[TW_ATTR_VECTORS] ? tw_clone_whole : bufferize_control)(r, op);
         return;
     }
     if (op->opcode == TW_OP_MMA) {

@@ -38,23 +38,40 @@ static void note_op(tw_op *op, void *state) {
     }
 }
 
+bool tw_can_run_apart(const tw_op *loop, bool *is_carried) {
+    survey s = {.loop = loop, .is_carried = is_carried};
+    for (int i = 0; i < loop->results.count; i++) {
+        is_carried[tw_carried(loop, i)->id] = true;
+    }
+    tw_walk(loop->regions[0], note_op, &s);
+    return !s.has_obstacle;
+}
+
+bool tw_find_slope(const tw_indices *indices, const tw_op *loop, const tw_value *scalar,
+                   int64_t *slope) {
+    const tw_value *index = tw_loop_index(loop);
+    *slope = 0;
+    if (tw_stays(tw_step_with(indices, scalar, index))) {
+        return true;
+    }
+    tw_linear_form sum = {0};
+    bool is_linear = tw_add_to_linear(indices, &sum, scalar, 1, true);
+    for (int i = 0; i < sum.count; i++) {
+        *slope = sum.terms[i].value == index ? sum.terms[i].factor : *slope;
+        is_linear &= sum.terms[i].value == index ||
+                     tw_stays(tw_step_with(indices, sum.terms[i].value, index));
+    }
+    return is_linear;
+}
+
 // Whether each iteration adds just so much to the scalar.
 static bool advances_by(const survey *s, const tw_value *origin, int64_t amount) {
-    const tw_value *index = tw_loop_index(s->loop);
-    tw_linear_form sum = {0};
     int64_t slope = 0;
     int64_t step = 0;
-    bool is_linear = tw_add_to_linear(s->indices, &sum, origin, 1, true);
-    for (int i = 0; i < sum.count; i++) {
-        slope = sum.terms[i].value == index ? sum.terms[i].factor : slope;
-        is_linear &= sum.terms[i].value == index ||
-                     tw_stays(tw_step_with(s->indices, sum.terms[i].value, index));
-    }
-    if (amount == 0) {
-        return tw_stays(tw_step_with(s->indices, origin, index));
-    }
-    return is_linear && tw_is_integer(tw_operand(s->loop, TW_FOR_STEP), &step) && step > 0 &&
-           amount % step == 0 && slope == amount / step;
+    return tw_find_slope(s->indices, s->loop, origin, &slope) &&
+           (amount == 0 ? slope == 0
+                        : tw_is_integer(tw_operand(s->loop, TW_FOR_STEP), &step) && step > 0 &&
+                              amount % step == 0 && slope == amount / step);
 }
 
 static tw_value *place_load(const survey *s, const tw_op *load, int side,
@@ -144,10 +161,7 @@ tw_contractions tw_find_contractions(tw_rewriter *r, const tw_indices *indices, 
     if (!has_product) {
         return found;
     }
-    for (int i = 0; i < loop->results.count; i++) {
-        is_carried[tw_carried(loop, i)->id] = true;
-    }
-    tw_walk(loop->regions[0], note_op, &s);
+    s.has_obstacle = !tw_can_run_apart(loop, is_carried);
     for (int i = 0; i < loop->results.count; i++) {
         if (!r->live.uses[loop->results.items[i]->id]) {
             continue;

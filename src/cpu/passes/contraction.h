@@ -24,6 +24,14 @@ typedef struct {
 tw_contractions tw_find_contractions(tw_rewriter *r, const tw_indices *indices, const tw_op *loop,
                                      bool *is_carried);
 
+// Whether parts of the loop's body may run without the rest: it has no effect, and no loop inside.
+// Sets the flag of each value that depends on what the loop carries.
+bool tw_can_run_apart(const tw_op *loop, bool *is_carried);
+
+// Whether the scalar is a multiple of the loop's index, plus what does not change in the loop.
+bool tw_find_slope(const tw_indices *indices, const tw_op *loop, const tw_value *scalar,
+                   int64_t *slope);
+
 // Of an operand's traced tile, or of its array.
 static inline int tw_depth_axis(const tw_gemm_operand *operand, int side) {
     return operand->form.axes[side ? TW_ROW_AXIS : TW_COLUMN_AXIS];

@@ -1,22 +1,22 @@
 // Makes a function count its arithmetic and its traffic to each parameter, for a profile. It needs
 // bufferized tiles. Tallies go only where a nest of loops ends anyway, so the rest of the code
-// stays as it would be without them.
+// stays as it would be without them. Micro-kernels have theirs already.
+#include "cpu/passes/count_work.h"
+
 #include "analysis/alias.h"
-#include "cpu/abi.h"
 #include "cpu/passes/passes.h"
 #include "passes/build.h"
 
-static void tally(tw_rewriter *r, int counter, tw_value *amount) {
+void tw_tally(tw_rewriter *r, int counter, tw_value *amount) {
     if (counter >= 0 && !tw_is_zero(amount)) {
         tw_emit(r, &(tw_op_spec){TW_OP_TALLY, TW_VALUES(amount),
                                  .attrs = {[TW_ATTR_NUMBER] = counter}});
     }
 }
 
-// -1 for scratch memory.
-static int counter_of(const tw_rewriter *r, const tw_value *old_array, bool writes) {
-    const tw_value *root = tw_root_array(old_array);
-    bool is_parameter = !root->op && root->block == r->from->body;
+int tw_traffic_counter(const tw_function *function, const tw_value *array, bool writes) {
+    const tw_value *root = tw_root_array(array);
+    bool is_parameter = !root->op && root->block == function->body;
     return is_parameter ? TW_TRAFFIC_TALLIES + 2 * root->index + writes : -1;
 }
 
@@ -41,7 +41,8 @@ static void tally_block(tw_rewriter *r, const tw_block *block, tw_value *runs) {
             continue;
         }
         amounts[TW_ARITHMETIC_TALLY] += arithmetic_of(op);
-        int counter = accesses ? counter_of(r, tw_operand(op, 0), op_class == TW_WRITES) : -1;
+        int counter =
+            accesses ? tw_traffic_counter(r->from, tw_operand(op, 0), op_class == TW_WRITES) : -1;
         if (counter >= 0) {
             const tw_type *type = &(op->results.count ? tw_result(op) : tw_last_operand(op))->type;
             amounts[counter] += tw_elements(type) * tw_bytes(type->dtype);
@@ -49,7 +50,7 @@ static void tally_block(tw_rewriter *r, const tw_block *block, tw_value *runs) {
     }
     for (int i = 0; i < TW_TALLY_COUNT(r->from->parameters.count); amounts[i++] = 0) {
         if (amounts[i]) {
-            tally(r, i, tw_binary_with(r, TW_OP_MUL, runs, amounts[i]));
+            tw_tally(r, i, tw_binary_with(r, TW_OP_MUL, runs, amounts[i]));
         }
     }
 }
@@ -63,8 +64,8 @@ static tw_value *clipped(tw_rewriter *r, tw_value *length, tw_value *array, int 
 
 static void tally_traffic(tw_rewriter *r, const tw_op *op, int operand, tw_value *elements) {
     const tw_value *array = tw_operand(op, operand);
-    tally(r, counter_of(r, array, operand == 0),
-          tw_binary_with(r, TW_OP_MUL, elements, tw_bytes(array->type.dtype)));
+    tw_tally(r, tw_traffic_counter(r->from, array, operand == 0),
+             tw_binary_with(r, TW_OP_MUL, elements, tw_bytes(array->type.dtype)));
 }
 
 static void tally_gemm(tw_rewriter *r, const tw_op *op) {
@@ -76,8 +77,8 @@ static void tally_gemm(tw_rewriter *r, const tw_op *op) {
     tally_traffic(r, op, TW_GEMM_A, left);
     tally_traffic(r, op, TW_GEMM_B, tw_binary(r, TW_OP_MUL, k, n));
     tally_traffic(r, op, TW_GEMM_C, tw_binary(r, TW_OP_MUL, m, n));
-    tally(r, TW_ARITHMETIC_TALLY,
-          tw_binary_with(r, TW_OP_MUL, tw_binary(r, TW_OP_MUL, left, n), 2));
+    tw_tally(r, TW_ARITHMETIC_TALLY,
+             tw_binary_with(r, TW_OP_MUL, tw_binary(r, TW_OP_MUL, left, n), 2));
 }
 
 static void tally_copy(tw_rewriter *r, const tw_op *op) {
@@ -110,7 +111,7 @@ static void count(tw_rewriter *r, const tw_op *op) {
 }
 
 static void begin_region(tw_rewriter *r, const tw_block *block) {
-    if (!block->owner || block->owner->opcode != TW_OP_PARALLEL) {
+    if (!r->has_vectors[r->depth] && (!block->owner || block->owner->opcode != TW_OP_PARALLEL)) {
         tally_block(r, block, tw_index(r, 1));
     }
 }

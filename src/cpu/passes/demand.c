@@ -11,6 +11,7 @@ typedef struct {
     tw_demands *all;
     int lanes;
     bool has_changed;
+    bool *has_separate_rows; // by the id of an alloc that a `dim [needed]` asks about
 } finder;
 
 static tw_demand *demands_of(tw_demands *all, const tw_value *value) {
@@ -216,7 +217,10 @@ static int result_axis(const tw_op *op, int axis) {
 static void follow_operand(finder *f, const tw_op *op, int operand) {
     const tw_value *x = tw_operand(op, operand);
     bool is_write = op->opcode == TW_OP_STORE || op->opcode == TW_OP_SCATTER;
-    if (op->opcode == TW_OP_VIEW || (op->opcode == TW_OP_STORE && operand == 0)) {
+    bool keeps_to_rows =
+        f->has_separate_rows[tw_root_array(x)->id] &&
+        (op->opcode == TW_OP_DIM || op->opcode == TW_OP_READ || op->opcode == TW_OP_WRITE);
+    if (op->opcode == TW_OP_VIEW || (op->opcode == TW_OP_STORE && operand == 0) || keeps_to_rows) {
         return;
     }
     for (int axis = 0; axis < x->type.rank; axis++) {
@@ -236,9 +240,15 @@ static void follow_operand(finder *f, const tw_op *op, int operand) {
 }
 
 tw_demands *tw_find_demands(const tw_function *function, const tw_liveness *live, int lanes) {
-    finder f = {TW_NEW(function->context, tw_demands, 1), lanes, true};
+    finder f = {TW_NEW(function->context, tw_demands, 1), lanes, true,
+                TW_NEW(function->context, bool, function->value_count)};
     f.all->context = function->context;
     tw_op_list ops = tw_new_timeline(function, live).ops;
+    for (int i = 0; i < ops.count; i++) {
+        if (ops.items[i]->attrs[TW_ATTR_NEEDED]) {
+            f.has_separate_rows[tw_operand(ops.items[i], 0)->id] = true;
+        }
+    }
     while (f.has_changed) {
         f.has_changed = false;
         for (int i = ops.count - 1; i >= 0; i--) {

@@ -96,11 +96,7 @@ static void produce(const summation *s, const panels *all, tw_value *first, tw_v
     tw_rewriter *r = s->r;
     const tw_op *loop = s->loop;
     tw_loop place = tw_begin_range(r, tw_index(r, 0), count, 1, TW_NO_VALUES);
-    tw_value *iteration =
-        tw_cast(r, tw_binary(r, TW_OP_ADD, first, place.index), tw_loop_index(loop)->type.dtype);
-    tw_value *index =
-        tw_binary(r, TW_OP_ADD, tw_mapped_operand(r, loop, TW_FOR_START),
-                  tw_binary(r, TW_OP_MUL, iteration, tw_mapped_operand(r, loop, TW_FOR_STEP)));
+    tw_value *index = tw_index_in_iteration(r, loop, tw_binary(r, TW_OP_ADD, first, place.index));
     tw_map_iteration(r, loop, index, tw_initial_values(r, loop));
     tw_rewrite_iteration(r, loop);
     for (const panel *p = all->items; p < all->items + all->count; p++) {

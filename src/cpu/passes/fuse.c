@@ -265,6 +265,8 @@ static void fuse(tw_rewriter *r, const tw_op *op) {
     }
     if (is_write) {
         f->group.writes[f->group.count++] = op;
+    } else if (op->attrs[TW_ATTR_VECTORS]) {
+        tw_clone_whole(r, op);
     } else if (takes_scalar_from_tile(op)) {
         tw_start_nest(&f->nest, 0, -1);
         tw_map(r, tw_result(op), tw_compute_element(&f->nest, op, 0));

@@ -89,6 +89,13 @@ static tw_value *trimmed(tw_rewriter *r, tw_value *array, const tw_demand *deman
 
 static void trim(tw_rewriter *r, const tw_op *op) {
     const trimmer *t = r->state;
+    if (op->attrs[TW_ATTR_NEEDED]) {
+        int axis = (int)op->attrs[TW_ATTR_AXIS];
+        tw_value *whole = tw_dim(r, tw_mapped_operand(r, op, 0), axis);
+        tw_value *end = needed_extent(r, tw_demand_on(t->demands, tw_operand(op, 0), axis, NULL));
+        tw_map(r, tw_result(op), end ? tw_binary(r, TW_OP_MIN, end, whole) : whole);
+        return;
+    }
     if (op->opcode != TW_OP_STORE && op->opcode != TW_OP_GEMM) {
         tw_clone(r, op);
         return;

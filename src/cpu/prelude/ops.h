@@ -7,17 +7,21 @@
 // of 16 bits.
 #if defined(__x86_64__) && TW_LANES > 4 && !defined(__clang__)
 // It would also extend each half of the vector by itself.
-#define TW_EXTEND(instruction, x)                                  \
+#define TW_EXTEND(type, instruction, x)                            \
     __extension__({                                                \
-        vi32 extended;                                             \
+        type extended;                                             \
         __asm__(instruction " %1, %0" : "=v"(extended) : "vm"(x)); \
         extended;                                                  \
     })
-#define tw_extend_vi8(x) TW_EXTEND("vpmovsxbd", x)
-#define tw_extend_vu8(x) TW_EXTEND("vpmovzxbd", x)
-#define tw_extend_vi16(x) TW_EXTEND("vpmovsxwd", x)
-#define tw_extend_vu16(x) TW_EXTEND("vpmovzxwd", x)
+#define tw_lengthen_vi8(x) TW_EXTEND(vi16, "vpmovsxbw", x)
+#define tw_lengthen_vu8(x) TW_EXTEND(vi16, "vpmovzxbw", x)
+#define tw_extend_vi8(x) TW_EXTEND(vi32, "vpmovsxbd", x)
+#define tw_extend_vu8(x) TW_EXTEND(vi32, "vpmovzxbd", x)
+#define tw_extend_vi16(x) TW_EXTEND(vi32, "vpmovsxwd", x)
+#define tw_extend_vu16(x) TW_EXTEND(vi32, "vpmovzxwd", x)
 #else
+#define tw_lengthen_vi8(x) TW_CONVERT(x, vi16)
+#define tw_lengthen_vu8(x) TW_CONVERT(x, vi16)
 #define tw_extend_vi8(x) TW_CONVERT(TW_CONVERT(x, vi16), vi32)
 #define tw_extend_vu8(x) TW_CONVERT(TW_CONVERT(x, vu16), vi32)
 #define tw_extend_vi16(x) TW_CONVERT(x, vi32)

@@ -1,7 +1,8 @@
 // Scalar and vector types of generated code. An instruction set's header defines TW_LANES, includes
 // this file, and defines the primitives it has instructions for; ops.h supplies the rest.
 //
-// Every vector has TW_LANES lanes, whatever its element: a 32-bit one fills a register.
+// A vector such as vi8 has TW_LANES lanes, whatever its element: a 32-bit one fills a register.
+// Generated code names the number, as in i8x32.
 #ifndef TW_PRELUDE_VECTOR_H
 #define TW_PRELUDE_VECTOR_H
 
@@ -13,9 +14,17 @@
 #define TW_EACH_LANE(lane) for (int(lane) = 0; (lane) < TW_LANES; (lane)++)
 #define TW_CONVERT __builtin_convertvector
 
-#define TW_ELEMENT_TYPE(name, type) \
-    typedef type name;              \
-    typedef type v##name __attribute__((vector_size(TW_LANES * sizeof(type))))
+#define TW_VECTOR_TYPE(name, type, lanes) \
+    typedef type name __attribute__((vector_size((lanes) * sizeof(type))))
+#define TW_ELEMENT_TYPE(name, type)      \
+    typedef type name;                   \
+    TW_VECTOR_TYPE(name##x2, type, 2);   \
+    TW_VECTOR_TYPE(name##x4, type, 4);   \
+    TW_VECTOR_TYPE(name##x8, type, 8);   \
+    TW_VECTOR_TYPE(name##x16, type, 16); \
+    TW_VECTOR_TYPE(name##x32, type, 32); \
+    TW_VECTOR_TYPE(name##x64, type, 64); \
+    TW_VECTOR_TYPE(v##name, type, TW_LANES)
 
 TW_ELEMENT_TYPE(i8, int8_t);
 TW_ELEMENT_TYPE(i16, int16_t);

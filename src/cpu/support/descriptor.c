@@ -1,5 +1,11 @@
 #include "cpu/isa.h"
 #include "cpu/support/support.h"
+// After the target.
+#include "cpu/prelude/dots.h"
+
+#ifndef TW_HAS_BYTE_DOT
+#define TW_HAS_BYTE_DOT 0
+#endif
 
 static const char prelude[] = {
 #include "prelude.inc"
@@ -9,9 +15,16 @@ TW_FOR_ANY_PROCESSOR static bool is_supported(void) {
     return TW_IS_SUPPORTED;
 }
 
+TW_FOR_ANY_PROCESSOR static tw_machine_model model(bool for_this_processor) {
+    bool has_dot = for_this_processor && is_supported() && TW_HAS_BYTE_DOT;
+    return (tw_machine_model){TW_LANES, .registers = TW_REGISTERS,
+                              .byte_dot = has_dot ? TW_OPTIONAL_BYTE_DOT : TW_SURE_BYTE_DOT};
+}
+
 const tw_isa TW_SUFFIXED(tw_isa, TW_ISA) = {
     TW_ISA_NAME,
     is_supported,
+    model,
     TW_LANES,
     TW_ISA_FLAGS,
     prelude,

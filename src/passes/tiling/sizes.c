@@ -59,6 +59,24 @@ bool tw_is_plain(tw_tiler *t, const tw_value *old) {
     return true;
 }
 
+static bool reaches_quantised(tw_tiler *t, const tw_value *old, int *visits) {
+    const tw_op *op =
+        old->type.is_tensor && !is_kept(t, old) && ++*visits < MAX_SEARCH ? old->op : NULL;
+    bool passes = op && (tw_is_elementwise(op->opcode) || op->opcode == TW_OP_EXPAND ||
+                         op->opcode == TW_OP_SLICE || op->opcode == TW_OP_RESHAPE ||
+                         op->opcode == TW_OP_FLATTEN);
+    bool found = op && op->opcode == TW_OP_FETCH &&
+                 tw_dtype_in(old->type.dtype, TW_INTEGERS | TW_TINY_FLOATS);
+    for (int i = 0; passes && !found && i < op->operands.count; i++) {
+        found = reaches_quantised(t, tw_operand(op, i), visits);
+    }
+    return found;
+}
+
+bool tw_is_unpacked(tw_tiler *t, const tw_value *old) {
+    return reaches_quantised(t, old, &(int){0}) && !tw_fuses_product(t, old);
+}
+
 // The author's sizes count from the last axis. Axes before them get 1.
 static int32_t authors_size(const tw_sizes *tiling, int rank, int axis) {
     int place = tiling->count - (rank - axis);
@@ -214,6 +232,8 @@ static wishes find_wishes(tw_tiler *t, const tw_op *op, int depth) {
         return product_wishes(t, op);
     case TW_OP_REDUCE:
         return reduction_wishes(t, op, depth);
+    case TW_OP_FLATTEN:
+        return w;
     case TW_OP_EXPAND:
         return expansion_wishes(t, op, depth);
     case TW_OP_PERMUTE:

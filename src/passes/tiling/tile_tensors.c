@@ -86,12 +86,30 @@ static tw_value *find_extent(tw_tiler *t, const tw_op *op, int axis) {
         return tw_binary_with(t->r, TW_OP_MIN, tw_facts(t, tw_operand(op, 0))->extents[axis],
                               bound);
     }
+    if (op->opcode == TW_OP_FLATTEN && axis == op->attrs[TW_ATTR_AXIS]) {
+        const tw_value *x = tw_operand(op, 0);
+        return tw_binary_with(t->r, TW_OP_MUL, tw_facts(t, x)->extents[axis],
+                              x->type.shape[axis + 1]);
+    }
     if (tw_has_trait(op->opcode, TW_REARRANGES)) {
         axis = tw_source_axis(op, axis);
-    } else if (op->opcode == TW_OP_REDUCE) {
+    } else if (op->opcode == TW_OP_REDUCE || op->opcode == TW_OP_FLATTEN) {
         axis += axis >= op->attrs[TW_ATTR_AXIS];
     }
     return axis < 0 ? tw_index(t->r, 1) : tw_facts(t, tw_last_operand(op))->extents[axis];
+}
+
+// A flattened tensor is a view of its operand's memory.
+static tw_value *flatten_in_memory(tw_tiler *t, const tw_op *op) {
+    const tw_value *x = tw_operand(op, 0);
+    bool has_own_home = t->lessons->is_kept[x->id];
+    tw_value *array = has_own_home ? tw_facts(t, x)->home : write_out(t, op, x, NULL);
+    tw_value *strides[TW_MAX_RANK];
+    for (int axis = 0; axis < x->type.rank - 1; axis++) {
+        strides[axis] = tw_stride(t->r, array, axis + (axis >= op->attrs[TW_ATTR_AXIS]));
+    }
+    return tw_view_of(t->r, array, tw_index(t->r, 0), x->type.rank - 1,
+                      tw_facts(t, tw_result(op))->extents, strides);
 }
 
 static void define_tensor(tw_tiler *t, const tw_op *op) {
@@ -99,6 +117,11 @@ static void define_tensor(tw_tiler *t, const tw_op *op) {
     tw_tensor_facts *facts = tw_facts(t, old);
     for (int axis = 0; axis < old->type.rank; axis++) {
         facts->extents[axis] = find_extent(t, op, axis);
+    }
+    if (op->opcode == TW_OP_FLATTEN) {
+        t->lessons->is_kept[old->id] |= !tw_is_unpacked(t, tw_operand(op, 0));
+        facts->home = t->lessons->is_kept[old->id] ? flatten_in_memory(t, op) : NULL;
+        return;
     }
     bool splits = op->opcode == TW_OP_MMA && old->type.rank < TW_MAX_RANK && tw_splits_depth(op);
     bool needs_lines = tw_needs_lines(op) && !facts->is_only_assigned;

@@ -216,6 +216,25 @@ static tw_value *sliced_tile(tw_tiler *t, const tw_op *op, const tw_region *regi
     return tw_tile(t, tw_operand(op, 0), &source);
 }
 
+// Only a tile that has whole rows of the inner axis can be computed where it is wanted.
+static tw_value *flattened_tile(tw_tiler *t, const tw_op *op, const tw_region *region) {
+    const tw_value *x = tw_operand(op, 0);
+    int outer = (int)op->attrs[TW_ATTR_AXIS];
+    int32_t inner = x->type.shape[outer + 1];
+    if (region->axes[outer].is_shifted || region->axes[outer].size % inner) {
+        return keep(t, tw_result(op), region);
+    }
+    tw_region source;
+    for (int axis = 0; axis < x->type.rank; axis++) {
+        source.axes[axis] = region->axes[axis - (axis > outer)];
+    }
+    source.axes[outer].origin =
+        tw_binary_with(t->r, TW_OP_FLOORDIV, source.axes[outer].origin, inner);
+    source.axes[outer].size /= inner;
+    source.axes[outer + 1] = (tw_span){tw_index(t->r, 0), inner};
+    return tw_reshape(t->r, tw_tile(t, x, &source), tw_tile_type(&tw_result(op)->type, region));
+}
+
 // Elementwise ops and gathers.
 static tw_value *mapped_tile(tw_tiler *t, const tw_op *op, const tw_region *region) {
     tw_op_spec spec = tw_spec_like(op);
@@ -243,6 +262,8 @@ tw_value *tw_compute_tile(tw_tiler *t, const tw_op *op, const tw_region *region)
     case TW_OP_COUNT_UP:
         return tw_binary(r, TW_OP_ADD, tw_positions(r, type.dtype, type, 0),
                          tw_broadcast(r, tw_cast(r, region->axes[0].origin, type.dtype), type));
+    case TW_OP_FLATTEN:
+        return flattened_tile(t, op, region);
     case TW_OP_SLICE:
         return sliced_tile(t, op, region);
     case TW_OP_EXPAND:

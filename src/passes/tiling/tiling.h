@@ -103,6 +103,8 @@ bool tw_splits_depth(const tw_op *mma);
 bool tw_fuses_product(tw_tiler *t, const tw_value *old);
 // Whether the tensor is memory, seen through ops that a gemm can look through.
 bool tw_is_plain(tw_tiler *t, const tw_value *old);
+// Whether it is computed element by element from quantised memory, which is much smaller.
+bool tw_is_unpacked(tw_tiler *t, const tw_value *old);
 // The operand's axis that an axis of a reshape or permute comes from, or -1.
 int tw_source_axis(const tw_op *op, int axis);
 
