@@ -6,6 +6,7 @@ A matrix of weights has a row for each output. It is a tuple of arrays:
     Q8_0     (values, scales)             values is int8 (N, K / 32, 32), scales (N, K / 32)
     Q4_0     (values, scales)             values is uint8 (N, K / 32, 16), with two in a byte
     Q4_1     (values, scales, minimums)
+    Q6_K     (low bits, high bits, small scales, scales), for each 256: see load_six_bits
 
 Activations have a row for each token. They are a tuple too, of what the model's matrices take:
 `(floats,)`, `(int8 values, scales)`, or all three.
@@ -15,13 +16,18 @@ import cuda.tile as ct
 
 ZERO = ct.PaddingMode.ZERO
 GROUP = 32  # how many neighbours in a row share a scale
+SUPER_GROUP = 256  # of Q6_K
 TK = 64  # the depth of a tile of float weights
 
 
 def product(x, weight, row, column, TM, TN):
     """One tile of x @ weight.T, in float32."""
     total = ct.zeros((TM, TN), ct.float32)
-    if len(weight) == 1:
+    if len(weight) == 4:
+        for k in range(weight[0].shape[1]):
+            x_tile = ct.load(x[0], (row, k), (TM, SUPER_GROUP), padding_mode=ZERO)
+            total = ct.mma(x_tile, load_six_bits(weight, column, k, TN).transpose(), total)
+    elif len(weight) == 1:
         for k in range(ct.cdiv(weight[0].shape[1], TK)):
             x_tile = ct.load(x[0], (row, k), (TM, TK), padding_mode=ZERO)
             w_tile = ct.load(weight[0], (column, k), (TN, TK), padding_mode=ZERO)
@@ -51,6 +57,24 @@ def load_group(weight, tile, k, ROWS):
     return values - 8 if len(weight) == 2 else values
 
 
+def load_six_bits(weight, tile, k, ROWS):
+    """The k-th 256 weights in a tile of rows, in float32.
+
+    Each half has 64 bytes of nibbles and 32 of pairs of bits, and each 16 weights a small scale.
+    """
+
+    def fields(array, count, bits):
+        packed = ct.load(array, (tile, k, 0), (ROWS, 1, 2 * count), padding_mode=ZERO)
+        shifts = bits * ct.arange(8 // bits, dtype=ct.uint8)[:, None]
+        unpacked = packed.reshape((ROWS, 2, 1, count)) >> shifts & (1 << bits) - 1
+        return unpacked.reshape((ROWS, 16, 16))
+
+    values = (fields(weight[0], 64, 4) | fields(weight[1], 32, 2) << 4).astype(ct.float32) - 32
+    small = ct.load(weight[2], (tile, k, 0), (ROWS, 1, 16), padding_mode=ZERO).reshape((ROWS, 16))
+    scales = small * load_scales(weight[3], tile, k, ROWS)
+    return (values * scales[:, :, None]).reshape((ROWS, SUPER_GROUP))
+
+
 def load_scales(scales, tile, k, ROWS):
     return ct.load(scales, (tile, k), (ROWS, 1), padding_mode=ZERO).astype(ct.float32)
 
@@ -59,6 +83,9 @@ def load_floats(weight, row, k):
     """The k-th group of one row, in float32."""
     if len(weight) == 1:
         return ct.load(weight[0], (row, k), (1, GROUP)).astype(ct.float32)
+    if len(weight) == 4:
+        groups = SUPER_GROUP // GROUP
+        return ct.extract(load_six_bits(weight, row, k // groups, 1), (0, k % groups), (1, GROUP))
     values = load_group(weight, row, k, 1) * load_scales(weight[1], row, k, 1)
     return values + load_scales(weight[2], row, k, 1) if len(weight) == 3 else values
 

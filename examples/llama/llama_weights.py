@@ -8,12 +8,13 @@ import ml_dtypes
 import numpy as np
 from gguf import GGMLQuantizationType as Type
 from llama_errors import Refusal, refusing
-from llama_products import GROUP
+from llama_products import GROUP, SUPER_GROUP
 
 FORMS = {"float32": Type.F32, "float16": Type.F16, "Q8_0": Type.Q8_0, "Q4_0": Type.Q4_0}
 FLOATS = {Type.F32: np.float32, Type.F16: np.float16, Type.BF16: ml_dtypes.bfloat16}
 # A group's bytes are so many float16 numbers (its scale, and perhaps a minimum), then its values.
 GROUPS = {Type.Q8_0: (1, np.int8), Type.Q4_0: (1, np.uint8), Type.Q4_1: (2, np.uint8)}
+SUPPORTED = [*FLOATS, *GROUPS, Type.Q6_K]
 
 
 class Tensor(NamedTuple):
@@ -39,6 +40,10 @@ class Tensor(NamedTuple):
         """The tuple that llama_products.py describes. Nothing is copied."""
         if self.type in FLOATS:
             return (self.data.view(FLOATS[self.type]),)
+        if self.type == Type.Q6_K:
+            groups = self.data.reshape(len(self.data), self.shape[1] // SUPER_GROUP, -1)
+            low, high, small, scales = np.split(groups, [128, 192, 208], 2)
+            return low, high, small.view(np.int8), scales.view(np.float16)[:, :, 0]
         count, dtype = GROUPS[self.type]
         groups = self.data.reshape(len(self.data), self.shape[1] // GROUP, -1)
         numbers = groups[:, :, : 2 * count].view(np.float16)
@@ -98,8 +103,8 @@ class Weights:
                 return tensor.floats()
             if target not in (None, tensor.type):
                 tensor = tensor.converted(target)
-        if tensor.type not in FLOATS | GROUPS:
-            supported = ", ".join(known.name for known in FLOATS | GROUPS)
+        if tensor.type not in SUPPORTED:
+            supported = ", ".join(known.name for known in SUPPORTED)
             raise Refusal(
                 f"{name} has the type {tensor.type.name}, which is not supported "
                 f"(only {supported}); --weights converts a model as it is loaded"

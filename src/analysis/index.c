@@ -135,6 +135,16 @@ static tw_step scaled(const analysis *a, tw_step x, const tw_value *factor, bool
     return x;
 }
 
+// A division by a power of two that leaves no remainder divides the step too.
+static tw_step exact_quotient(tw_step x, const tw_index_facts *dividend, const tw_index_facts *divisor) {
+    int64_t power = divisor->low;
+    if (power != divisor->high || power <= 0 || power & (power - 1) || x.kind != TW_STEP_KNOWN ||
+        x.amount % power || dividend->zeros < tw_trailing_zeros((uint64_t)power)) {
+        return irregular;
+    }
+    return (tw_step){x.amount / power, .is_conditional = x.is_conditional || x.may_overflow};
+}
+
 // The step of integer arithmetic, from those of its operands, of which some move.
 static tw_step arithmetic_step(const analysis *a, const tw_op *op, const tw_step *x) {
     const tw_index_facts *first = tw_facts_of(&a->indices, tw_operand(op, 0));
@@ -157,6 +167,8 @@ static tw_step arithmetic_step(const analysis *a, const tw_op *op, const tw_step
         }
         return op->opcode == TW_OP_MUL && tw_stays(x[0]) ? scaled(a, x[1], tw_operand(op, 0), false)
                                                          : irregular;
+    case TW_OP_FLOORDIV:
+        return exact_quotient(x[0], first, last);
     case TW_OP_MOD:
         // `index % size` keeps a tile inside its array, and leaves all but the last as they are.
         return tw_stays(x[1]) && x[0].kind != TW_STEP_IRREGULAR && last->high >= LEAST_WRAPPED_SIZE

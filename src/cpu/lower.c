@@ -6,6 +6,7 @@
 
 static const tw_named_pass steps[] = {
     {"fuse_reductions", tw_fuse_reductions},
+    {"thin_gathers", tw_thin_gathers},
     // Looks through concatenations.
     {"form_microkernels", tw_form_microkernels},
     {"expand", tw_expand},

@@ -49,17 +49,19 @@ static void note_op(tw_op *op, void *state) {
     found->has_while |= op->opcode == TW_OP_WHILE;
 }
 
-static void refuse_lowered(tw_op *op, void *context) {
+// On a CPU, an access to a whole vector is such a form too.
+static void refuse_lowered(tw_op *op, void *state) {
+    const lowering *l = state;
     bool is_access = op->opcode == TW_OP_READ || op->opcode == TW_OP_WRITE;
     const tw_value *moved = op->opcode == TW_OP_READ ? tw_result(op)
                             : is_access              ? tw_last_operand(op)
                                                      : NULL;
     bool is_adjacent = op->opcode == TW_OP_ATOMIC &&
                        tw_operand(op, TW_ATOMIC_OFFSET)->type.rank < tw_result(op)->type.rank;
-    if (tw_has_trait(op->opcode, TW_LOWERED) || op->attrs[TW_ATTR_NEST] ||
-        op->attrs[TW_ATTR_VECTORS] || op->attrs[TW_ATTR_NEEDED] || is_adjacent ||
-        (moved && tw_is_tile(&moved->type))) {
-        tw_fail(context, TW_ERROR_PROGRAM, op->location,
+    bool is_for_vectors = op->attrs[TW_ATTR_NEST] || is_adjacent || (moved && tw_is_tile(&moved->type));
+    if (tw_has_trait(op->opcode, TW_LOWERED) || op->attrs[TW_ATTR_VECTORS] || op->attrs[TW_ATTR_NEEDED] ||
+        (is_for_vectors && !l->model->gpu_capability)) {
+        tw_fail(l->function->context, TW_ERROR_PROGRAM, op->location,
                 "this %s is in a form that lowering makes, and can only be interpreted",
                 tw_ops[op->opcode].name);
     }
@@ -80,7 +82,7 @@ static bool carries_values(const tw_block *block) {
 const tw_function *tw_lower_to_tiles(const tw_function *function, const tw_machine_model *model,
                                      const tw_observer *observer) {
     lowering l = {.function = function, .model = model, .observer = observer};
-    tw_walk(function->body, refuse_lowered, function->context);
+    tw_walk(function->body, refuse_lowered, &l);
     run(&l, "simplify", tw_simplify);
     contents found = {0};
     tw_walk(l.function->body, note_op, &found);

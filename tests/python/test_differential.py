@@ -167,6 +167,8 @@ def optimisations_in(program):
         "interleaved columns": grows("expand", " select "),
         "turned product": grows("orient", " permute "),
         "fused reduction": grows("fuse_reductions", " const "),
+        "thinned gather": grows("thin_gathers", " reshape "),
+        "micro-kernel": " dot " in stages["form_microkernels"],
         "gemm": " gemm " in gemms,
         "several gemms": gemms.count(" gemm ") > 1,
         "panel": grows("form_gemm", " store "),
@@ -192,6 +194,7 @@ def optimisations_in(program):
 def test_random_kernels_reach_the_optimisations():
     """Agreement would say little if the generator stopped making what the passes look for."""
     programs = [random_spelling(seed).program() for seed in range(120)]
+    programs += [random_quantised_product(seed).program() for seed in range(20)]
     large = [random_large_product(seed).program() for seed in range(20)]
     counts = Counter()
     for program in programs + large:

@@ -148,23 +148,12 @@ static bool is_plain_product(const tw_microkernel *m) {
     return is_plain;
 }
 
-static bool may_contract(const tw_op *loop) {
-    bool reduces = false;
-    TW_FOR_EACH_OP (op, loop->regions[0]) {
-        if (tw_is_loop(op)) {
-            return false;
-        }
-        reduces |= tw_has_trait(op->opcode, TW_REDUCES);
-    }
-    return reduces;
-}
-
 static bool try_microkernels(tw_rewriter *r, const tw_op *root) {
     former *f = r->state;
     const tw_op *loop = root->opcode == TW_OP_FOR ? root : NULL;
     tw_microkernel start = {r, f->model, &f->indices, f->is_carried, &f->nodes, root, loop};
     if (!find_results(&start) ||
-        (loop && !(may_contract(loop) && tw_can_run_apart(loop, f->is_carried)))) {
+        (loop && !(tw_may_contract(loop) && tw_can_run_apart(loop, f->is_carried)))) {
         return false;
     }
     for (int axis = start.tile.rank - 1; axis >= 0; axis--) {
@@ -186,12 +175,6 @@ static bool try_microkernels(tw_rewriter *r, const tw_op *root) {
     return false;
 }
 
-static void note_quantised(tw_op *op, void *found) {
-    *(bool *)found |= (op->opcode == TW_OP_LOAD || op->opcode == TW_OP_GATHER) &&
-                      tw_inner_axis(&tw_result(op)->type) >= 0 &&
-                      tw_dtype_in(tw_result(op)->type.dtype, TW_INTEGERS | TW_TINY_FLOATS);
-}
-
 static void form_microkernels(tw_rewriter *r, const tw_op *op) {
     bool is_root =
         op->opcode == TW_OP_FOR ? tw_loop_index(op)->type.dtype != TW_U64 : op->opcode == TW_OP_MMA;
@@ -205,8 +188,7 @@ static void form_microkernels(tw_rewriter *r, const tw_op *op) {
 }
 
 tw_function *tw_form_microkernels(const tw_function *function, const tw_machine_model *model) {
-    bool has_quantised = false;
-    tw_walk(function->body, note_quantised, &has_quantised);
+    bool has_quantised = tw_reads_quantised(function->body);
     former f = {model};
     if (has_quantised) {
         f = (former){model, tw_analyze_indices(function),

@@ -91,14 +91,17 @@ void tw_locate_source(tw_microkernel *m, tw_source *s) {
         s->array = NULL;
         return;
     }
+    bool knows_unit = false;
     for (int axis = tile->rank - 1; axis >= 0; axis--) {
-        if (tw_stride(r, s->array, axis) == tw_index(r, tw_bytes(tile->dtype))) {
-            s->unit_axis = tile->shape[axis] > 1 ? axis : -1;
+        bool is_unit = tw_stride(r, s->array, axis) == tw_index(r, tw_bytes(tile->dtype));
+        if (is_unit && tile->shape[axis] > 1) {
+            s->unit_axis = axis;
             return;
         }
+        knows_unit |= is_unit;
     }
     // Where only the run knows the strides, the last is likely to be the unit one.
-    s->unit_axis = s->unit_axis == tile->rank - 1 ? s->unit_axis : -1;
+    s->unit_axis = !knows_unit && s->unit_axis == tile->rank - 1 ? s->unit_axis : -1;
     if (s->unit_axis >= 0) {
         tw_value *stride = tw_stride(r, s->array, s->unit_axis);
         s->holds = tw_binary(r, TW_OP_AND, s->holds,

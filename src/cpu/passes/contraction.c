@@ -38,6 +38,17 @@ static void note_op(tw_op *op, void *state) {
     }
 }
 
+bool tw_may_contract(const tw_op *loop) {
+    bool reduces = false;
+    TW_FOR_EACH_OP (op, loop->regions[0]) {
+        if (tw_is_loop(op)) {
+            return false;
+        }
+        reduces |= tw_has_trait(op->opcode, TW_REDUCES);
+    }
+    return reduces;
+}
+
 bool tw_can_run_apart(const tw_op *loop, bool *is_carried) {
     survey s = {.loop = loop, .is_carried = is_carried};
     for (int i = 0; i < loop->results.count; i++) {
@@ -50,10 +61,12 @@ bool tw_can_run_apart(const tw_op *loop, bool *is_carried) {
 bool tw_find_slope(const tw_indices *indices, const tw_op *loop, const tw_value *scalar,
                    int64_t *slope) {
     const tw_value *index = tw_loop_index(loop);
-    *slope = 0;
-    if (tw_stays(tw_step_with(indices, scalar, index))) {
+    tw_step step = tw_step_with(indices, scalar, index);
+    if (step.kind == TW_STEP_KNOWN) {
+        *slope = step.amount;
         return true;
     }
+    *slope = 0;
     tw_linear_form sum = {0};
     bool is_linear = tw_add_to_linear(indices, &sum, scalar, 1, true);
     for (int i = 0; i < sum.count; i++) {

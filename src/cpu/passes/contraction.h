@@ -24,6 +24,8 @@ typedef struct {
 tw_contractions tw_find_contractions(tw_rewriter *r, const tw_indices *indices, const tw_op *loop,
                                      bool *is_carried);
 
+// Whether the loop is an innermost one with a product or a reduction.
+bool tw_may_contract(const tw_op *loop);
 // Whether parts of the loop's body may run without the rest: it has no effect, and no loop inside.
 // Sets the flag of each value that depends on what the loop carries.
 bool tw_can_run_apart(const tw_op *loop, bool *is_carried);

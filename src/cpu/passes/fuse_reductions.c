@@ -4,8 +4,8 @@
 #include "cpu/passes/passes.h"
 #include "passes/build.h"
 
-// Enough to pay for a reduction across lanes in every iteration.
-enum { LEAST_VECTORS = 16 };
+// Enough to pay for a reduction across lanes in every iteration. A micro-kernel's costs less.
+enum { LEAST_VECTORS = 16, LEAST_QUANTISED_VECTORS = 4 };
 
 typedef struct {
     const tw_liveness *live;
@@ -41,13 +41,16 @@ static void note_reduction(tw_op *op, void *state) {
     const int *uses = f->live->uses;
     if (op->opcode != TW_OP_REDUCE || !f->live->ops[op->id] || op->attrs[TW_ATTR_FLUSH] ||
         op->attrs[TW_ATTR_ROUNDING] || op->attrs[TW_ATTR_PROPAGATE_NAN] ||
-        tw_dtype_in(tw_result(op)->type.dtype, TW_NARROW_FLOATS) ||
-        tw_operand(op, 0)->type.shape[op->attrs[TW_ATTR_AXIS]] < LEAST_VECTORS * f->lanes) {
+        tw_dtype_in(tw_result(op)->type.dtype, TW_NARROW_FLOATS)) {
         return;
     }
     const tw_value *result = tw_without_reshape(tw_operand(op, 0));
     const tw_op *loop = tw_defined_by(result, TW_OP_FOR);
     if (!loop || uses[tw_operand(op, 0)->id] > 1) {
+        return;
+    }
+    int vectors = tw_operand(op, 0)->type.shape[op->attrs[TW_ATTR_AXIS]] / f->lanes;
+    if (vectors < (tw_reads_quantised(loop->regions[0]) ? LEAST_QUANTISED_VECTORS : LEAST_VECTORS)) {
         return;
     }
     tw_opcode combiner = (tw_opcode)op->attrs[TW_ATTR_COMBINER];

@@ -20,6 +20,9 @@ const tw_op *tw_readable_load(const tw_value *tile);
 // Sees through a reshape that only adds or drops axes of extent 1.
 const tw_value *tw_without_reshape(const tw_value *value);
 
+// Whether anything in the block reads a matrix of integers or of tiny floats.
+bool tw_reads_quantised(const tw_block *block);
+
 // Where a gemm finds an operand. These are new values, and the axes are the array's.
 typedef struct {
     tw_traced_operand form;

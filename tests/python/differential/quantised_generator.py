@@ -47,6 +47,10 @@ class Quantised(Spellings):
         self.lines.append(f"t{len(self.lines)} = {expression}")
         return f"t{len(self.lines) - 1}"
 
+    def wild(self, dtype, size):
+        kind = memory.numpy_dtype(dtype)
+        return np.frombuffer(self.rng.randbytes(kind.itemsize * size[0] * size[1]), kind).reshape(size)
+
     def tile(self, dtype, shape, is_by_block=False, is_wild=False):
         """Its tiles advance along the second axis, whichever way the array lies."""
         size = [shape[0] * (GRID if is_by_block else 1), shape[1] * self.count]
@@ -54,12 +58,7 @@ class Quantised(Spellings):
         index = ["ct.bid(0)" if is_by_block else "0", self.pick(*["k"] * 9, "k // 2", "1 - k")]
         order = self.pick(1, 1, -1)
         size, index, shape = size[::order], index[::order], shape[::order]
-        values = None
-        if is_wild:
-            kind = memory.numpy_dtype(dtype)
-            values = np.frombuffer(self.rng.randbytes(kind.itemsize * size[0] * size[1]), kind)
-            values = values.reshape(size)
-        array = self.array(dtype, size, values)
+        array = self.array(dtype, size, self.wild(dtype, size) if is_wild else None)
         if self.rng.random() < 0.8 or dtype.startswith("float8"):
             padding = "padding_mode=ct.PaddingMode.ZERO"
             read = f"ct.load({array}, ({index[0]}, {index[1]}), {shape}, {padding})"
@@ -92,9 +91,24 @@ class Quantised(Spellings):
             [levels] = parts
         return self.named(f"{levels}.reshape({shape})")
 
+    def repeats(self, dtype, run):
+        """As Triton's users write it: an index for each weight, of which `run` share an element."""
+        size = [self.pick(n, n, self.ragged(n)) for n in (self.n, -(-self.k * self.count // run))]
+        order = self.pick(1, -1)
+        array = self.array(dtype, size[::order], self.wild(dtype, size[::order]) if "int" in dtype else None)
+        depth = self.named(self.ramp(self.k, 1, f"k * {self.k} + {self.pick(0, 0, 0, 0, 3, self.k)}"))
+        word = self.pick(f"{depth} // {run}", f"{depth} >> {run.bit_length() - 1}")
+        index = ", ".join([self.ramp(self.n, 0), word][::order])
+        mask = self.pick("", f", mask={depth} < {self.number(self.ragged(self.k * self.count))}")
+        place = self.pick(f"({depth} % {run})", f"({depth} & {run - 1})")
+        return self.named(f"ct.gather({array}, ({index}){mask}, padding_value={self.pick(0, 1)})"), place
+
     def levels(self):
         """Integers, with a row for each column of the product."""
         shape = self.n, self.k
+        if self.rng.random() < 0.15:
+            words, place = self.repeats(*self.pick(("uint8", 2), ("int32", 8)))
+            return self.named(f"(({words} >> ({place} * 4).astype({words}.dtype)) & 15).astype(ct.int8)")
         if self.rng.random() < 0.3:
             return self.tile(self.pick("int8", "int8", "uint8"), shape, is_wild=True)
         if self.rng.random() < 0.1:
@@ -104,6 +118,8 @@ class Quantised(Spellings):
 
     def spread(self, dtype):
         """A number for each group along K."""
+        if self.rng.random() < 0.15:
+            return self.repeats(dtype, self.pick(4, 32, 256))[0]
         groups = self.pick(1, 1, 2, 4)
         each = f"{self.tile(dtype, (self.n, groups))}[:, :, None]"
         whole = f"ct.broadcast_to({each}, {(self.n, groups, self.k // groups)})"

@@ -55,6 +55,13 @@ def tokenizer():
     return made
 
 
+def any_q6_k(shape):
+    """The gguf package can only decode this type, so these are random bytes with a modest scale."""
+    groups = np.random.default_rng(shape).integers(256, size=(shape[0], shape[1] // 256, 210), dtype="u1")
+    groups[:, :, 208:].view(np.float16)[:] = 4e-5
+    return groups.reshape(shape[0], -1)
+
+
 class Tiny:
     """Its `weights` have the names, and the order of rows, of the transformers library."""
 
@@ -111,7 +118,7 @@ class Tiny:
                 writer.add_key_value(key, value, gguf.GGUFValueType.UINT32 if is_count else kind)
         for name, array in self.weights.items():
             kind = gguf.GGMLQuantizationType[next(types) if array.ndim == 2 else "F32"]
-            stored = gguf.quantize(array, kind)
+            stored = any_q6_k(array.shape) if kind.name == "Q6_K" else gguf.quantize(array, kind)
             self.weights[name] = gguf.dequantize(stored, kind)
             if name.endswith(("q_proj.weight", "k_proj.weight")):
                 rows = np.arange(len(stored)).reshape(-1, 2, self.settings["head_dim"] // 2)
