@@ -48,10 +48,10 @@ class Batch(NamedTuple):
             return np.zeros((BATCH, *shape), dtype)
 
         def floats(width):
-            return (rows(width),) if any(len(matrix) in (1, 4) for matrix in matrices) else ()
+            return (rows(width),) if any(len(matrix) == 1 for matrix in matrices) else ()
 
         def quantised(width):
-            is_needed = any(len(matrix) in (2, 3) for matrix in matrices)
+            is_needed = any(len(matrix) > 1 for matrix in matrices)
             return (rows(width, dtype=np.int8), rows(ct.cdiv(width, GROUP))) if is_needed else ()
 
         return cls(

@@ -25,8 +25,13 @@ def product(x, weight, row, column, TM, TN):
     total = ct.zeros((TM, TN), ct.float32)
     if len(weight) == 4:
         for k in range(weight[0].shape[1]):
-            x_tile = ct.load(x[0], (row, k), (TM, SUPER_GROUP), padding_mode=ZERO)
-            total = ct.mma(x_tile, load_six_bits(weight, column, k, TN).transpose(), total)
+            x_tile = ct.load(x[-2], (row, k), (TM, SUPER_GROUP), padding_mode=ZERO)
+            x_scales = ct.load(x[-1], (row, k), (TM, 8), padding_mode=ZERO).transpose()
+            w_tile, w_scales = load_six_bits(weight, column, k, TN)
+            factors = x_tile.reshape((TM, 16, 16)).permute((1, 0, 2)), w_tile.permute((1, 2, 0))
+            sums = ct.mma(*factors, ct.zeros((16, TM, TN), ct.int32)).astype(ct.float32)
+            sums = (sums * w_scales.transpose()[:, None, :]).reshape((8, 2, TM, TN))
+            total += ct.sum(ct.sum(sums, 1) * x_scales[:, :, None], 0)
     elif len(weight) == 1:
         for k in range(ct.cdiv(weight[0].shape[1], TK)):
             x_tile = ct.load(x[0], (row, k), (TM, TK), padding_mode=ZERO)
@@ -58,9 +63,9 @@ def load_group(weight, tile, k, ROWS):
 
 
 def load_six_bits(weight, tile, k, ROWS):
-    """The k-th 256 weights in a tile of rows, in float32.
+    """The k-th 256 weights in a tile of rows, as 16 groups of 16 int8, and a scale for each group.
 
-    Each half has 64 bytes of nibbles and 32 of pairs of bits, and each 16 weights a small scale.
+    Each half has 64 bytes of nibbles, and 32 bytes of pairs of bits.
     """
 
     def fields(array, count, bits):
@@ -69,10 +74,9 @@ def load_six_bits(weight, tile, k, ROWS):
         unpacked = packed.reshape((ROWS, 2, 1, count)) >> shifts & (1 << bits) - 1
         return unpacked.reshape((ROWS, 16, 16))
 
-    values = (fields(weight[0], 64, 4) | fields(weight[1], 32, 2) << 4).astype(ct.float32) - 32
+    values = (fields(weight[0], 64, 4) | fields(weight[1], 32, 2) << 4).astype(ct.int8) - 32
     small = ct.load(weight[2], (tile, k, 0), (ROWS, 1, 16), padding_mode=ZERO).reshape((ROWS, 16))
-    scales = small * load_scales(weight[3], tile, k, ROWS)
-    return (values * scales[:, :, None]).reshape((ROWS, SUPER_GROUP))
+    return values, small * load_scales(weight[3], tile, k, ROWS)
 
 
 def load_scales(scales, tile, k, ROWS):
@@ -85,7 +89,10 @@ def load_floats(weight, row, k):
         return ct.load(weight[0], (row, k), (1, GROUP)).astype(ct.float32)
     if len(weight) == 4:
         groups = SUPER_GROUP // GROUP
-        return ct.extract(load_six_bits(weight, row, k // groups, 1), (0, k % groups), (1, GROUP))
+        values, scales = load_six_bits(weight, row, k // groups, 1)
+        return ct.extract(
+            (values * scales[:, :, None]).reshape((groups, GROUP)), (k % groups, 0), (1, GROUP)
+        )
     values = load_group(weight, row, k, 1) * load_scales(weight[1], row, k, 1)
     return values + load_scales(weight[2], row, k, 1) if len(weight) == 3 else values
 

@@ -136,7 +136,8 @@ static tw_step scaled(const analysis *a, tw_step x, const tw_value *factor, bool
 }
 
 // A division by a power of two that leaves no remainder divides the step too.
-static tw_step exact_quotient(tw_step x, const tw_index_facts *dividend, const tw_index_facts *divisor) {
+static tw_step exact_quotient(tw_step x, const tw_index_facts *dividend,
+                              const tw_index_facts *divisor) {
     int64_t power = divisor->low;
     if (power != divisor->high || power <= 0 || power & (power - 1) || x.kind != TW_STEP_KNOWN ||
         x.amount % power || dividend->zeros < tw_trailing_zeros((uint64_t)power)) {

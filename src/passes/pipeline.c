@@ -58,9 +58,10 @@ static void refuse_lowered(tw_op *op, void *state) {
                                                      : NULL;
     bool is_adjacent = op->opcode == TW_OP_ATOMIC &&
                        tw_operand(op, TW_ATOMIC_OFFSET)->type.rank < tw_result(op)->type.rank;
-    bool is_for_vectors = op->attrs[TW_ATTR_NEST] || is_adjacent || (moved && tw_is_tile(&moved->type));
-    if (tw_has_trait(op->opcode, TW_LOWERED) || op->attrs[TW_ATTR_VECTORS] || op->attrs[TW_ATTR_NEEDED] ||
-        (is_for_vectors && !l->model->gpu_capability)) {
+    bool is_for_vectors =
+        op->attrs[TW_ATTR_NEST] || is_adjacent || (moved && tw_is_tile(&moved->type));
+    if (tw_has_trait(op->opcode, TW_LOWERED) || op->attrs[TW_ATTR_VECTORS] ||
+        op->attrs[TW_ATTR_NEEDED] || (is_for_vectors && !l->model->gpu_capability)) {
         tw_fail(l->function->context, TW_ERROR_PROGRAM, op->location,
                 "this %s is in a form that lowering makes, and can only be interpreted",
                 tw_ops[op->opcode].name);

@@ -370,34 +370,29 @@ static tw_value *add_up_lanes(tw_rewriter *r, const tw_method *t, tw_value **x) 
 }
 
 // As many accumulators go through K together as the registers hold.
-static void contract(tw_microkernel *m, tw_contraction_plan *c) {
+static void contract(tw_microkernel *m, tw_contraction_plan *c, tw_memo *const *wanted, int count) {
     tw_rewriter *r = m->r;
     int each = 1 << missing_lanes(&c->method).count;
-    int count = 0;
-    for (const tw_memo *wanted = c->sums; wanted; wanted = wanted->next) {
-        count++;
-    }
     int room = (m->model->registers - SPARE_REGISTERS) / (1 + c->method.scales_sums);
-    int batch = count > room ? room : room / count * count;
-    tw_value **sums = TW_NEW(r->context, tw_value *, count * each);
-    const tw_memo *wanted = c->sums;
-    while (count < batch && each % (batch / count)) {
-        batch -= count;
+    int batch = count * each;
+    while (batch > room && batch > count) {
+        batch /= 2;
     }
+    tw_value **sums = TW_NEW(r->context, tw_value *, count * each);
     for (int first = 0; first < count * each; first += batch) {
         accumulators all = {0};
-        int end = (int)tw_min(first + batch, (int64_t)count * each);
-        for (int i = first; i < end; i++, wanted = wanted->next ? wanted->next : c->sums) {
+        for (int i = first; i < first + batch; i++) {
             TW_PUSH(r->context, &all,
-                    (accumulator){accumulated_position(&c->method, wanted->position, i / count)});
+                    (accumulator){
+                        accumulated_position(&c->method, wanted[i % count]->position, i / count)});
         }
         accumulate(m, c, &all);
-        for (int i = first; i < end; i++) {
+        for (int i = first; i < first + batch; i++) {
             sums[i % count * each + i / count] = all.items[i - first].sum;
         }
     }
-    for (tw_memo *result = c->sums; result; result = result->next, sums += each) {
-        result->vector = add_up_lanes(r, &c->method, sums);
+    for (int i = 0; i < count; i++, sums += each) {
+        wanted[i]->vector = add_up_lanes(r, &c->method, sums);
     }
 }
 
@@ -415,6 +410,24 @@ static void note_wanted_sums(tw_microkernel *m, const tw_value *old, const tw_po
     }
 }
 
+// A batch of products is wanted several times for each position. Those of one matrix go together,
+// since they share their factors.
+static void contract_by_matrices(tw_microkernel *m, tw_contraction_plan *c, int positions) {
+    int count = 0;
+    for (const tw_memo *sum = c->sums; sum; sum = sum->next) {
+        count++;
+    }
+    int matrices = count % positions ? 1 : count / positions;
+    tw_memo **wanted = TW_NEW(m->r->context, tw_memo *, count);
+    tw_memo *sum = c->sums;
+    for (int i = 0; sum; i++, sum = sum->next) {
+        wanted[i % matrices * (count / matrices) + i / matrices] = sum;
+    }
+    for (int i = 0; i < count; i += count / matrices) {
+        contract(m, c, wanted + i, count / matrices);
+    }
+}
+
 void tw_contract(tw_microkernel *m, const tw_position *positions, int count) {
     for (int i = 0; i < m->products.count; i++) {
         m->products.items[i]->sums = NULL;
@@ -423,8 +436,6 @@ void tw_contract(tw_microkernel *m, const tw_position *positions, int count) {
         note_wanted_sums(m, m->results.items[i / count], &positions[i % count]);
     }
     for (int i = 0; i < m->products.count; i++) {
-        if (m->products.items[i]->sums) {
-            contract(m, m->products.items[i]);
-        }
+        contract_by_matrices(m, m->products.items[i], count);
     }
 }

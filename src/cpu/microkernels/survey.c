@@ -73,19 +73,19 @@ static bool is_carried(const tw_microkernel *m, const tw_value *value) {
     return m->loop && m->is_carried[value->id];
 }
 
-static bool has_product(const tw_value *value, int depth) {
-    const tw_op *op = depth > 0 ? value->op : NULL;
-    bool found = op && op->opcode == TW_OP_MMA;
-    for (int i = 0; op && !found && i < op->operands.count &&
-                    (tw_is_elementwise(op->opcode) || tw_moves_digits(op));
-         i++) {
-        found = has_product(tw_operand(op, i), depth - 1);
+// Whether the value may be made from an mma of this iteration.
+static bool has_product(const tw_microkernel *m, const tw_value *value, int *visits) {
+    const tw_op *op = is_inside(m, value) ? value->op : NULL;
+    bool found = op && (op->opcode == TW_OP_MMA || ++*visits > MAX_VISITS);
+    bool passes =
+        op && (tw_is_elementwise(op->opcode) || tw_moves_digits(op) || op->opcode == TW_OP_REDUCE);
+    for (int i = 0; passes && !found && i < op->operands.count; i++) {
+        found = has_product(m, tw_operand(op, i), visits);
     }
     return found;
 }
 
 static tw_role role_of_reduction(const tw_microkernel *m, const tw_op *op) {
-    enum { SEARCH_DEPTH = 6 };
     tw_dtype dtype = tw_result(op)->type.dtype;
     if (op->opcode == TW_OP_MMA) {
         int32_t depth = tw_operand(op, 0)->type.shape[tw_result(op)->type.rank - 1];
@@ -96,7 +96,7 @@ static tw_role role_of_reduction(const tw_microkernel *m, const tw_op *op) {
         (tw_bytes(dtype) != 4 && !tw_dtype_in(dtype, TW_NARROW_FLOATS))) {
         return TW_READ;
     }
-    if (has_product(tw_operand(op, 0), SEARCH_DEPTH)) {
+    if (has_product(m, tw_operand(op, 0), &(int){0})) {
         return extent <= MAX_TERMS && extent == 1 << tw_log2(extent) ? TW_COMPUTED : TW_READ;
     }
     return extent % m->model->lanes == 0 ? TW_CONTRACTED : TW_READ;
@@ -147,6 +147,20 @@ static bool is_quantised(const tw_microkernel *m, const tw_source *s) {
            tw_digits_from(m, &s->position, TW_BY_DEPTH);
 }
 
+static void swap_factors(tw_contraction_plan *c) {
+    const tw_contraction_plan before = *c;
+    for (int side = 0; side < 2; side++) {
+        c->factors[side] = before.factors[!side];
+        c->positions[side] = before.positions[!side];
+    }
+    c->is_swapped = true;
+}
+
+static bool is_by_columns_alone(const tw_microkernel *m, const tw_position *p) {
+    return __builtin_popcount(tw_digits_from(m, p, TW_BY_COLUMN)) == tw_digits_in(m->columns) &&
+           !tw_digits_from(m, p, TW_BY_ROW);
+}
+
 static tw_contraction_plan *new_product(surveyor *s, const tw_op *op, const tw_position *p) {
     tw_microkernel *m = s->m;
     tw_contraction_plan *c = TW_NEW(m->r->context, tw_contraction_plan, 1);
@@ -171,17 +185,13 @@ static tw_contraction_plan *new_product(surveyor *s, const tw_op *op, const tw_p
     }
     s->product = NULL;
     if (bytes_of(largest[0]) > bytes_of(largest[1])) {
-        *c = (tw_contraction_plan){
-            op,       {c->factors[1], c->factors[0]}, {c->positions[1], c->positions[0]}, true,
-            c->depth, .selectors = c->selectors};
+        swap_factors(c);
         s->has_failed |= is_mma && m->rows > MAX_COLUMNS_OF_B;
     }
     c->packed = largest[!c->is_swapped];
     s->has_failed |= !is_quantised(m, c->packed) || m->products.count == MAX_PRODUCTS;
     m->fits_panels &= is_mma && !tw_digits_from(m, &c->positions[TW_INPUT], TW_BY_COLUMN) &&
-                      !tw_digits_from(m, &c->positions[TW_WEIGHTS], TW_BY_ROW) &&
-                      __builtin_popcount(tw_digits_from(m, &c->positions[TW_WEIGHTS],
-                                                        TW_BY_COLUMN)) == tw_digits_in(m->columns);
+                      is_by_columns_alone(m, &c->positions[TW_WEIGHTS]);
     TW_PUSH(m->r->context, &m->products, c);
     return c;
 }
@@ -228,10 +238,8 @@ static void visit_operands(surveyor *s, const tw_op *op, const tw_position *p) {
         bool is_new = tw_node_of(m, operand)->role == TW_UNSEEN;
         visit(s, operand, position);
         if (is_new && op->opcode == TW_OP_BROADCAST && !s->product &&
-            !has_product(operand, MAX_TERMS / 2) && !is_carried(m, operand) &&
-            !tw_digits_from(m, &position, TW_BY_ROW) &&
-            __builtin_popcount(tw_digits_from(m, &position, TW_BY_COLUMN)) ==
-                tw_digits_in(m->columns)) {
+            !has_product(m, operand, &(int){0}) && !is_carried(m, operand) &&
+            is_by_columns_alone(m, &position)) {
             TW_PUSH(m->r->context, &m->column_values, (tw_value *)operand);
         }
     }

@@ -50,7 +50,8 @@ static void note_reduction(tw_op *op, void *state) {
         return;
     }
     int vectors = tw_operand(op, 0)->type.shape[op->attrs[TW_ATTR_AXIS]] / f->lanes;
-    if (vectors < (tw_reads_quantised(loop->regions[0]) ? LEAST_QUANTISED_VECTORS : LEAST_VECTORS)) {
+    if (vectors <
+        (tw_reads_quantised(loop->regions[0]) ? LEAST_QUANTISED_VECTORS : LEAST_VECTORS)) {
         return;
     }
     tw_opcode combiner = (tw_opcode)op->attrs[TW_ATTR_COMBINER];

@@ -138,7 +138,8 @@ void tw_emit_gemm(tw_rewriter *r, tw_value *c, const tw_op *product,
 
 static void note_quantised(tw_op *op, void *found) {
     const tw_type *tile = tw_ops[op->opcode].op_class == TW_READS ? &tw_result(op)->type : NULL;
-    *(bool *)found |= tile && tw_inner_axis(tile) >= 0 && tw_elements(tile) > tile->shape[tw_inner_axis(tile)] &&
+    *(bool *)found |= tile && tw_inner_axis(tile) >= 0 &&
+                      tw_elements(tile) > tile->shape[tw_inner_axis(tile)] &&
                       tw_dtype_in(tile->dtype, TW_INTEGERS | TW_TINY_FLOATS);
 }
 

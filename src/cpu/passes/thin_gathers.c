@@ -97,10 +97,12 @@ static tw_value *thinned(tw_rewriter *r, const tw_value *x, int axis, int32_t ru
         }
         first = tw_binary_with(r, TW_OP_FLOORDIV, first, divisor_of(op));
         tw_value *count = tw_positions(r, spec.type.dtype, spec.type, axis);
-        return tw_binary(r, TW_OP_ADD, tw_broadcast(r, first, spec.type), tw_binary_with(r, TW_OP_FLOORDIV, count, period / run));
+        return tw_binary(r, TW_OP_ADD, tw_broadcast(r, first, spec.type),
+                         tw_binary_with(r, TW_OP_FLOORDIV, count, period / run));
     }
     for (int i = 0; i < op->operands.count; i++) {
-        operands[i] = thinned(r, tw_operand(op, i), tw_only_rearranges(op) ? tw_operand_axis(op, axis) : axis, run);
+        operands[i] = thinned(r, tw_operand(op, i),
+                              tw_only_rearranges(op) ? tw_operand_axis(op, axis) : axis, run);
         if (!operands[i]) {
             return NULL;
         }
@@ -109,7 +111,8 @@ static tw_value *thinned(tw_rewriter *r, const tw_value *x, int axis, int32_t ru
 }
 
 // Splits the axis in two, of which `x` has the outer one or else the inner, and repeats it.
-static tw_value *repeated(tw_rewriter *r, tw_value *x, tw_type whole, int axis, int32_t run, bool has_outer) {
+static tw_value *repeated(tw_rewriter *r, tw_value *x, tw_type whole, int axis, int32_t run,
+                          bool has_outer) {
     tw_type split = whole;
     for (int later = split.rank++; later > axis; later--) {
         split.shape[later] = whole.shape[later - 1];
@@ -146,7 +149,8 @@ static tw_value *thin_gather(tw_rewriter *r, const tw_op *gather, int axis) {
             return NULL;
         }
     }
-    return tw_select(r, tw_mapped_operand(r, gather, count - 2), repeated(r, tw_result(tw_emit(r, &spec)), *whole, axis, run, true),
+    return tw_select(r, tw_mapped_operand(r, gather, count - 2),
+                     repeated(r, tw_result(tw_emit(r, &spec)), *whole, axis, run, true),
                      tw_mapped_operand(r, gather, count - 1));
 }
 
@@ -154,10 +158,11 @@ static void thin(tw_rewriter *r, const tw_op *op) {
     thinner *t = r->state;
     const tw_op *loop = op->block->owner;
     const tw_type *type = op->results.count == 1 ? &tw_result(op)->type : NULL;
-    bool may_change = loop && t->is_product_loop[loop->id] && type && tw_is_tile(type) && type->rank < TW_MAX_RANK;
+    bool may_change = loop && t->is_product_loop[loop->id] && type && tw_is_tile(type) &&
+                      type->rank < TW_MAX_RANK;
     for (int axis = 0; may_change && axis < type->rank; axis++) {
         int32_t period = is_quotient(op) ? 1 : period_of(t, op, axis);
-        tw_value *replacement = period > 1                   ? repeated(r, NULL, *type, axis, period, false)
+        tw_value *replacement = period > 1 ? repeated(r, NULL, *type, axis, period, false)
                                 : op->opcode == TW_OP_GATHER ? thin_gather(r, op, axis)
                                                              : NULL;
         if (replacement) {
@@ -171,7 +176,8 @@ static void thin(tw_rewriter *r, const tw_op *op) {
 
 static void note_loop(tw_op *op, void *state) {
     thinner *t = state;
-    t->is_product_loop[op->id] = op->opcode == TW_OP_FOR && tw_may_contract(op) && tw_reads_quantised(op->regions[0]);
+    t->is_product_loop[op->id] =
+        op->opcode == TW_OP_FOR && tw_may_contract(op) && tw_reads_quantised(op->regions[0]);
     t->has_loop |= t->is_product_loop[op->id];
 }
 

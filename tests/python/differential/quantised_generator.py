@@ -49,7 +49,9 @@ class Quantised(Spellings):
 
     def wild(self, dtype, size):
         kind = memory.numpy_dtype(dtype)
-        return np.frombuffer(self.rng.randbytes(kind.itemsize * size[0] * size[1]), kind).reshape(size)
+        return np.frombuffer(self.rng.randbytes(kind.itemsize * size[0] * size[1]), kind).reshape(
+            size
+        )
 
     def tile(self, dtype, shape, is_by_block=False, is_wild=False):
         """Its tiles advance along the second axis, whichever way the array lies."""
@@ -95,20 +97,28 @@ class Quantised(Spellings):
         """As Triton's users write it: an index for each weight, of which `run` share an element."""
         size = [self.pick(n, n, self.ragged(n)) for n in (self.n, -(-self.k * self.count // run))]
         order = self.pick(1, -1)
-        array = self.array(dtype, size[::order], self.wild(dtype, size[::order]) if "int" in dtype else None)
-        depth = self.named(self.ramp(self.k, 1, f"k * {self.k} + {self.pick(0, 0, 0, 0, 3, self.k)}"))
+        array = self.array(
+            dtype, size[::order], self.wild(dtype, size[::order]) if "int" in dtype else None
+        )
+        depth = self.named(
+            self.ramp(self.k, 1, f"k * {self.k} + {self.pick(0, 0, 0, 0, 3, self.k)}")
+        )
         word = self.pick(f"{depth} // {run}", f"{depth} >> {run.bit_length() - 1}")
         index = ", ".join([self.ramp(self.n, 0), word][::order])
         mask = self.pick("", f", mask={depth} < {self.number(self.ragged(self.k * self.count))}")
         place = self.pick(f"({depth} % {run})", f"({depth} & {run - 1})")
-        return self.named(f"ct.gather({array}, ({index}){mask}, padding_value={self.pick(0, 1)})"), place
+        return self.named(
+            f"ct.gather({array}, ({index}){mask}, padding_value={self.pick(0, 1)})"
+        ), place
 
     def levels(self):
         """Integers, with a row for each column of the product."""
         shape = self.n, self.k
         if self.rng.random() < 0.15:
             words, place = self.repeats(*self.pick(("uint8", 2), ("int32", 8)))
-            return self.named(f"(({words} >> ({place} * 4).astype({words}.dtype)) & 15).astype(ct.int8)")
+            return self.named(
+                f"(({words} >> ({place} * 4).astype({words}.dtype)) & 15).astype(ct.int8)"
+            )
         if self.rng.random() < 0.3:
             return self.tile(self.pick("int8", "int8", "uint8"), shape, is_wild=True)
         if self.rng.random() < 0.1:

@@ -45,7 +45,16 @@ def assert_logits(model, expected, tolerance):
         (["Q8_0"], {"tie_word_embeddings": True}, INT8_ACTIVATIONS),
         (["Q4_0"], {}, INT8_ACTIVATIONS),
         (["Q4_1", "BF16", "Q4_0"], {}, INT8_ACTIVATIONS),
-        (["Q6_K", *["Q4_0"] * 14], {"hidden_size": 512, "tie_word_embeddings": True, "head_dim": 16, "intermediate_size": 32}, INT8_ACTIVATIONS),
+        (
+            ["Q6_K", *["Q4_0"] * 14],
+            {
+                "hidden_size": 512,
+                "tie_word_embeddings": True,
+                "head_dim": 16,
+                "intermediate_size": 32,
+            },
+            INT8_ACTIVATIONS,
+        ),
     ],
 )
 def test_gguf(tmp_path, checked, types, changes, tolerance):

@@ -57,7 +57,9 @@ def tokenizer():
 
 def any_q6_k(shape):
     """The gguf package can only decode this type, so these are random bytes with a modest scale."""
-    groups = np.random.default_rng(shape).integers(256, size=(shape[0], shape[1] // 256, 210), dtype="u1")
+    groups = np.random.default_rng(shape).integers(
+        256, size=(shape[0], shape[1] // 256, 210), dtype="u1"
+    )
     groups[:, :, 208:].view(np.float16)[:] = 4e-5
     return groups.reshape(shape[0], -1)
 
