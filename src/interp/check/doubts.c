@@ -184,6 +184,18 @@ static void spread_elementwise(tw_machine *machine, const tw_op *op, const line 
     }
 }
 
+// Lowered ops are not followed lane by lane: any doubt reaches all of the result.
+static void spread_everywhere(tw_machine *machine, const tw_op *op, const line *result) {
+    tw_doubt doubt = 0;
+    for (int i = 0; i < op->operands.count; i++) {
+        line operand = whole(machine, tw_operand(op, i));
+        doubt = graver(doubt, gravest(&operand));
+    }
+    for (int64_t e = 0; e < result->count; e++) {
+        result->doubts[e] = tw_doubt_in_bits(doubt, UINT64_MAX, result->dtype, result->bits[e]);
+    }
+}
+
 // The doubt of a float that is combined from elements whose gravest doubt is `inherited`.
 static tw_doubt combined_float(const tw_checker *checker, const tw_op *op, tw_doubt inherited,
                                bool had_nan, uint64_t result) {
@@ -326,6 +338,8 @@ void tw_spread_doubts(tw_machine *machine, const tw_op *op) {
     default:
         if (tw_has_trait(op->opcode, TW_REARRANGES)) {
             tw_rearrange(machine, op, tw_doubts_of(machine, tw_operand(op, 0)), result.doubts);
+        } else if (tw_has_trait(op->opcode, TW_LOWERED)) {
+            spread_everywhere(machine, op, &result);
         } else {
             spread_elementwise(machine, op, &result);
         }
