@@ -34,12 +34,15 @@ sanitize: .venv/has-dev
 
 # Needs aarch64-linux-gnu-gcc and qemu-aarch64, whose default processor has every extension. The
 # Neoverse N1 has only dotprod, and the Cortex-A72 none.
+test-arm: export TILEWRIGHT_CC = aarch64-linux-gnu-gcc
+test-arm: export TILEWRIGHT_CACHE_DIR = $(CURDIR)/build/arm/tests/c/cache
 test-arm: .venv/has-dev
 	$(CONFIGURE) -B build/arm -DCMAKE_BUILD_TYPE=Release -DTILEWRIGHT_PYTHON=OFF --toolchain cmake/aarch64.cmake
-	cmake --build build/arm --target test_gemm test_maths_neon test_runtime
-	TILEWRIGHT_CC=aarch64-linux-gnu-gcc ctest --test-dir build/arm --output-on-failure -R '^gemm|neon|^runtime'
+	cmake --build build/arm --target test_gemm test_maths_neon test_passes test_runtime
+	ctest --test-dir build/arm --output-on-failure -R '^compiled|^gemm|neon|^runtime'
 	for cpu in neoverse-n1 cortex-a72; do \
-	    qemu-aarch64 -cpu $$cpu -L /usr/aarch64-linux-gnu build/arm/tests/c/test_gemm 40 || exit; done
+	    for test in 'test_gemm 40' 'test_passes --compiled tests/ir/form_microkernels.tw'; do \
+	        qemu-aarch64 -cpu $$cpu -L /usr/aarch64-linux-gnu build/arm/tests/c/$$test || exit; done; done
 
 # Needs clang, with its libFuzzer.
 FUZZ_SECONDS ?= 600

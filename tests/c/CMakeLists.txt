@@ -57,6 +57,11 @@ foreach(file ${pass_files})
     get_filename_component(pass ${file} NAME_WE)
     add_test(NAME pass_${pass} COMMAND test_passes ${pass} ${file})
 endforeach()
+# Python's tests compile the other passes' output, but do not run on AArch64.
+add_test(NAME compiled_microkernels
+         COMMAND test_passes --compiled ${PROJECT_SOURCE_DIR}/tests/ir/form_microkernels.tw)
+set_tests_properties(compiled_microkernels PROPERTIES ENVIRONMENT
+                     TILEWRIGHT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 
 foreach(isa ${TILEWRIGHT_ISAS})
     add_executable(test_maths_${isa} test_maths.c)

@@ -54,7 +54,7 @@ static tw_dtype dtype_of(const test_arguments *arguments, int parameter) {
     return arguments->function->body->arguments.items[parameter]->type.dtype;
 }
 
-static void fill_alias_class(const test_arguments *arguments, int alias_class, bool is_wild) {
+static void fill_alias_class(const test_arguments *arguments, int alias_class, const char *words) {
     const tw_function *function = arguments->function;
     int64_t room = function->parameters.count;
     for (int i = 0; i < function->parameters.count; i++) {
@@ -67,6 +67,8 @@ static void fill_alias_class(const test_arguments *arguments, int alias_class, b
             function->parameters.items[i].alias_class == alias_class) {
             tw_dtype dtype = dtype_of(arguments, i);
             int bytes = tw_bytes(dtype);
+            bool is_wild = strstr(words, "wild") ||
+                           (strstr(words, "quantised") && tw_dtype_in(dtype, TW_INTEGERS));
             for (int64_t e = 0; e < arguments->element_counts[i]; e++) {
                 uint64_t bits = (is_wild ? wild_element : small_element)(&seed, dtype);
                 memcpy(data + e * bytes, &bits, (size_t)bytes);
@@ -96,7 +98,7 @@ test_arguments make_arguments(const tw_function *function, const char *descripti
         }
     }
     for (int alias_class = 0; alias_class < count; alias_class++) {
-        fill_alias_class(&arguments, alias_class, strstr(description, "wild"));
+        fill_alias_class(&arguments, alias_class, description);
     }
     return arguments;
 }

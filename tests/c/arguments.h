@@ -13,6 +13,7 @@ typedef struct {
 
 // `description` has a shape such as 30x20 for each array and a whole number for each scalar. Arrays
 // hold small integers, which sum exactly in any order; or, after the word "wild", any values.
+// After "quantised", only arrays of integers hold any values.
 // An array has gaps unless it promises a unit axis, and those of one alias class overlap, each one
 // element further on. Equal descriptions give equal data.
 test_arguments make_arguments(const tw_function *function, const char *description);

@@ -157,6 +157,29 @@ static const struct {
      "%m = alloc : array<2x3xi8>\n%t = cast %all : tile<2x3xi8>\nstore %m, %0, %0, %t\n"
      "gemm %out, %m, %m, %0, %0, %0, %1, %3 [accumulate]",
      {11, 14, -1, 32, 41, -1}},
+    {"a pack joins bytes, the least significant first",
+     "%flat = reshape %all : tile<6xi32>\n%a = cast %flat : tile<6xi8>\n%b = neg %a : tile<6xi8>\n"
+     "%p = pack %a, %b : tile<3xi32>\n%t = reshape %p : tile<1x3xi32>\nstore %out, %0, %0, %t",
+     {0x04030201, (int32_t)0xfeff0605, (int32_t)0xfafbfcfd, -1, -1, -1}},
+    {"a pack splits scalars",
+     "%a = const [value=0x12345678] : i32\n%b = const [value=-2] : i32\n"
+     "%p = pack %a, %pad, %b : tile<6xu16>\n%c = cast %p : tile<6xi32>\n"
+     "%t = reshape %c : tile<2x3xi32>\nstore %out, %0, %0, %t",
+     {0x5678, 0x1234, 9, 0, 0xfffe, 0xffff}},
+    {"a dot sums neighbours, each with its own sign", // 1000 + 255 * -1 + 254 * -2
+     "%flat = reshape %all : tile<6xi32>\n%n = neg %flat : tile<6xi32>\n"
+     "%a = cast %n : tile<6xu8>\n%b = cast %n : tile<6xi8>\n%c = const [value=1000] : tile<3xi32>\n"
+     "%d = dot %a, %b, %c : tile<3xi32>\n%t = reshape %d : tile<1x3xi32>\nstore %out, %0, %0, %t",
+     {237, -767, -1755, -1, -1, -1}},
+    {"a dot of floats needs no addend",
+     "%flat = reshape %all : tile<6xi32>\n%a = cast %flat : tile<6xf32>\n"
+     "%d = dot %a, %a : tile<2xf32>\n%c = cast %d : tile<2xi32>\n"
+     "%t = reshape %c : tile<1x2xi32>\nstore %out, %0, %0, %t",
+     {14, 77, -1, -1, -1, -1}},
+    {"flatten joins two axes in row-major order",
+     "%t = fetch %in, %0, %1, %2, %2 : tensor<?x2xi32>\n%f = flatten %t : tensor<?xi32>\n"
+     "%r = reshape %f : tensor<1x?xi32>\nassign %out, %0, %0, %r\nassign %out, %1, %back, %r",
+     {2, 3, 5, 3, 5, 6}},
 };
 
 static tw_status interpret(tw_context *context, const char *body, int32_t *out, tw_error *error) {
@@ -187,9 +210,20 @@ static void an_access_outside_a_buffer_is_an_error(void *context) {
     CHECK(interpret(context, "%x = read %in, %back : i32", out, &error) == TW_ERROR_PROGRAM);
 }
 
+static void flatten_needs_a_whole_inner_axis(void *context) {
+    const char *body =
+        "%t = fetch %in, %0, %0, %2, %2 : tensor<?x3xi32>\n%f = flatten %t : tensor<?xi32>\n"
+        "%r = reshape %f : tensor<1x?xi32>\nassign %out, %0, %0, %r";
+    int32_t out[ROWS * COLUMNS];
+    tw_error error = {0};
+    CHECK(interpret(context, body, out, &error) == TW_ERROR_PROGRAM);
+    CHECK(strstr(error.message, "short of its bound"));
+}
+
 int main(void) {
     check_elements();
     run_test(programs_give_their_results);
     run_test(an_access_outside_a_buffer_is_an_error);
+    run_test(flatten_needs_a_whole_inner_axis);
     return check_status();
 }

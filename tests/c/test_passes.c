@@ -2,12 +2,15 @@
 //
 // Each case is lowered for every vector width, or for a GPU. After every pass the IR must give the
 // same bits in the interpreter, survive printing and parsing, and know the source line of each op.
+//
+// With --compiled for PASS, each case is instead run as machine code, and must give those bits too.
 #include "analysis/liveness.h"
 #include "arguments.h"
 #include "base/text.h"
 #include "check.h"
 #include "cpu/lower.h"
 #include "cuda/lower.h"
+#include "driver/program.h"
 #include "interp/interp.h"
 
 enum { WIDEST_LANES = 16, NARROWEST_LANES = 4 };
@@ -22,6 +25,8 @@ typedef struct {
     int line;
     const char *function, *arguments;
     bool is_for_gpu;
+    bool is_repeat;      // it differs from the case before only in its arguments
+    const char *printed; // the last stage
     struct {
         directive *items;
         int count, capacity;
@@ -139,17 +144,27 @@ static void count_lost_locations(tw_op *op, void *state) {
     *(int *)state += !op->location.file;
 }
 
+// This takes most of the time, so no text is parsed twice running.
+static void check_printing(test_case *c, const tw_function *function) {
+    const char *printed = tw_print(function);
+    if (!c->printed || strcmp(printed, c->printed) != 0) {
+        check_text_at(path, c->line, tw_print(tw_parse(c->context, printed)), printed);
+    }
+    c->printed = printed;
+}
+
 static void check_stage(void *state, const char *pass, const tw_function *function) {
     test_case *c = state;
-    const char *printed = tw_print(function);
-    check_text_at(path, c->line, tw_print(tw_parse(c->context, printed)), printed);
+    if (!c->is_repeat) {
+        check_printing(c, function);
+    }
     int lost = 0;
     tw_walk(function->body, count_lost_locations, &lost);
     check_at(path, c->line, lost == 0, "%s made %d ops without a location", pass, lost);
     test_arguments results = interpret(c, pass, function);
     int changed = first_difference(&c->results, &results);
     if (changed >= 0) {
-        printf("%s", printed);
+        printf("%s", tw_print(function));
         tw_fail(c->context, TW_ERROR_INTERNAL, TW_NOWHERE, "%s changed the results in %s", pass,
                 function->parameters.items[changed].name);
     }
@@ -190,11 +205,33 @@ static void lower_case(void *argument) {
     printf("%s", meets_all ? "" : tw_print(c->lowered));
 }
 
-static void run_case(test_case c) {
+static void compile_case(void *argument) {
+    test_case *c = argument;
+    const tw_function *function = tw_parse(c->context, c->function);
+    test_arguments expected = interpret(c, "parsing", function);
+    test_arguments found = make_arguments(function, c->arguments);
+    tw_program *program = NULL;
+    tw_error error;
+    bool has_run = tw_compile(&function, 1, (tw_options){"cpu"}, &program, &error) == TW_OK &&
+                   tw_launch(program, 0, found.values, NULL, &error) == TW_OK;
+    tw_free_program(program);
+    if (check_at(path, c->line, has_run, "%s", has_run ? "" : error.message)) {
+        check_at(path, c->line, first_difference(&expected, &found) < 0,
+                 "the compiled code gives other results");
+    }
+}
+
+static void run_case(test_case c, test_case *previous) {
+    c.is_repeat =
+        c.is_for_gpu == previous->is_for_gpu && strcmp(c.function, previous->function) == 0;
+    *previous = c;
+    bool is_compiled = strcmp(pass_under_test, "--compiled") == 0;
     tw_context context = {0};
     tw_error error;
     c.context = &context;
-    check_at(path, c.line, tw_try(&context, &error, lower_case, &c) == TW_OK, "%s", error.message);
+    check_at(path, c.line,
+             tw_try(&context, &error, is_compiled ? compile_case : lower_case, &c) == TW_OK, "%s",
+             error.message);
     tw_context_release(&context);
 }
 
@@ -249,6 +286,7 @@ static const char *take_function(tw_context *context, const char *start, int lin
 static void run_file(void *context) {
     test_case original = {.function = "", .arguments = ""};
     test_case current = original;
+    test_case previous = original;
     const char *cursor = read_file(context);
     for (int number = 1; *cursor; number++) {
         const char *start = cursor;
@@ -256,7 +294,7 @@ static void run_file(void *context) {
         const char *change = after(line, "replace ");
         if (after(line, "function ") || after(line, "variant ")) {
             if (current.line) {
-                run_case(current);
+                run_case(current, &previous);
             }
             if (after(line, "function ")) {
                 original.function = take_function(context, start, number);
@@ -280,12 +318,12 @@ static void run_file(void *context) {
             check_at(path, number, strchr(" }/", line[0]), "unknown directive");
         }
     }
-    run_case(current);
+    run_case(current, &previous);
 }
 
 int main(int argc, char **argv) {
     if (argc != 3) {
-        puts("usage: test_passes PASS FILE");
+        puts("usage: test_passes PASS|--compiled FILE");
         return EXIT_FAILURE;
     }
     pass_under_test = argv[1];
