@@ -19,6 +19,26 @@
 #define tw_extend_vu8(x) TW_EXTEND(vi32, "vpmovzxbd", x)
 #define tw_extend_vi16(x) TW_EXTEND(vi32, "vpmovsxwd", x)
 #define tw_extend_vu16(x) TW_EXTEND(vi32, "vpmovzxwd", x)
+#elif defined(__aarch64__) && TW_REGISTERS == 32 && !defined(__clang__)
+// It has no vector of four bytes here, but keeps a float in the right kind of register.
+#define TW_LENGTHEN(instruction, type, x)                                                    \
+    __extension__({                                                                          \
+        vi16 longer;                                                                         \
+        __asm__(instruction " %0.8h, %1.8b" : "=w"(longer) : "w"(TW_BITCAST(f32, type, x))); \
+        longer;                                                                              \
+    })
+#define TW_EXTEND(instruction, x)                                       \
+    __extension__({                                                     \
+        vi32 extended;                                                  \
+        __asm__(instruction " %0.4s, %1.4h" : "=w"(extended) : "w"(x)); \
+        extended;                                                       \
+    })
+#define tw_lengthen_vi8(x) TW_LENGTHEN("sxtl", vi8, x)
+#define tw_lengthen_vu8(x) TW_LENGTHEN("uxtl", vu8, x)
+#define tw_extend_vi8(x) tw_extend_vi16(tw_lengthen_vi8(x))
+#define tw_extend_vu8(x) tw_extend_vu16(tw_lengthen_vu8(x))
+#define tw_extend_vi16(x) TW_EXTEND("sxtl", x)
+#define tw_extend_vu16(x) TW_EXTEND("uxtl", x)
 #else
 #define tw_lengthen_vi8(x) TW_CONVERT(x, vi16)
 #define tw_lengthen_vu8(x) TW_CONVERT(x, vi16)
