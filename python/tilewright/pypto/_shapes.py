@@ -138,7 +138,7 @@ def transpose(x: Tensor, dim0: Any = -2, dim1: Any = -1) -> Tensor:
 
 
 def _joined_bytes(halves: Sequence[Tensor], dtype: str, axes: Axes, position: int) -> Tensor:
-    """These are likely to be unpacked weights, which a product reads best with no memory between."""
+    """These are likely to be unpacked weights, which a product can then unpack in registers."""
     spaced = (*axes[:position], UNIT, *axes[position:])
     stacked = (*axes[:position], Axis.of(2), *axes[position:])
     low, high = (with_unit_axes(broadcast(x, dtype, axes), spaced) for x in halves)
