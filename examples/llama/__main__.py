@@ -60,10 +60,10 @@ def main():
         parser.error("--tokens must be at least 1")
     try:
         model, prompt, streamer = prepare(options)
-    except Refusal as refusal:
-        sys.exit(f"llama: {refusal}")
-    for text in streamer.stream(model.generate(prompt)):
-        print(text, end="", flush=True)
+        for text in streamer.stream(model.generate(prompt)):
+            print(text, end="", flush=True)
+    except (Refusal, MemoryError, BrokenPipeError) as error:
+        sys.exit(f"llama: {error}")
     print()
 
 

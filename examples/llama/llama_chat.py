@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from llama_errors import refusing
+from llama_errors import Refusal, refusing
 from tokenizers import Tokenizer
 
 
@@ -50,6 +50,8 @@ class Streamer:
         for token in tokens:
             if token in self.stops:
                 return
+            if token >= len(self.pieces):  # the padding of their tile has won
+                raise Refusal("the logits are not numbers, so the model is damaged")
             seen.append(self.pieces[token])
             text = self.decoder.decode(seen)
             if not text.endswith("\N{REPLACEMENT CHARACTER}"):  # else a character is unfinished

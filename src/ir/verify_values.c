@@ -126,9 +126,8 @@ static void check_pack(const tw_verifier *check) {
     require(check, piece->rank <= 1 && tw_is_tile(whole) && whole->rank == 1,
             "it makes a tile of rank 1, from such tiles or from scalars");
     require(check,
-            piece->dtype != TW_I1 && (whole->dtype != TW_TF32 || piece->dtype == TW_TF32) &&
-                count * tw_elements(piece) * tw_bytes(piece->dtype) ==
-                    tw_elements(whole) * tw_bytes(whole->dtype),
+            piece->dtype != TW_I1 && count * tw_elements(piece) * tw_bytes(piece->dtype) ==
+                                         tw_elements(whole) * tw_bytes(whole->dtype),
             "the operands' bytes must fill the result");
 }
 

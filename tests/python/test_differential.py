@@ -160,13 +160,17 @@ def optimisations_in(program):
     def grows(stage, text):
         return stages[stage].count(text) > before[stage].count(text)
 
+    def depth_of_reductions(text):
+        return sum(map(len, re.findall(r"^( +)%\w+ = reduce ", text, re.MULTILINE)))
+
     gemms = stages["form_gemm"]
     return {
         "raised loop": "raise_loops" in stages and grows("raise_loops", " for "),
         "closed form": grows("induction", " mul "),
         "interleaved columns": grows("expand", " select "),
         "turned product": grows("orient", " permute "),
-        "fused reduction": grows("fuse_reductions", " const "),
+        "fused reduction": depth_of_reductions(stages["fuse_reductions"])
+        > depth_of_reductions(before["fuse_reductions"]),
         "thinned gather": grows("thin_gathers", " reshape "),
         "micro-kernel": " dot " in stages["form_microkernels"],
         "gemm": " gemm " in gemms,
@@ -194,7 +198,7 @@ def optimisations_in(program):
 def test_random_kernels_reach_the_optimisations():
     """Agreement would say little if the generator stopped making what the passes look for."""
     programs = [random_spelling(seed).program() for seed in range(120)]
-    programs += [random_quantised_product(seed).program() for seed in range(20)]
+    programs += [random_quantised_product(seed).program() for seed in range(30)]
     large = [random_large_product(seed).program() for seed in range(20)]
     counts = Counter()
     for program in programs + large:

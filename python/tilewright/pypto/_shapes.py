@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from tilewright import _native
 from tilewright._frontend import elements, ops
 from tilewright._frontend.builder import DYNAMIC
 from tilewright._frontend.errors import TypeMistake
@@ -91,9 +92,9 @@ def _flatten(x: Tensor, position: int) -> Tensor:
     return emit("flatten", [x._read()], x._element, axes, axis=position)
 
 
-def _flattened(x: Tensor, axes: Sequence[Axis]) -> Tensor | None:
+def _flattened(x: Tensor, shaped: Axes) -> Tensor | None:
     """If the new axes only join old ones, the tensor needs no memory."""
-    joints, old = [], list(x._axes)
+    joints, old, axes = [], list(x._axes), tuple(a for a in shaped if not a.is_unit)
     for position, new in enumerate(axes):
         size = old.pop(0).size if old else 0
         while old and not are_equal(size, new.size) and _is_whole(old[0]):
@@ -102,8 +103,8 @@ def _flattened(x: Tensor, axes: Sequence[Axis]) -> Tensor | None:
         if not are_equal(size, new.size):
             return None
     flat = functools.reduce(_flatten, joints, x)
-    is_alike = not old and bounds(flat._axes) == bounds(tuple(axes))
-    return Tensor._of(flat._read(), tuple(axes)) if is_alike else None
+    is_alike = not old and bounds(flat._axes) == bounds(axes)
+    return Tensor._of(flat._read(), axes) if is_alike else None
 
 
 def _reshaped(x: Tensor, axes: Axes) -> Tensor:
@@ -113,7 +114,7 @@ def _reshaped(x: Tensor, axes: Axes) -> Tensor:
     x_long = with_unit_axes(x, tuple(a for a in x._axes if not a.is_unit))
     if not all(are_equal(a.valid, 1) for a in x._axes if a.is_unit):
         x, axes = x_long, _reshaped_axes(x_long._axes, sizes(axes))
-    if not x._is_in_memory and (flat := _flattened(x_long, long_axes)) is not None:
+    if not x._is_in_memory and (flat := _flattened(x_long, axes)) is not None:
         return with_unit_axes(flat, axes)
     memory = x._memory() if x._is_dense else x.clone()._memory()
     strides = _windows.dense_strides(axes, elements.bits(x._element) // 8)
@@ -161,7 +162,8 @@ def concat(tensors: Sequence[Tensor], dim: Any = 0) -> Tensor:
         for i, column in enumerate(zip(*(x._axes for x in tensors), strict=True))
     ]
     parts = [x._axes[position] for x in tensors]
-    if len(parts) == 2 and parts[0] == parts[1] and _is_whole(parts[0]) and dtype in ("i8", "u8"):
+    are_halves = len(parts) == 2 and parts[0] == parts[1] and _is_whole(parts[0])
+    if are_halves and dtype in ("i8", "u8") and len(axes) < _native.MAX_RANK:
         return _joined_bytes(
             tensors, dtype, (*axes[:position], parts[0], *axes[position + 1 :]), position
         )

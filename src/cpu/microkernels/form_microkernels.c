@@ -87,7 +87,7 @@ static void allocate_sums(tw_microkernel *m, int index) {
         tw_node_of(m, m->carried.items[index])->memory = l;
     }
     tw_op_spec needed = {TW_OP_DIM, TW_VALUES(l->array), tw_scalar_type(TW_I64),
-                         .attrs = {[TW_ATTR_NEEDED] = m->rows > 1}};
+                         .attrs = {[TW_ATTR_NEEDED] = m->rows > 1 && !m->mixes_results}};
     m->needed_rows =
         tw_binary(r, TW_OP_MAX, index ? m->needed_rows : tw_index(r, 0), tw_make(r, &needed));
 }

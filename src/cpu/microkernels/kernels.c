@@ -4,7 +4,7 @@
 enum {
     MOST_ROWS = 6, // of a micro-tile
     // Bounds on what a chunk takes: a group's panels, which stay in the level-1 cache; the input,
-    // for the level-2 cache; and any source.
+    // for the level-2 cache; and any source, or row of the input.
     GROUP_PANEL_BYTES = 20 << 10,
     INPUT_BYTES = 256 << 10,
     SOURCE_BYTES = 1 << 20,
@@ -53,6 +53,11 @@ int64_t tw_chunk_capacity(tw_microkernel *m, bool has_many_rows) {
     for (int i = 0; i < m->sources.count; i++) {
         const tw_type *tile = &m->sources.items[i]->value->type;
         count = tw_min(count, SOURCE_BYTES / (tw_elements(tile) * tw_bytes(tile->dtype)));
+    }
+    for (int i = 0; i < m->products.count; i++) {
+        const tw_value *weights = m->products.items[i]->factors[TW_WEIGHTS];
+        count =
+            tw_min(count, SOURCE_BYTES / 4 / tw_max(tw_elements(&weights->type) / m->columns, 1));
     }
     if (has_many_rows && m->rows > TW_FEW_ROWS && m->fits_panels) {
         int64_t width = group_width(m, choose_shape(m, m->rows));

@@ -105,6 +105,7 @@ typedef struct {
     } products;
     tw_values column_values; // what the sums are combined with, and is the same in every row
     bool fits_panels;
+    bool mixes_results; // one is made from another's carried tile
 
     // While code is made.
     tw_layout *sums; // one for each result

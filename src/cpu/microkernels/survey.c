@@ -4,12 +4,16 @@
 
 // The first bounds the size of the code, and the others how far it is unrolled.
 enum { MAX_VISITS = 300, MAX_PRODUCTS = 4, MAX_TERMS = 16, MAX_FIXED_IOTA = 16 };
+// Of a tile, so that its panel is within the limit for one.
+enum { MAX_ELEMENTS = TW_MAX_TILE_ELEMENTS / 8 };
 // With more, a quantised A is better produced for a gemm.
 enum { MAX_COLUMNS_OF_B = 16 };
 
 typedef struct {
     tw_microkernel *m;
+    int result; // the one being followed
     int visits;
+    int terms; // of the sums of products that the present value is a term of
     bool has_failed;
     // In a factor: its product, and its largest source so far.
     tw_contraction_plan *product;
@@ -245,6 +249,14 @@ static void visit_operands(surveyor *s, const tw_op *op, const tw_position *p) {
     }
 }
 
+static void visit_terms(surveyor *s, const tw_op *sum, const tw_position *p) {
+    int extent = tw_operand(sum, 0)->type.shape[sum->attrs[TW_ATTR_AXIS]];
+    s->terms *= extent;
+    s->has_failed |= s->product || s->terms > MAX_TERMS;
+    visit_operands(s, sum, p);
+    s->terms /= extent;
+}
+
 static tw_position surveyed_result(tw_microkernel *m) {
     tw_position row = tw_counted(&m->origins[TW_BY_ROW], m->rows);
     tw_position column = tw_counted(&m->origins[TW_BY_COLUMN], m->columns);
@@ -253,7 +265,7 @@ static tw_position surveyed_result(tw_microkernel *m) {
 
 static void visit(surveyor *s, const tw_value *value, tw_position p) {
     tw_microkernel *m = s->m;
-    s->has_failed |= s->visits++ == MAX_VISITS;
+    s->has_failed |= s->visits++ == MAX_VISITS || tw_elements(&value->type) > MAX_ELEMENTS;
     if (s->has_failed) {
         return;
     }
@@ -270,6 +282,7 @@ static void visit(surveyor *s, const tw_value *value, tw_position p) {
     switch (node->role) {
     case TW_CARRIED: {
         tw_position own = surveyed_result(m);
+        m->mixes_results |= value != m->carried.items[s->result];
         s->has_failed |=
             !tw_same_position(&p, &own) || s->product || !tw_same_shape(&value->type, &m->tile);
         break;
@@ -286,8 +299,7 @@ static void visit(surveyor *s, const tw_value *value, tw_position p) {
         }
         break;
     case TW_COMPUTED:
-        s->has_failed |= s->product && value->op->opcode == TW_OP_REDUCE;
-        visit_operands(s, value->op, &p);
+        (value->op->opcode == TW_OP_REDUCE ? visit_terms : visit_operands)(s, value->op, &p);
         break;
     default:
         break;
@@ -295,10 +307,10 @@ static void visit(surveyor *s, const tw_value *value, tw_position p) {
 }
 
 bool tw_survey(tw_microkernel *m) {
-    surveyor s = {m};
+    surveyor s = {m, .terms = 1};
     m->fits_panels = true;
-    for (int i = 0; i < m->results.count; i++) {
-        visit(&s, m->results.items[i], surveyed_result(m));
+    for (; s.result < m->results.count; s.result++) {
+        visit(&s, m->results.items[s.result], surveyed_result(m));
     }
     return !s.has_failed && m->products.count > 0;
 }

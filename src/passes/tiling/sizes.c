@@ -59,22 +59,29 @@ bool tw_is_plain(tw_tiler *t, const tw_value *old) {
     return true;
 }
 
-static bool reaches_quantised(tw_tiler *t, const tw_value *old, int *visits) {
-    const tw_op *op =
-        old->type.is_tensor && !is_kept(t, old) && ++*visits < MAX_SEARCH ? old->op : NULL;
-    bool passes = op && (tw_is_elementwise(op->opcode) || op->opcode == TW_OP_EXPAND ||
-                         op->opcode == TW_OP_SLICE || op->opcode == TW_OP_RESHAPE ||
-                         op->opcode == TW_OP_FLATTEN);
-    bool found = op && op->opcode == TW_OP_FETCH &&
-                 tw_dtype_in(old->type.dtype, TW_INTEGERS | TW_TINY_FLOATS);
-    for (int i = 0; passes && !found && i < op->operands.count; i++) {
-        found = reaches_quantised(t, tw_operand(op, i), visits);
+typedef struct {
+    int visits;
+    bool is_quantised;
+} unpacking;
+
+static bool is_cheap(tw_tiler *t, const tw_value *old, unpacking *u) {
+    const tw_op *op = old->op;
+    if (!old->type.is_tensor || is_kept(t, old)) {
+        return true;
     }
-    return found;
+    u->is_quantised |=
+        op->opcode == TW_OP_FETCH && tw_dtype_in(old->type.dtype, TW_INTEGERS | TW_TINY_FLOATS);
+    bool passes = ++u->visits < MAX_SEARCH && tw_ops[op->opcode].cost <= 1 &&
+                  !tw_has_trait(op->opcode, TW_REDUCES);
+    for (int i = 0; passes && i < op->operands.count; i++) {
+        passes = is_cheap(t, tw_operand(op, i), u);
+    }
+    return passes;
 }
 
 bool tw_is_unpacked(tw_tiler *t, const tw_value *old) {
-    return reaches_quantised(t, old, &(int){0}) && !tw_fuses_product(t, old);
+    unpacking u = {0};
+    return !t->model->gpu_capability && is_cheap(t, old, &u) && u.is_quantised;
 }
 
 // The author's sizes count from the last axis. Axes before them get 1.

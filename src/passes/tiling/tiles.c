@@ -142,6 +142,13 @@ static tw_value *factor_tile(tw_tiler *t, const tw_value *old, tw_region *region
         region->axes[depth_axis].limit = tw_facts(t, old)->extents[depth_axis];
         return tw_tile(t, old, region);
     }
+    // Unpacking weights again for each tile of rows costs little, and needs no memory.
+    if (depth_axis < old->type.rank - 1 && tw_is_unpacked(t, old)) {
+        t->unpacking++;
+        tw_value *tile = tw_masked_tile(t, old, region, depth_axis, 0);
+        t->unpacking--;
+        return tile;
+    }
     const tw_value *source = old;
     while (source->op->opcode == TW_OP_EXPAND && tw_operand(source->op, 0)->type.is_tensor &&
            !tw_is_plain(t, tw_operand(source->op, 0))) {
@@ -216,12 +223,12 @@ static tw_value *sliced_tile(tw_tiler *t, const tw_op *op, const tw_region *regi
     return tw_tile(t, tw_operand(op, 0), &source);
 }
 
-// Only a tile that has whole rows of the inner axis can be computed where it is wanted.
+// Only weights gain from being computed where they are wanted, in whole rows of the inner axis.
 static tw_value *flattened_tile(tw_tiler *t, const tw_op *op, const tw_region *region) {
     const tw_value *x = tw_operand(op, 0);
     int outer = (int)op->attrs[TW_ATTR_AXIS];
     int32_t inner = x->type.shape[outer + 1];
-    if (region->axes[outer].is_shifted || region->axes[outer].size % inner) {
+    if (!t->unpacking || region->axes[outer].is_shifted || region->axes[outer].size % inner) {
         return keep(t, tw_result(op), region);
     }
     tw_region source;

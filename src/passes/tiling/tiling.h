@@ -75,6 +75,7 @@ typedef struct {
     int loop_count;
     int loop_depths[TW_MAX_LOOPS]; // of each open loop's body
     int recursion;
+    int unpacking; // above 0 while quantised weights are computed for a product
 } tw_tiler;
 
 static inline tw_tensor_facts *tw_facts(tw_tiler *t, const tw_value *old) {
@@ -103,7 +104,7 @@ bool tw_splits_depth(const tw_op *mma);
 bool tw_fuses_product(tw_tiler *t, const tw_value *old);
 // Whether the tensor is memory, seen through ops that a gemm can look through.
 bool tw_is_plain(tw_tiler *t, const tw_value *old);
-// Whether it is computed element by element from quantised memory, which is much smaller.
+// Whether a CPU can compute it cheaply, element by element, from quantised memory.
 bool tw_is_unpacked(tw_tiler *t, const tw_value *old);
 // The operand's axis that an axis of a reshape or permute comes from, or -1.
 int tw_source_axis(const tw_op *op, int axis);

@@ -31,6 +31,9 @@ class Quantised(Spellings):
         self.inputs = {}
         for total in totals:
             self.lines.append(f"{total} = {form(total)}")
+        if len(totals) == 2:
+            mixes = ["other = ct.maximum(total, other)", "total, other = other, total"]
+            self.lines += self.pick([], [], mixes[:1], mixes[1:])
         end = self.number(self.pick(*[self.count] * 5, 0))
         header = self.pick(
             *[[f"for k in range({end}):"]] * 4,

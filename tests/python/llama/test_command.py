@@ -66,6 +66,12 @@ def test_text_ends_at_the_end_of_text(tmp_path, checked, run):
     assert printed == tokenizer().decode(tokens[: tokens.index(stop)]) + "\n"
 
 
+def test_weights_that_are_not_numbers(tmp_path, refusal):
+    tiny = Tiny()
+    tiny.weights["model.norm.weight"][3] = np.nan
+    assert "the logits are not numbers" in refusal(tiny.write_gguf(tmp_path))
+
+
 def test_a_type_that_is_refused_can_be_converted(tmp_path, checked, run, refusal):
     tiny = talker()
     path = tiny.write_gguf(tmp_path, ["Q5_0"])
