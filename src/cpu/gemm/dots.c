@@ -70,6 +70,10 @@ TW_INLINE void add_dots_of_all_rows(tw_matrix c, tw_matrix a, tw_matrix b, int64
     }
 }
 
+static int64_t first_column(int64_t turn, int64_t quarter) {
+    return turn < quarter ? turn : turn * TW_DOT_COLUMNS;
+}
+
 // Memory is quickest when each of the rows that are read side by side goes on in the next. So those
 // that lie whole in B are taken one from each quarter.
 bool tw_add_by_dots(tw_worker *worker, const tw_thin_part *p) {
@@ -81,12 +85,11 @@ bool tw_add_by_dots(tw_worker *worker, const tw_thin_part *p) {
     int64_t quarter = tw_clip(rows.row, p->c.columns, rows.matrix.rows).end / TW_DOT_COLUMNS;
     quarter = tw_readable(rows, p->reading, quarter * TW_DOT_COLUMNS, padded) ? quarter : 0;
     for (int64_t i = 0; i * TW_DOT_COLUMNS < p->c.columns; i++) {
-        int64_t column = i < quarter ? i : i * TW_DOT_COLUMNS;
+        int64_t column = first_column(i, quarter);
         int64_t spacing = i < quarter ? quarter : 1;
         tw_factor part = tw_shifted(rows, column, 0);
         tw_matrix b = tw_readable_rows(p, &part, TW_DOT_COLUMNS, padded);
-        int64_t next =
-            ((i + 1 < quarter ? i + 1 : (i + 1) * TW_DOT_COLUMNS) - column) * b.row_stride;
+        int64_t next = (first_column(i + 1, quarter) - column) * b.row_stride;
         b.row_stride *= spacing;
         tw_matrix c = {p->c.data + 4 * column, p->c.rows, p->c.columns - column, p->c.row_stride,
                        4 * spacing};

@@ -1,8 +1,9 @@
 // Computes the vector at a position of an old tile, from the micro-kernel's sources.
+#include "cpu/microkernels/evaluate.h"
+
 #include <math.h>
 
 #include "analysis/range.h"
-#include "cpu/microkernels/microkernel.h"
 #include "ir/element.h"
 #include "passes/legal_cast.h"
 #include "passes/recompute.h"
@@ -92,12 +93,21 @@ static double whole_bound(const tw_microkernel *m, const tw_value *x, int depth)
     return bound <= ldexp(2, tw_dtypes[x->type.dtype].mantissa_bits) ? bound : INFINITY;
 }
 
-// From any integer to the i32 that has the value of its low bytes.
-static tw_value *wrapped(tw_rewriter *r, tw_value *x, tw_dtype dtype) {
+tw_value *tw_wrapped(tw_rewriter *r, tw_value *x, tw_dtype dtype) {
     int spare = 32 - 8 * tw_bytes(dtype);
     return tw_dtype_in(dtype, TW_UNSIGNED)
                ? tw_binary_with(r, TW_OP_AND, x, UINT32_MAX >> spare)
                : tw_binary_with(r, TW_OP_SHR, tw_binary_with(r, TW_OP_SHL, x, spare), spare);
+}
+
+// The result of an op on short integers, from what it gives in 32 bits.
+static tw_value *within_range(const tw_microkernel *m, const tw_op *op, tw_value *x) {
+    tw_index_facts facts = {0};
+    bool keeps_range = op->opcode == TW_OP_AND || op->opcode == TW_OP_OR ||
+                       op->opcode == TW_OP_XOR || op->opcode == TW_OP_SHR;
+    return keeps_range || !tw_find_range(m->indices, op, &facts)
+               ? x
+               : tw_wrapped(m->r, x, tw_result(op)->type.dtype);
 }
 
 static tw_value *evaluate_elementwise(tw_microkernel *m, const tw_op *op, const tw_position *p) {
@@ -105,10 +115,11 @@ static tw_value *evaluate_elementwise(tw_microkernel *m, const tw_op *op, const 
     tw_rewriter *r = m->r;
     tw_dtype from = tw_last_operand(op)->type.dtype;
     tw_dtype to = tw_result(op)->type.dtype;
-    tw_value *x[3];
+    tw_value *x[3] = {0};
     for (int i = 0; i < op->operands.count; i++) {
         x[i] = tw_evaluate_lanes(m, tw_operand(op, i), p);
     }
+    TW_INVARIANT(x[0] && (x[1] || (op->opcode != TW_OP_ADD && op->opcode != TW_OP_SUB)));
     r->location = op->location;
     tw_op_spec spec = tw_spec_like(op);
     spec.attrs[TW_ATTR_TILING] = 0;
@@ -116,15 +127,10 @@ static tw_value *evaluate_elementwise(tw_microkernel *m, const tw_op *op, const 
     spec.type = vector_at(p, working_dtype(to));
     bool converts = op->opcode == TW_OP_CAST || op->opcode == TW_OP_BITCAST;
     if (is_short(to) && tw_dtype_in(from, TW_INTEGERS)) {
-        tw_index_facts facts = {0};
-        tw_value *result = converts ? tw_cast(r, x[0], TW_I32) : tw_make(r, &spec);
-        bool keeps_range = op->opcode == TW_OP_AND || op->opcode == TW_OP_OR ||
-                           op->opcode == TW_OP_XOR || op->opcode == TW_OP_SHR;
-        return keeps_range || !tw_find_range(m->indices, op, &facts) ? result
-                                                                     : wrapped(r, result, to);
+        return within_range(m, op, converts ? tw_cast(r, x[0], TW_I32) : tw_make(r, &spec));
     }
     if (op->opcode == TW_OP_BITCAST && tw_bytes(to) == 1) {
-        return is_short(to) ? wrapped(r, x[0], to) : x[0];
+        return is_short(to) ? tw_wrapped(r, x[0], to) : x[0];
     }
     if (op->opcode == TW_OP_BITCAST) {
         return widened(r, tw_bitcast(r, tw_cast(r, x[0], from), to));
@@ -167,11 +173,8 @@ static tw_value *count_digits(tw_rewriter *r, const tw_position *p) {
                      tw_weigh_lanes(r, lane_weights, p->lane_bits));
 }
 
-typedef tw_value *evaluator(tw_microkernel *m, const tw_value *old, const tw_position *p);
-
-// A rearrangement, a part or a concatenation.
-static tw_value *evaluate_moved(tw_microkernel *m, const tw_op *op, const tw_position *p,
-                                evaluator *evaluate) {
+tw_value *tw_evaluate_moved(tw_microkernel *m, const tw_op *op, const tw_position *p,
+                            tw_evaluator *evaluate) {
     tw_rewriter *r = m->r;
     tw_value *x[2] = {0};
     const tw_value *operand = NULL;
@@ -206,7 +209,7 @@ static tw_value *evaluate_sum(tw_microkernel *m, const tw_op *op, const tw_posit
     return widened(r, tw_cast(r, sum, tw_result(op)->type.dtype));
 }
 
-static tw_value *evaluate_scalar(tw_microkernel *m, const tw_value *old) {
+tw_value *tw_evaluate_scalar(tw_microkernel *m, const tw_value *old) {
     tw_rewriter *r = m->r;
     tw_point now = {m->loop, .avoids_tiles = true};
     if (m->loop) {
@@ -228,125 +231,18 @@ static tw_value *compute_lanes(tw_microkernel *m, const tw_value *old, const tw_
                    : widened(r, tw_read_lanes(r, memory, m->iteration, *p));
     }
     if (node->role == TW_SCALAR) {
-        return tw_broadcast(r, widened(r, evaluate_scalar(m, old)), vector_at(p, dtype));
+        return tw_broadcast(r, widened(r, tw_evaluate_scalar(m, old)), vector_at(p, dtype));
     }
     if (op->opcode == TW_OP_CONST) {
         return widened(r, tw_const(r, vector_at(p, dtype), (uint64_t)op->attrs[TW_ATTR_VALUE]));
     }
     if (op->opcode == TW_OP_IOTA) {
         tw_value *count = count_digits(r, p);
-        return is_short(dtype) ? wrapped(r, count, dtype) : tw_cast(r, count, dtype);
+        return is_short(dtype) ? tw_wrapped(r, count, dtype) : tw_cast(r, count, dtype);
     }
     return tw_is_elementwise(op->opcode)          ? evaluate_elementwise(m, op, p)
            : tw_has_trait(op->opcode, TW_REDUCES) ? evaluate_sum(m, op, p)
-                                                  : evaluate_moved(m, op, p, tw_evaluate_lanes);
-}
-
-// Where one of a lane's four bytes comes from.
-static tw_position position_of_byte(tw_position p, int byte) {
-    p.lane_bits -= 2;
-    for (tw_digit *d = p.digits; d < p.digits + p.count; d++) {
-        if (d->kind == TW_LANE) {
-            *d = d->number < 2 ? tw_fixed_bit(byte >> d->number) : tw_lane_bit(d->number - 2);
-        }
-    }
-    return p;
-}
-
-// Each of a lane's four bytes is computed in 32 bits.
-static tw_value *join_bytes(tw_microkernel *m, const tw_value *old, const tw_position *p) {
-    tw_rewriter *r = m->r;
-    tw_value *words = NULL;
-    for (int byte = 0; byte < 4; byte++) {
-        tw_position part = position_of_byte(*p, byte);
-        tw_value *x = tw_evaluate_lanes(m, old, &part);
-        x = byte == 3 || tw_facts_of(m->indices, old)->low >= 0 ? x : wrapped(r, x, TW_U8);
-        x = tw_binary_with(r, TW_OP_SHL, x, 8L * byte);
-        words = words ? tw_binary(r, TW_OP_OR, words, x) : x;
-    }
-    return tw_pack_pieces(r, TW_VALUES(words), old->type.dtype);
-}
-
-static bool is_byte(const tw_value *x) {
-    return is_short(x->type.dtype) && tw_bytes(x->type.dtype) == 1;
-}
-
-// The constant that the tile is in all these lanes of bytes, as a narrower vector; or NULL.
-static tw_value *constant_at(tw_microkernel *m, const tw_value *old, const tw_position *p) {
-    tw_value *x = NULL;
-    for (int byte = 0; byte < 4; byte++) {
-        tw_position part = position_of_byte(*p, byte);
-        tw_value *own = tw_evaluate_lanes(m, old, &part);
-        if (!tw_defined_by(own, TW_OP_CONST) ||
-            (x && x->op->attrs[TW_ATTR_VALUE] != own->op->attrs[TW_ATTR_VALUE])) {
-            return NULL;
-        }
-        x = own;
-    }
-    return x;
-}
-
-// Whether a vector of bytes has an instruction or two for the op.
-static bool works_on_bytes(tw_microkernel *m, const tw_op *op, const tw_position *p) {
-    switch (op->opcode) {
-    case TW_OP_ADD:
-    case TW_OP_SUB:
-    case TW_OP_AND:
-    case TW_OP_OR:
-    case TW_OP_XOR:
-    case TW_OP_CONST:
-        return true;
-    case TW_OP_SHL:
-    case TW_OP_SHR:
-        return constant_at(m, tw_operand(op, 1), p);
-    case TW_OP_SELECT:
-        return constant_at(m, tw_operand(op, 0), p);
-    case TW_OP_CAST:
-    case TW_OP_BITCAST:
-        return is_byte(tw_operand(op, 0));
-    default:
-        return tw_moves_digits(op) &&
-               (op->opcode != TW_OP_CONCAT || tw_selector(op, p).kind != TW_COUNTED);
-    }
-}
-
-static tw_value *compute_bytes(tw_microkernel *m, const tw_value *old, const tw_position *p) {
-    tw_rewriter *r = m->r;
-    const tw_node *node = tw_node_of(m, old);
-    const tw_op *op = old->op;
-    if (node->source) {
-        return tw_read_lanes(r, &node->source->layout, m->iteration, *p);
-    }
-    if (node->role == TW_SCALAR) {
-        tw_value *word = tw_cast(r, tw_cast(r, evaluate_scalar(m, old), TW_U8), TW_U32);
-        word = tw_broadcast(r, tw_binary_with(r, TW_OP_MUL, word, 0x01010101),
-                            tw_vector_type(TW_U32, 1 << (p->lane_bits - 2)));
-        return tw_pack_pieces(r, TW_VALUES(word), old->type.dtype);
-    }
-    if (!works_on_bytes(m, op, p)) {
-        return join_bytes(m, old, p);
-    }
-    if (tw_moves_digits(op)) {
-        return evaluate_moved(m, op, p, tw_evaluate_bytes);
-    }
-    if (op->opcode == TW_OP_SELECT) {
-        return tw_evaluate_bytes(
-            m, tw_operand(op, 1 + tw_is_zero(constant_at(m, tw_operand(op, 0), p))), p);
-    }
-    tw_value *x[2] = {0};
-    for (int i = 0; i < op->operands.count; i++) {
-        int64_t number = 0;
-        const tw_value *known = i == 1 && (op->opcode == TW_OP_SHL || op->opcode == TW_OP_SHR)
-                                    ? constant_at(m, tw_operand(op, i), p)
-                                    : NULL;
-        x[i] = known && tw_is_integer(known, &number) ? tw_number(r, x[0]->type, number)
-                                                      : tw_evaluate_bytes(m, tw_operand(op, i), p);
-    }
-    r->location = op->location;
-    return op->opcode == TW_OP_CONST
-               ? tw_const(r, vector_at(p, old->type.dtype), (uint64_t)op->attrs[TW_ATTR_VALUE])
-           : op->operands.count == 1 ? tw_pack_pieces(r, TW_VALUES(x[0]), old->type.dtype)
-                                     : tw_binary(r, op->opcode, x[0], x[1]);
+                                                  : tw_evaluate_moved(m, op, p, tw_evaluate_lanes);
 }
 
 static tw_value **recall(tw_microkernel *m, const tw_value *old, const tw_position *p, int form) {
@@ -360,7 +256,7 @@ static tw_value *remembered(tw_microkernel *m, const tw_value *old, const tw_pos
                             int form) {
     tw_value **vector = recall(m, old, p, form);
     if (!*vector) {
-        *vector = (form == AS_BYTES ? compute_bytes : compute_lanes)(m, old, p);
+        *vector = (form == AS_BYTES ? tw_compute_bytes : compute_lanes)(m, old, p);
     }
     return *vector;
 }

@@ -56,8 +56,8 @@ static void run_in_chunks(tw_microkernel *m, tw_value *iterations) {
 }
 
 // The results are kept as matrices whose rows run along the columns.
-static tw_type matrix_type(tw_dtype dtype, int32_t rows, int32_t columns) {
-    return (tw_type){.dtype = dtype, .rank = 2, .shape = {rows, columns}};
+static tw_type matrix_type(tw_dtype dtype, int32_t height, int32_t width) {
+    return (tw_type){.dtype = dtype, .rank = 2, .shape = {height, width}};
 }
 
 // Into or out of that order, from a tile that would be a matrix with so many rows.
@@ -104,10 +104,11 @@ static void replace_root(tw_microkernel *m) {
         tw_value *matrix = tw_load_whole(r, l->array, matrix_type(l->dtype, m->rows, m->columns));
         TW_PUSH(r->context, &results, reordered(m, matrix, m->rows, m->tile));
     }
-    for (int i = 0; i < m->root->results.count; i++) {
-        if (!m->loop || tw_result_is_live(&r->live, m->loop, i)) {
-            tw_map(r, m->root->results.items[i], *results.items++);
-        }
+    TW_INVARIANT(results.count > 0);
+    if (m->loop) {
+        tw_map_results(r, m->loop, results);
+    } else {
+        tw_map(r, tw_result(m->root), results.items[0]);
     }
 }
 

@@ -173,8 +173,10 @@ tw_value *tw_as_number(tw_rewriter *r, tw_value *x, tw_dtype dtype);
 // Four elements to a lane of 32 bits.
 tw_value *tw_evaluate_bytes(tw_microkernel *m, const tw_value *old, const tw_position *p);
 
-// contract.c
+// method.c
 void tw_choose_method(const tw_microkernel *m, tw_contraction_plan *c, int rows, bool has_panels);
+
+// contract.c
 tw_value *tw_factor_vector(tw_microkernel *m, tw_contraction_plan *c, int side, int part,
                            const tw_position *p);
 // Multiplies for all these positions of the results together, and leaves the products' `sums`.

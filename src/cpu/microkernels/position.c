@@ -102,7 +102,10 @@ static bool has_same_digits(const tw_type *a, const tw_type *b) {
 }
 
 bool tw_moves_digits(const tw_op *op) {
-    const tw_type *from = op->operands.count > 0 ? &tw_operand(op, 0)->type : NULL;
+    if (op->operands.count == 0) {
+        return false;
+    }
+    const tw_type *from = &tw_operand(op, 0)->type;
     switch (op->opcode) {
     case TW_OP_RESHAPE:
         return has_same_digits(from, &tw_result(op)->type);

@@ -91,6 +91,7 @@ void tw_locate_source(tw_microkernel *m, tw_source *s) {
         s->array = NULL;
         return;
     }
+    TW_INVARIANT(tile->rank >= 0 && tile->rank <= TW_MAX_RANK);
     bool knows_unit = false;
     for (int axis = tile->rank - 1; axis >= 0; axis--) {
         bool is_unit = tw_stride(r, s->array, axis) == tw_index(r, tw_bytes(tile->dtype));
@@ -181,6 +182,7 @@ static memory in_array(const tw_microkernel *m, const tw_source *s) {
 static memory new_panel(const tw_microkernel *m, const tw_source *s, int64_t capacity) {
     tw_rewriter *r = m->r;
     const tw_type *tile = &s->value->type;
+    TW_INVARIANT(tile->rank >= 0 && tile->rank <= TW_MAX_RANK);
     int64_t count = is_invariant(m, s) ? 1 : capacity;
     tw_value *array = tw_alloc(r, tw_vector_type(tile->dtype, (int)(count * tw_elements(tile))));
     memory panel = {{tw_view_of(r, array, tw_index(r, 0), 0, NULL, NULL), tw_index(r, 0)}};

@@ -16,7 +16,7 @@ typedef vf32 wf32;
 // For an instruction that adds to %0.
 #define TW_ADDING_DOT(left, right, sum, registers, text)                                    \
     TW_INLINE w##sum tw_add_dot_##left##_##right##_##sum(w##left a, w##right b, w##sum c) { \
-        __asm__ volatile(text : "+" registers(c) : registers(a), registers(b));             \
+        __asm__ volatile("" text : "+" #registers(c) : #registers(a), #registers(b));       \
         return c;                                                                           \
     }                                                                                       \
     TW_INLINE w##sum tw_dot_##left##_##right##_##sum(w##left a, w##right b) {               \
@@ -42,13 +42,13 @@ typedef vf32 wf32;
 #define TW_KEEP_REGISTER(sums) __asm__ volatile("" : "+v"(sums))
 #define TW_SURE_BYTE_DOT TW_PAIR_DOT
 #define TW_OPTIONAL_BYTE_DOT TW_MIXED_DOT
-TW_ADDING_DOT(f32, f32, f32, "v", "vfmadd231ps %2, %1, %0")
+TW_ADDING_DOT(f32, f32, f32, v, "vfmadd231ps %2, %1, %0")
 TW_PAIRING_DOT(u8, i8, i16, "vpmaddubsw", "vpaddw")
 TW_PAIRING_DOT(i16, i16, i32, "vpmaddwd", "vpaddd")
 #if TW_LANES == 8
-TW_ADDING_DOT(u8, i8, i32, "x", "%{vex%} vpdpbusd %2, %1, %0")
+TW_ADDING_DOT(u8, i8, i32, x, "%{vex%} vpdpbusd %2, %1, %0")
 #else
-TW_ADDING_DOT(u8, i8, i32, "v", "vpdpbusd %2, %1, %0")
+TW_ADDING_DOT(u8, i8, i32, v, "vpdpbusd %2, %1, %0")
 
 TW_INLINE u8x64 tw_join_256(u8x32 low, u8x32 high) {
     u8x64 both;
@@ -72,9 +72,9 @@ TW_INLINE u8x32 tw_join_128(u8x16 low, u8x16 high) {
 
 #if defined(__aarch64__) && TW_REGISTERS == 32
 #define TW_OPTIONAL_BYTE_DOT TW_SAME_SIGN_DOT
-TW_ADDING_DOT(f32, f32, f32, "w", "fmla %0.4s, %1.4s, %2.4s")
-TW_ADDING_DOT(i8, i8, i32, "w", ".arch armv8.6-a+simd\n\tsdot %0.4s, %1.16b, %2.16b")
-TW_ADDING_DOT(u8, u8, i32, "w", ".arch armv8.6-a+simd\n\tudot %0.4s, %1.16b, %2.16b")
+TW_ADDING_DOT(f32, f32, f32, w, "fmla %0.4s, %1.4s, %2.4s")
+TW_ADDING_DOT(i8, i8, i32, w, ".arch armv8.6-a+simd\n\tsdot %0.4s, %1.16b, %2.16b")
+TW_ADDING_DOT(u8, u8, i32, w, ".arch armv8.6-a+simd\n\tudot %0.4s, %1.16b, %2.16b")
 #else
 #define TW_OPTIONAL_BYTE_DOT TW_NO_BYTE_DOT
 #define tw_add_dot_f32_f32_f32 tw_mad_vf32

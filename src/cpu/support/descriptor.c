@@ -3,10 +3,6 @@
 // After the target.
 #include "cpu/prelude/dots.h"
 
-#ifndef TW_HAS_BYTE_DOT
-#define TW_HAS_BYTE_DOT 0
-#endif
-
 static const char prelude[] = {
 #include "prelude.inc"
 };
@@ -17,8 +13,8 @@ TW_FOR_ANY_PROCESSOR static bool is_supported(void) {
 
 TW_FOR_ANY_PROCESSOR static tw_machine_model model(bool for_this_processor) {
     bool has_dot = for_this_processor && is_supported() && TW_HAS_BYTE_DOT;
-    return (tw_machine_model){TW_LANES, .registers = TW_REGISTERS,
-                              .byte_dot = has_dot ? TW_OPTIONAL_BYTE_DOT : TW_SURE_BYTE_DOT};
+    static const tw_byte_dot dots[] = {TW_SURE_BYTE_DOT, TW_OPTIONAL_BYTE_DOT};
+    return (tw_machine_model){TW_LANES, .registers = TW_REGISTERS, .byte_dot = dots[has_dot]};
 }
 
 const tw_isa TW_SUFFIXED(tw_isa, TW_ISA) = {

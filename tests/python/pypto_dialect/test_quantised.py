@@ -8,14 +8,12 @@ from .support import count, integers, lowered
 
 pytestmark = pytest.mark.usefixtures("target")
 
-ANY_ROWS = pypto.Tensor([pypto.DYNAMIC, ...], pypto.DT_FP32)
 
-
-def int4_product(axis):
+def int4_product(axis, depth):
     """Along axis 3 the nibbles of a byte are neighbours, and along axis 2 half a group apart."""
 
     @pypto.jit
-    def kernel(x: ANY_ROWS, pairs, scales):
+    def kernel(x: pypto.Tensor([-1, depth], pypto.DT_FP32), pairs, scales):
         size, groups = scales.shape
         pairs = pypto.reshape(pairs, [size, groups, -1, 1])
         levels = pypto.cast(pypto.concat([pairs & 15, pairs >> 4], axis), pypto.DT_FP32) - 8
@@ -27,7 +25,7 @@ def int4_product(axis):
 
 @pytest.mark.parametrize(("axis", "group"), [(3, 32), (2, 32), (3, 24)])
 def test_int4_with_group_scales(axis, group):
-    kernel, scales = int4_product(axis), integers(48, 12)
+    kernel, scales = int4_product(axis, 12 * group), integers(48, 12)
     pairs = np.random.default_rng(0).integers(256, size=(48, 12, group // 2, 1), dtype=np.uint8)
     weights = (np.concatenate([pairs & 15, pairs >> 4], axis) - 8.0) * scales[:, :, None, None]
     for rows in 1, 3, 20:
