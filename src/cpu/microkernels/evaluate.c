@@ -119,7 +119,7 @@ static tw_value *evaluate_elementwise(tw_microkernel *m, const tw_op *op, const 
     for (int i = 0; i < op->operands.count; i++) {
         x[i] = tw_evaluate_lanes(m, tw_operand(op, i), p);
     }
-    TW_INVARIANT(x[0] && (x[1] || (op->opcode != TW_OP_ADD && op->opcode != TW_OP_SUB)));
+    TW_INVARIANT(x[0]);
     r->location = op->location;
     tw_op_spec spec = tw_spec_like(op);
     spec.attrs[TW_ATTR_TILING] = 0;
@@ -138,7 +138,7 @@ static tw_value *evaluate_elementwise(tw_microkernel *m, const tw_op *op, const 
     x[0] = converts ? tw_as_number(r, x[0], from) : x[0];
     bool is_whole = !isinf(whole_bound(m, tw_result(op), SEARCH_DEPTH));
     // Integers are quicker at taking away a zero point.
-    if (is_whole && (op->opcode == TW_OP_ADD || op->opcode == TW_OP_SUB) &&
+    if (is_whole && x[1] && (op->opcode == TW_OP_ADD || op->opcode == TW_OP_SUB) &&
         spec.type.dtype == TW_F32 && !op->attrs[TW_ATTR_ROUNDING] && as_integers(r, x[0]) &&
         as_integers(r, x[1])) {
         return tw_cast(r, tw_binary(r, op->opcode, as_integers(r, x[0]), as_integers(r, x[1])),
