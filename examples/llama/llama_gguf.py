@@ -10,6 +10,9 @@ from llama_errors import Refusal, refusing, require
 from llama_vocabulary import chat_from
 from llama_weights import Tensor
 
+# These stay arrays, which take a fraction of a list's memory.
+VOCABULARY = {f"tokenizer.ggml.{name}" for name in ("tokens", "token_type", "merges")}
+
 
 class Reader(gguf.GGUFReader):
     """Reads each list whole. GGUFReader makes arrays for each item, which for a vocabulary takes
@@ -23,12 +26,11 @@ class Reader(gguf.GGUFReader):
         item_type, count = struct.unpack_from("<IQ", data, start)
         offset = start + 12
         if item_type == ValueType.STRING:
-            strings = []
-            for _ in range(count):
+            items = np.empty(count, np.dtypes.StringDType())
+            for i in range(count):
                 [length] = struct.unpack_from("<Q", data, offset)
                 offset += 8 + length
-                strings.append(str(data[offset - length : offset], "utf-8"))
-            items = np.array(strings, object)
+                items[i] = str(data[offset - length : offset], "utf-8")
         else:
             items = np.frombuffer(data, self.gguf_scalar_to_np[item_type], count, offset)
             offset += items.nbytes
@@ -42,7 +44,10 @@ def read_gguf(path):
             raise Refusal(f"{path} is not a GGUF file")
     with refusing(f"{path} is truncated or damaged"):
         reader = Reader(path)
-        fields = {name: field.contents() for name, field in reader.fields.items()}
+        fields = {
+            name: field.parts[-1] if name in VOCABULARY else field.contents()
+            for name, field in reader.fields.items()
+        }
     tensors = {
         tensor.name: Tensor(tensor.tensor_type, np.asarray(tensor.data).view(np.uint8))
         for tensor in reader.tensors

@@ -54,14 +54,15 @@ class Batch(NamedTuple):
             is_needed = any(len(matrix) > 1 for matrix in matrices)
             return (rows(width, dtype=np.int8), rows(ct.cdiv(width, GROUP))) if is_needed else ()
 
+        qkv = rows(config.query_width), rows(config.key_width), rows(config.key_width)
         return cls(
             tokens=rows(dtype=np.int32),
             positions=rows(dtype=np.int32),
             residual=rows(config.width),
             queries=rows(config.query_width),
-            qkv=(rows(config.query_width), rows(config.key_width), rows(config.key_width)),
+            qkv=qkv,
             normed=floats(config.width) + quantised(config.width),
-            attended=(rows(config.query_width), *quantised(config.query_width)),
+            attended=(qkv[0], *quantised(config.query_width)),  # which RoPE is done with
             hidden=floats(config.hidden_width) + quantised(config.hidden_width),
         )
 

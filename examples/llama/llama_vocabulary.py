@@ -55,9 +55,13 @@ def chat_from(fields):
     require("the tokenizer", kind, *builders)
     tokens = fields["tokenizer.ggml.tokens"]
     tokenizer = builders[kind](fields, {token: i for i, token in enumerate(tokens)})
-    typed = list(zip(tokens, fields["tokenizer.ggml.token_type"], strict=True))
-    tokenizer.add_special_tokens([token for token, type_ in typed if type_ == TokenType.CONTROL])
-    tokenizer.add_tokens([token for token, type_ in typed if type_ == TokenType.USER_DEFINED])
+
+    def of_type(wanted):
+        typed = zip(tokens, fields["tokenizer.ggml.token_type"], strict=True)
+        return [token for token, type_ in typed if type_ == wanted.value]
+
+    tokenizer.add_special_tokens(of_type(TokenType.CONTROL))
+    tokenizer.add_tokens(of_type(TokenType.USER_DEFINED))
 
     bos, eos = fields["tokenizer.ggml.bos_token_id"], fields["tokenizer.ggml.eos_token_id"]
     usually_adds_bos = kind == "llama" or fields["tokenizer.ggml.pre"] == "llama-bpe"
