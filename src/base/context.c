@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/float_mode.h"
 #include "base/sanitizers.h"
@@ -14,15 +15,24 @@ enum { CHUNK_BYTES = 0 };
 enum { CHUNK_BYTES = 64 << 10 };
 #endif
 
+// Past its first chunks a context maps its own, so that a large compilation's memory goes back to
+// the system, and not only to malloc.
+enum { MALLOC_CHUNKS = 8, MAPPED_CHUNK_BYTES = 1 << 20 };
+
 struct tw_chunk {
     struct tw_chunk *next;
+    bool is_mapped;
     max_align_t bytes[];
 };
 
 void tw_context_release(tw_context *context) {
     while (context->chunks) {
         struct tw_chunk *next = context->chunks->next;
-        free(context->chunks);
+        if (context->chunks->is_mapped) {
+            munmap(context->chunks, sizeof *next + MAPPED_CHUNK_BYTES);
+        } else {
+            free(context->chunks);
+        }
         context->chunks = next;
     }
     *context = (tw_context){0};
@@ -57,12 +67,14 @@ static _Noreturn void fail_allocation(tw_context *context) {
     tw_fail(context, TW_ERROR_MEMORY, TW_NOWHERE, "out of memory");
 }
 
-static char *add_chunk(tw_context *context, size_t bytes) {
-    struct tw_chunk *chunk = calloc(1, sizeof *chunk + bytes);
-    if (!chunk) {
+static char *add_chunk(tw_context *context, size_t bytes, bool is_mapped) {
+    struct tw_chunk *chunk = is_mapped ? mmap(NULL, sizeof *chunk + bytes, PROT_READ | PROT_WRITE,
+                                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+                                       : calloc(1, sizeof *chunk + bytes);
+    if (!chunk || chunk == MAP_FAILED) {
         fail_allocation(context);
     }
-    chunk->next = context->chunks;
+    *chunk = (struct tw_chunk){context->chunks, is_mapped};
     context->chunks = chunk;
     return (char *)chunk->bytes;
 }
@@ -73,12 +85,14 @@ void *tw_allocate(tw_context *context, size_t count, size_t size) {
         fail_allocation(context);
     }
     if (4 * bytes + 1 > CHUNK_BYTES) {
-        return add_chunk(context, bytes);
+        return add_chunk(context, bytes, false);
     }
     bytes = (size_t)tw_round_up(tw_max((int64_t)bytes, 1), _Alignof(max_align_t));
     if (bytes > context->free_bytes) {
-        context->free = add_chunk(context, CHUNK_BYTES);
-        context->free_bytes = CHUNK_BYTES;
+        bool is_mapped = context->refills++ >= MALLOC_CHUNKS;
+        size_t chunk_bytes = is_mapped ? MAPPED_CHUNK_BYTES : CHUNK_BYTES;
+        context->free = add_chunk(context, chunk_bytes, is_mapped);
+        context->free_bytes = chunk_bytes;
     }
     char *start = context->free;
     context->free += bytes;

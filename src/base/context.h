@@ -28,6 +28,7 @@ typedef struct {
     struct tw_chunk *chunks;
     char *free;
     size_t free_bytes;
+    int refills;
     jmp_buf *on_failure;
     tw_error *error;
 } tw_context;

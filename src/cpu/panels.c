@@ -6,7 +6,7 @@
 
 #include "base/context.h"
 
-enum { CACHE_BYTES = 8 << 20, ENTRY_BITS = 12 };
+enum { CACHE_BYTES = 8 << 20, HUGE_PAGE_BYTES = 2 << 20, ENTRY_BITS = 12 };
 
 typedef struct {
     tw_matrix matrix;
@@ -20,26 +20,33 @@ typedef struct {
     char *data;
 } entry;
 
-// Mapped, so that a page costs nothing until it is used.
+// Mapped, so that a page costs nothing until it is used. From `left` on the pages are huge: in
+// small ones, a block would fall unevenly on the level-2 cache's sets.
 struct tw_panel_cache {
-    char left[TW_PANEL_BUFFER_BYTES], right[TW_PANEL_BUFFER_BYTES];
-    char sums[TW_PANEL_BUFFER_BYTES], results[TW_PANEL_BUFFER_BYTES];
-    char staging[2 * TW_PANEL_BUFFER_BYTES];
+    char results[TW_PANEL_BUFFER_BYTES], staging[2 * TW_PANEL_BUFFER_BYTES];
     entry entries[1 << ENTRY_BITS];
+    char *mapping;
+    _Alignas(TW_SCRATCH_ALIGNMENT) char left[TW_PANEL_BUFFER_BYTES];
+    char right[TW_PANEL_BUFFER_BYTES], sums[TW_PANEL_BUFFER_BYTES];
     char blocks[CACHE_BYTES];
 };
+
+enum { MAPPED_BYTES = sizeof(struct tw_panel_cache) + HUGE_PAGE_BYTES };
 
 bool tw_reserve_panels(tw_panels *panels) {
     if (panels->cache) {
         return true;
     }
-    struct tw_panel_cache *cache =
-        mmap(NULL, sizeof *cache, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (cache == MAP_FAILED) {
+    char *mapping =
+        mmap(NULL, MAPPED_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping == MAP_FAILED) {
         return false;
     }
-    // In small pages, a block would fall unevenly on the level-2 cache's sets.
-    madvise(cache, sizeof *cache, MADV_HUGEPAGE);
+    size_t small_bytes = offsetof(struct tw_panel_cache, left);
+    struct tw_panel_cache *cache =
+        (void *)(mapping + -((uintptr_t)mapping + small_bytes) % HUGE_PAGE_BYTES);
+    cache->mapping = mapping;
+    madvise(cache->left, sizeof *cache - small_bytes, MADV_HUGEPAGE);
     *panels = (tw_panels){cache->left,    cache->right, cache->sums, cache->results,
                           cache->staging, cache,        .epoch = 1};
     return true;
@@ -47,7 +54,7 @@ bool tw_reserve_panels(tw_panels *panels) {
 
 void tw_release_panels(tw_panels *panels) {
     if (panels->cache) {
-        munmap(panels->cache, sizeof *panels->cache);
+        munmap(panels->cache->mapping, MAPPED_BYTES);
     }
     *panels = (tw_panels){0};
 }
