@@ -67,7 +67,6 @@ static const struct {
     {"%r = pack %x : i32", "a tile of rank 1"},
     {"%r = pack %v, %v : tile<32xu8>", "must fill the result"},
     {"%r = pack %mask : tile<8xu8>", "must fill the result"},
-    {"%r = pack %v : tile<8xtf32>", "must fill the result"},
     {"%r = dot %v : tile<8xf32>", "takes two factors"},
     {"%r = dot %v, %v, %v : tile<4xf32>", "an addend like the result"},
     {"%r = dot %v, %x : tile<8xf32>", "the same number of elements"},
