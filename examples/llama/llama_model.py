@@ -90,6 +90,7 @@ class Llama:
 
     def generate(self, prompt):
         """Yields the likeliest continuation, token by token, until the cache is full."""
+        _ = self._step_graph  # now, so that no compiler interrupts the text or adds to the peak
         self._choose(self.read(prompt))
         token = self.chosen.item()
         yield token
